@@ -3,23 +3,35 @@ package schema
 import (
 	"errors"
 	"fmt"
+
+	"github.com/lakesink/lakesink/schema/internal/registry"
+	"github.com/lakesink/lakesink/schema/internal/scan"
 )
 
 // Limits on input, well above real use.
 const (
-	maxRecordBytes = 128 << 20 // of a key or a value
+	maxRecordBytes = 128 << 20 // of a key or a value, before and after decoding
 	maxColumns     = 10_000
-	maxDepth       = 64 // of arrays, maps and structs
+	maxNodes       = 10 * maxColumns // of a whole schema, which references can make far larger than its text
+	maxDepth       = scan.MaxDepth
 )
 
 var (
-	errTooDeep        = fmt.Errorf("nesting is deeper than the limit of %d levels", maxDepth)
+	errTooDeep        = scan.ErrTooDeep
+	errTooLarge       = fmt.Errorf("it is larger than the limit of %d MiB; exclude its largest columns at the source", maxRecordBytes>>20)
 	errTooManyColumns = fmt.Errorf("more than the limit of %d columns or fields; exclude some at the source", maxColumns)
+)
+
+// Formats that are recognised only to be refused.
+var (
+	errProtobuf    = errors.New("records in Protobuf are not supported; have the source connector write Avro or JSON")
+	errCloudEvents = errors.New("CloudEvents are not supported; have the source connector use JsonConverter or an Avro converter")
+	errMongoDB     = errors.New("MongoDB change events are not supported; only Debezium's relational connectors are")
 )
 
 // ErrUnavailable marks a schema registry that is down or refuses our credentials. The record is not at fault:
 // decode it again later, and never send it to a dead-letter topic.
-var ErrUnavailable = errors.New("schema registry unavailable")
+var ErrUnavailable = registry.ErrUnavailable
 
 // Kafka Connect's names for the stages of decoding.
 const (

@@ -4,7 +4,7 @@ import "crypto/tls"
 
 // Options says how a topic's records are written. The zero value reads JSON, with or without schemas.
 type Options struct {
-	Key   Format // key.converter and its settings
+	Key   Format // key.converter and its settings; a zero Registry means that of Value
 	Value Format // value.converter and its settings
 
 	// Placeholder is Debezium's unavailable.value.placeholder, which may have a hex: prefix.

@@ -57,6 +57,9 @@ func (p *typeParser) parse(depth int) Type {
 		p.fail(errTooDeep)
 	}
 	name := p.word()
+	if strings.EqualFold(name, "TIME") {
+		return Type{Kind: String, TimeOfDay: true}
+	}
 	t := Type{Kind: kindsByName[strings.ToUpper(name)]}
 	switch t.Kind {
 	case 0:

@@ -1,6 +1,10 @@
 package schema
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+	"math"
+	"slices"
+)
 
 // State says whether a cell holds a value, and if not, why.
 type State uint8
@@ -34,15 +38,72 @@ type Cell struct {
 // Cells appends the row's cells to dst.
 func (r Row) Cells(dst []Cell) []Cell {
 	for len(r) > 0 {
-		tag, n := binary.Uvarint(r)
-		r = r[n:]
-		if tag < uint64(Present) {
-			dst = append(dst, Cell{State: State(tag)})
-			continue
-		}
-		size := tag - uint64(Present)
-		dst = append(dst, Cell{Present, r[:size:size]})
-		r = r[size:]
+		var c Cell
+		c, r = r.next()
+		dst = append(dst, c)
 	}
 	return dst
 }
+
+// next splits off the first cell.
+func (r Row) next() (Cell, Row) {
+	tag, n := binary.Uvarint(r)
+	r = r[n:]
+	if tag < uint64(Present) {
+		return Cell{State: State(tag)}, r
+	}
+	size := tag - uint64(Present)
+	return Cell{Present, r[:size:size]}, r[size:]
+}
+
+func (r Row) appendCell(c Cell) Row {
+	if c.State == Present {
+		return r.Append(c.Value)
+	}
+	return r.AppendState(c.State)
+}
+
+// open starts a cell whose length is not yet known. Append its bytes, then pass start to close.
+func (r Row) open() (_ Row, start int) { return append(r, 0), len(r) + 1 }
+
+func (r Row) close(start int) Row {
+	tag := uint64(Present) + uint64(len(r)-start)
+	if tag < 0x80 {
+		r[start-1] = byte(tag)
+		return r
+	}
+	var head [binary.MaxVarintLen64]byte
+	n := binary.PutUvarint(head[:], tag)
+	r[start-1] = head[0]
+	return slices.Insert(r, start, head[1:n]...)
+}
+
+// slab hands out copies that share allocations. It starts small, because most partitions are quiet.
+type slab []byte
+
+const maxSlab = 64 << 10
+
+func (s *slab) copy(b []byte) []byte {
+	if len(b) > maxSlab/4 {
+		return slices.Clone(b)
+	}
+	if len(b) >= cap(*s)-len(*s) {
+		*s = make(slab, 0, min(2*cap(*s)+len(b)+1, maxSlab))
+	}
+	start := len(*s)
+	*s = append(*s, b...)
+	return slices.Clip((*s)[start:])
+}
+
+func appendInt(dst []byte, n int64) []byte { return binary.LittleEndian.AppendUint64(dst, uint64(n)) }
+
+func intOf(value []byte) int64 { return int64(binary.LittleEndian.Uint64(value)) }
+
+func appendFloat(dst []byte, f float64) []byte {
+	if math.IsNaN(f) {
+		return appendInt(dst, 0x7ff8<<48) // NaN has many encodings; this is Java's
+	}
+	return binary.LittleEndian.AppendUint64(dst, math.Float64bits(f))
+}
+
+func floatOf(value []byte) float64 { return math.Float64frombits(binary.LittleEndian.Uint64(value)) }

@@ -47,9 +47,12 @@ type Type struct {
 	// Length is the n of VARCHAR(n) or CHAR(n), else 0. Converter enforces it. String and Equal leave it out,
 	// because Spark takes those two names only in a table's definition.
 	Length int
-	Key    *Type   // of a Map
-	Elem   *Type   // an Array's element, or a Map's value
-	Fields []Field // of a Struct
+	// TimeOfDay marks the String that column.types calls TIME. Converter writes ISO times from records without
+	// a schema to it as HH:mm:ss.SSSSSS. String and Equal leave it out too.
+	TimeOfDay bool
+	Key       *Type   // of a Map
+	Elem      *Type   // an Array's element, or a Map's value
+	Fields    []Field // of a Struct
 }
 
 // Field is a member of a Struct.

@@ -1,0 +1,208 @@
+package schema
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+
+	"github.com/lakesink/lakesink/schema/internal/decimal"
+)
+
+var (
+	errOutOfRange = errors.New("the number is outside the range of its type")
+	errNotFinite  = errors.New("the value is NaN or infinite, which only FLOAT, DOUBLE and STRING can hold")
+)
+
+// specialFloats are JsonConverter's words, and those of decimal.handling.mode=string.
+var specialFloats = map[string]float64{
+	"NaN": math.NaN(), "Infinity": math.Inf(1), "-Infinity": math.Inf(-1),
+	"NAN": math.NaN(), "POSITIVE_INFINITY": math.Inf(1), "NEGATIVE_INFINITY": math.Inf(-1),
+}
+
+func floatBitsOf(k Kind) int { return encodings[k].wire.floatBits() }
+
+func wouldRound(k Kind) error { return fmt.Errorf("the number would be rounded in %s", kindNames[k]) }
+
+// appendInteger appends n if the integer kind k can hold it.
+func appendInteger(dst []byte, n int64, k Kind) ([]byte, error) {
+	if spare := 64 - 8<<(k-TinyInt); n<<spare>>spare != n {
+		return dst, fmt.Errorf("the number is outside the range of %s", kindNames[k])
+	}
+	return appendInt(dst, n), nil
+}
+
+func fromInteger(to Type) convertFunc {
+	switch to.Kind {
+	case BigInt:
+		return unchanged
+	case TinyInt, SmallInt, Int:
+		return func(dst, value []byte) ([]byte, error) { return appendInteger(dst, intOf(value), to.Kind) }
+	case Float, Double:
+		return func(dst, value []byte) ([]byte, error) {
+			n := intOf(value)
+			f := float64(n)
+			if to.Kind == Float {
+				f = float64(float32(f))
+			}
+			if f == 1<<63 || int64(f) != n {
+				return dst, wouldRound(to.Kind)
+			}
+			return appendFloat(dst, f), nil
+		}
+	case Decimal:
+		return func(dst, value []byte) ([]byte, error) {
+			return appendDecimal(dst, strconv.AppendInt(make([]byte, 0, 20), intOf(value), 10), &to)
+		}
+	case Boolean: // MySQL's BOOLEAN is TINYINT(1)
+		return func(dst, value []byte) ([]byte, error) {
+			if uint64(intOf(value)) > 1 {
+				return dst, errNotBoolean
+			}
+			return append(dst, value[0]), nil
+		}
+	default:
+		return nil
+	}
+}
+
+func fromFloat(w wire, to Type) convertFunc {
+	switch {
+	case to.Kind == Double || to.Kind == Float && w == wireFloat32:
+		return unchanged
+	case to.Kind == Float:
+		return func(dst, value []byte) ([]byte, error) {
+			if f := floatOf(value); float64(float32(f)) != f && !math.IsNaN(f) {
+				return dst, wouldRound(Float)
+			}
+			return append(dst, value...), nil
+		}
+	case to.Kind == Decimal || to.Kind.integer():
+		// The shortest text gives back the decimal that decimal.handling.mode=double started from.
+		number := fromNumberText(to)
+		return func(dst, value []byte) ([]byte, error) {
+			f, decimals := floatOf(value), -1
+			if to.Kind != Decimal && f == math.Trunc(f) {
+				decimals = 0 // all the digits of a large integer, not only the significant ones
+			}
+			if math.IsNaN(f) || math.IsInf(f, 0) {
+				return dst, errNotFinite
+			}
+			return number(dst, strconv.AppendFloat(nil, f, 'f', decimals, w.floatBits()))
+		}
+	default:
+		return nil
+	}
+}
+
+func parseNumber(text []byte) (decimal.Number, error) {
+	n, err := decimal.Parse(text)
+	if err != nil {
+		if _, special := specialFloats[string(text)]; special {
+			return n, errNotFinite
+		}
+	}
+	return n, err
+}
+
+func appendDecimal(dst, text []byte, to *Type) ([]byte, error) {
+	n, err := parseNumber(text)
+	if err != nil {
+		return dst, err
+	}
+	return n.AppendFixed(dst, to.Precision, to.Scale)
+}
+
+// fromNumberText converts decimals, and text that holds a number. A FLOAT or DOUBLE takes the nearest value, which is
+// what choosing that type for a decimal means.
+func fromNumberText(to Type) convertFunc {
+	switch to.Kind {
+	case Decimal:
+		return func(dst, text []byte) ([]byte, error) { return appendDecimal(dst, text, &to) }
+	case TinyInt, SmallInt, Int, BigInt:
+		return func(dst, text []byte) ([]byte, error) {
+			number, err := parseNumber(text)
+			if err != nil {
+				return dst, err
+			}
+			n, err := number.Int()
+			if err != nil {
+				return dst, err
+			}
+			return appendInteger(dst, n, to.Kind)
+		}
+	case Float, Double:
+		bits := floatBitsOf(to.Kind)
+		return func(dst, text []byte) ([]byte, error) {
+			if f, special := specialFloats[string(text)]; special {
+				return appendFloat(dst, f), nil
+			}
+			_, f, err := nearestFloat(text, bits)
+			if err != nil {
+				return dst, err
+			}
+			return appendFloat(dst, f), nil
+		}
+	default:
+		return nil
+	}
+}
+
+func nearestFloat(text []byte, bits int) (decimal.Number, float64, error) {
+	n, err := decimal.Parse(text)
+	if err != nil {
+		return n, 0, err
+	}
+	f, err := strconv.ParseFloat(string(text), bits)
+	if err != nil || f == 0 && n.Digits() > 0 {
+		return n, 0, errOutOfRange
+	}
+	return n, f, nil
+}
+
+// fromNumberLiteral converts a JSON number that has no schema.
+func fromNumberLiteral(to Type) convertFunc {
+	switch to.Kind {
+	case Float, Double:
+		// DOUBLE may be only our guess, so it must not cost any digit.
+		bits := floatBitsOf(to.Kind)
+		return func(dst, text []byte) ([]byte, error) {
+			n, f, err := nearestFloat(text, bits)
+			if err != nil {
+				return dst, err
+			}
+			if !n.SurvivesIn(f, bits) {
+				return dst, wouldRound(to.Kind)
+			}
+			return appendFloat(dst, f), nil
+		}
+	case Date: // in every mode that sends a date as a number, that number is days
+		days, date := fromNumberText(Type{Kind: Int}), encodings[Date].fromMoment(to)
+		return func(dst, text []byte) ([]byte, error) {
+			value, err := days(dst, text)
+			if err != nil {
+				return dst, errNoUnit
+			}
+			return date(value[:len(dst)], value[len(dst):])
+		}
+	case Timestamp, TimestampNTZ:
+		return func(dst, _ []byte) ([]byte, error) { return dst, errNoUnit }
+	case Boolean:
+		return fromText(to)
+	default:
+		return fromNumberText(to)
+	}
+}
+
+// variableDecimalText reads a VariableScaleDecimal that has lost its schema, but still has its scale.
+func variableDecimalText(object []byte) ([]byte, error) {
+	var d struct {
+		Scale *int64 `json:"scale"`
+		Value []byte `json:"value"`
+	}
+	if json.Unmarshal(object, &d) != nil || d.Scale == nil {
+		return nil, errors.New("the value is an object, not a number")
+	}
+	return decimal.AppendUnscaled(nil, d.Value, *d.Scale)
+}

@@ -1,0 +1,208 @@
+// Package scan reads JSON from a byte slice, as strictly as RFC 8259 asks and with UTF-8 checked.
+//
+// A general tokenizer spends half of an event's time budget before any value is looked at. This one lets a caller
+// that knows the schema step over expected text with one comparison.
+package scan
+
+import (
+	"fmt"
+	"math"
+)
+
+// MaxDepth is the deepest nesting that Value accepts.
+const MaxDepth = 128
+
+// ErrTooDeep reports nesting past MaxDepth.
+var ErrTooDeep = fmt.Errorf("nesting is deeper than the limit of %d levels", MaxDepth)
+
+// Scanner keeps its first error and then acts as if the input had ended, so callers need check only once.
+// The slices that it returns are valid until Reset. Errors give an offset, and never quote the input.
+type Scanner struct {
+	data      []byte
+	pos       int
+	err       error
+	unescaped []byte
+}
+
+// Reset starts on new input.
+func (s *Scanner) Reset(data []byte) {
+	if cap(s.unescaped) > 1<<20 {
+		s.unescaped = nil
+	}
+	s.data, s.pos, s.err, s.unescaped = data, 0, nil, s.unescaped[:0]
+}
+
+// Err returns the first error.
+func (s *Scanner) Err() error { return s.err }
+
+// End returns the first error, or one if any input is left.
+func (s *Scanner) End() error {
+	if s.Peek(); s.pos < len(s.data) {
+		s.expected("the end")
+	}
+	return s.err
+}
+
+func (s *Scanner) expected(what string) {
+	if s.err == nil {
+		s.err = fmt.Errorf("invalid JSON at byte %d: expected %s", s.pos, what)
+	}
+	s.pos = len(s.data)
+}
+
+// Offset returns the place of the next token, for Seek and Since.
+func (s *Scanner) Offset() int {
+	s.Peek()
+	return s.pos
+}
+
+// Seek moves to an offset.
+func (s *Scanner) Seek(offset int) {
+	if s.err == nil {
+		s.pos = offset
+	}
+}
+
+// Since returns the input read since an offset.
+func (s *Scanner) Since(offset int) []byte { return s.data[offset:s.pos] }
+
+// Peek returns the first byte of the next token, or 0 at the end.
+func (s *Scanner) Peek() byte {
+	for ; s.pos < len(s.data); s.pos++ {
+		if c := s.data[s.pos]; c > ' ' || c != ' ' && c != '\n' && c != '\t' && c != '\r' {
+			return c
+		}
+	}
+	return 0
+}
+
+// Take steps over the next token if it is the delimiter c.
+func (s *Scanner) Take(c byte) bool {
+	if s.Peek() != c {
+		return false
+	}
+	s.pos++
+	return true
+}
+
+// TakeText steps over text if exactly that comes next.
+func (s *Scanner) TakeText(text string) bool {
+	rest := s.data[s.pos:]
+	if len(rest) < len(text) || string(rest[:len(text)]) != text {
+		return false
+	}
+	s.pos += len(text)
+	return true
+}
+
+// More reports whether an object or array has an item after its first n. If not, it steps over the delimiter end.
+func (s *Scanner) More(n int, end byte) bool {
+	if s.Take(end) {
+		return false
+	}
+	if n > 0 && !s.Take(',') {
+		s.expected("a comma or " + string(rune(end)))
+	}
+	return s.err == nil
+}
+
+// Name reads a member's name and the colon after it.
+func (s *Scanner) Name() []byte {
+	name := s.Text()
+	if !s.Take(':') {
+		s.expected("a colon")
+	}
+	return name
+}
+
+// Null steps over the next token if it is null.
+func (s *Scanner) Null() bool { return s.Peek() == 'n' && s.TakeText("null") }
+
+// Int reads the next token if it is a 64-bit integer without fraction or exponent.
+func (s *Scanner) Int() (int64, bool) {
+	negative := s.Peek() == '-'
+	data, start := s.data, s.pos
+	if negative {
+		start++
+	}
+	n, i := uint64(0), start
+	for ; i < len(data) && data[i]-'0' <= 9; i++ {
+		n = n*10 + uint64(data[i]-'0')
+	}
+	digits := i - start
+	if digits == 0 || digits > 19 || digits > 1 && data[start] == '0' ||
+		i < len(data) && (data[i] == '.' || data[i]|0x20 == 'e') ||
+		n > math.MaxInt64 && (!negative || n > 1<<63) {
+		return 0, false
+	}
+	s.pos = i
+	if negative {
+		n = -n
+	}
+	return int64(n), true
+}
+
+// Number reads a number and returns its text.
+func (s *Scanner) Number() []byte {
+	start := s.Offset()
+	s.TakeText("-")
+	if !s.TakeText("0") {
+		s.digits()
+	}
+	if s.TakeText(".") {
+		s.digits()
+	}
+	if s.TakeText("e") || s.TakeText("E") {
+		if !s.TakeText("+") {
+			s.TakeText("-")
+		}
+		s.digits()
+	}
+	return s.Since(start)
+}
+
+func (s *Scanner) digits() {
+	data, i := s.data, s.pos
+	for i < len(data) && data[i]-'0' <= 9 {
+		i++
+	}
+	if i == s.pos {
+		s.expected("a digit")
+		return
+	}
+	s.pos = i
+}
+
+// StartsNumber reports whether a token that starts with c is a number.
+func StartsNumber(c byte) bool { return c == '-' || c-'0' <= 9 }
+
+// Value checks a whole value of any kind and returns its text.
+func (s *Scanner) Value() []byte {
+	start, kept := s.Offset(), len(s.unescaped)
+	s.skip(0)
+	s.unescaped = s.unescaped[:kept]
+	return s.Since(start)
+}
+
+func (s *Scanner) skip(depth int) {
+	switch c := s.Peek(); {
+	case c == '"':
+		s.Text()
+	case StartsNumber(c):
+		s.Number()
+	case c == '{' || c == '[':
+		if depth == MaxDepth {
+			s.err, s.pos = ErrTooDeep, len(s.data)
+			return
+		}
+		s.pos++
+		for n := 0; s.More(n, c+2); n++ { // in ASCII, each closing bracket is two after its opening one
+			if c == '{' {
+				s.Name()
+			}
+			s.skip(depth + 1)
+		}
+	case !s.TakeText("null") && !s.TakeText("true") && !s.TakeText("false"):
+		s.expected("a value")
+	}
+}

@@ -1,0 +1,100 @@
+package scan
+
+import (
+	"encoding/binary"
+	"encoding/hex"
+	"math/bits"
+	"strings"
+	"unicode/utf16"
+	"unicode/utf8"
+)
+
+// Text reads a string and returns it unescaped.
+func (s *Scanner) Text() []byte {
+	if !s.Take('"') {
+		s.expected("a string")
+		return nil
+	}
+	text := s.plainRun()
+	if s.TakeText(`"`) {
+		return text
+	}
+	start := len(s.unescaped)
+	for s.err == nil {
+		s.unescaped = append(s.unescaped, text...)
+		switch {
+		case s.TakeText(`"`):
+			return s.unescaped[start:]
+		case s.TakeText(`\`):
+			s.unescaped = utf8.AppendRune(s.unescaped, s.escape())
+			text = s.plainRun()
+		default:
+			s.expected("a closing quote")
+		}
+	}
+	return nil
+}
+
+// plainRun reads up to the next quote, backslash or control character, eight bytes at a time.
+func (s *Scanner) plainRun() []byte {
+	const ones, highs = 0x0101010101010101, 0x8080808080808080
+	rest := s.data[s.pos:]
+	var seen uint64 // has a high bit set if the run may hold more than ASCII
+	i := 0
+	for ; i+8 <= len(rest); i += 8 {
+		word := binary.LittleEndian.Uint64(rest[i:])
+		seen |= word
+		// Subtracting sets the high bit of a byte that is zero after the XOR, or that is below a space.
+		stops := (((word ^ ones*'"') - ones) | ((word ^ ones*'\\') - ones) | (word - ones*' ')) &^ word & highs
+		if stops != 0 {
+			i += bits.TrailingZeros64(stops) / 8
+			break
+		}
+	}
+	for ; i < len(rest) && rest[i] != '"' && rest[i] != '\\' && rest[i] >= ' '; i++ {
+		seen |= uint64(rest[i])
+	}
+	if seen&highs != 0 && !utf8.Valid(rest[:i]) {
+		s.expected("UTF-8 text")
+		return nil
+	}
+	s.pos += i
+	return rest[:i]
+}
+
+// escape reads what follows a backslash.
+func (s *Scanner) escape() rune {
+	if s.TakeText("u") {
+		r := s.hex4()
+		if !utf16.IsSurrogate(r) {
+			return r
+		}
+		if s.TakeText(`\u`) {
+			if r = utf16.DecodeRune(r, s.hex4()); r != utf8.RuneError {
+				return r
+			}
+		}
+		s.expected("the other half of a surrogate pair")
+		return 0
+	}
+	if s.pos < len(s.data) {
+		if i := strings.IndexByte(`"\/bfnrt`, s.data[s.pos]); i >= 0 {
+			s.pos++
+			return rune("\"\\/\b\f\n\r\t"[i])
+		}
+	}
+	s.expected("an escape")
+	return 0
+}
+
+func (s *Scanner) hex4() rune {
+	var code [2]byte
+	if rest := s.data[s.pos:]; len(rest) >= 4 {
+		if _, err := hex.Decode(code[:], rest[:4]); err == nil {
+			s.pos += 4
+			return rune(binary.BigEndian.Uint16(code[:]))
+		}
+	}
+	s.expected("four hex digits")
+	return 0
+}
