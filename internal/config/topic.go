@@ -1,6 +1,10 @@
 package config
 
-import "time"
+import (
+	"time"
+
+	"github.com/lakesink/lakesink/schema"
+)
 
 // Mode says what a table keeps.
 type Mode string
@@ -15,10 +19,11 @@ const (
 
 // Topic is the settings of one topic: its connector's, with the overrides that match it applied.
 type Topic struct {
-	Name string
+	Name   string
+	Format schema.Options // how its records are written
 
 	// Target is table.name as catalog, schema and table, with RegexRouter, {topic}, {schema} and {table}
-	// already applied. A part may still hold {source.name}, {source.db}, {source.schema} or {source.table}.
+	// already applied, in lower case. A part may still hold {source.name}, {source.db}, {source.schema} or {source.table}.
 	Target [3]string
 	// Shareable is true when several topics may feed the target on purpose: table.shared is set,
 	// table.name has no placeholder, or a RegexRouter renamed the topic.

@@ -1,0 +1,209 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/lakesink/lakesink/internal/databricks"
+	"github.com/lakesink/lakesink/internal/staging"
+)
+
+// Connector is a set of topics, and the way from them to a workspace. It is safe for concurrent use.
+type Connector struct {
+	Name  string
+	Group string // the consumer group
+
+	Workspace   databricks.Config
+	Staging     staging.Config
+	LiteralRows int // rows in a statement, with staging=none
+
+	DeadLetterTopic    string
+	DeadLetterReplicas int16 // -1 is the broker's default
+	SessionTimeout     time.Duration
+
+	file    string
+	listed  []string
+	pattern *regexp.Regexp
+	// The rest holds secrets. Behind functions, they stay out of whatever prints a Connector.
+	kafka    func() []kgo.Opt
+	entries  func(topic string) map[string]entry
+	settings func() map[string]string
+}
+
+// override is a group of settings for the topics that match.
+type override struct {
+	topics  *regexp.Regexp
+	entries map[string]entry
+}
+
+// KafkaOptions returns the options that reach the brokers: their addresses, the client id, TLS and SASL.
+func (c *Connector) KafkaOptions() []kgo.Opt { return c.kafka() }
+
+// Listed returns the topics that the setting topics names, or nothing if the connector has a pattern.
+func (c *Connector) Listed() []string { return slices.Clone(c.listed) }
+
+// Matches reports whether the connector reads a topic. It never reads its own dead letters.
+func (c *Connector) Matches(topic string) bool {
+	return topic != c.DeadLetterTopic && (slices.Contains(c.listed, topic) || c.pattern != nil && c.pattern.MatchString(topic))
+}
+
+// Topic returns a topic's settings, which are the caller's to keep. It fails if the topic's name makes no table
+// name, or if the overrides that match it do not go together.
+func (c *Connector) Topic(name string) (*Topic, error) {
+	r := &report{file: c.file}
+	topic := newDraft(c.entries(name), r).buildTopic(name)
+	if err := r.err(); err != nil {
+		return nil, err
+	}
+	return topic, nil
+}
+
+// Settings returns the connector's settings as they were written, with secrets masked.
+func (c *Connector) Settings() map[string]string { return c.settings() }
+
+func (c *Connector) list(topic string) error {
+	if err := checkTopicName(topic); err != nil {
+		return fmt.Errorf("%w; a pattern goes in topics.regex", err)
+	}
+	if !slices.Contains(c.listed, topic) {
+		c.listed = append(c.listed, topic)
+	}
+	return nil
+}
+
+// newConnector builds a connector that begins at a line, and reports all that is wrong with it.
+func newConnector(l layer, line int, r *report) *Connector {
+	d, start := newDraft(l.settings, r), entry{line: line}
+	for _, s := range d.sections() {
+		if s.scope == connectorScope || s.scope == kafkaScope {
+			d.apply(s)
+		}
+	}
+	c := &d.connector
+	c.file = r.file
+	c.Group = cmp.Or(c.Group, "connect-"+c.Name)
+	d.checkSubscription(start)
+	d.finishKafka(start, l.others)
+	d.finishWorkspace(start)
+
+	// Every topic's settings are checked now, so that no mistake waits for its topic to appear.
+	base := newDraft(l.settings, r)
+	base.buildTopic("")
+	d.finishStaging(start, base.catalog)
+	overrides := d.readOverrides(l)
+	c.entries = func(topic string) map[string]entry {
+		entries := maps.Clone(l.settings)
+		for _, o := range overrides {
+			if o.topics.MatchString(topic) {
+				maps.Copy(entries, o.entries)
+			}
+		}
+		return entries
+	}
+	for _, topic := range c.listed {
+		newDraft(c.entries(topic), r).buildTopic(topic)
+	}
+	c.settings = l.masked
+	return c
+}
+
+func (d *draft) checkSubscription(start entry) {
+	c := &d.connector
+	if !d.has("name") {
+		d.problem(start, "the connector has no name: set name")
+	}
+	switch listed, matched := d.has("topics"), d.has("topics.regex"); {
+	case listed && matched:
+		d.problem(d.entries["topics.regex"], "topics is set too: keep one")
+	case !listed && !matched:
+		d.problem(start, "the connector has no topics: set topics or topics.regex")
+	case listed && len(c.listed) == 0 && !d.failed["topics"]:
+		d.problem(d.entries["topics"], "names no topic")
+	}
+	if slices.Contains(c.listed, c.DeadLetterTopic) {
+		d.problem(d.entries["errors.deadletterqueue.topic.name"], "is one of the connector's own topics: name another")
+	}
+}
+
+func (d *draft) finishWorkspace(start entry) {
+	w := &d.connector.Workspace
+	var err error
+	if *w, err = w.WithEnvironment(d.profile); err != nil {
+		d.failure(d.at("databricks.profile", start), err)
+		d.failed["databricks.profile"] = true
+	}
+	if !d.anyFailed("databricks.") {
+		*w, err = w.Resolve()
+		d.failure(entry{line: d.at("databricks.host", start).line}, err)
+	}
+}
+
+func (d *draft) finishStaging(start entry, catalog string) {
+	s := &d.connector.Staging
+	s.Catalog = catalog
+	if s.Kind == "" && d.has("staging.adls.account") {
+		s.Kind = staging.ADLS
+	}
+	s.Kind = cmp.Or(s.Kind, staging.Volume)
+	if d.anyFailed("staging") {
+		return
+	}
+	start = d.at("staging", start)
+	switch s.Kind {
+	case staging.Volume:
+		s.Volume = cmp.Or(s.Volume, staging.DefaultVolume(catalog))
+		d.failure(start, staging.CheckVolume(s.Volume))
+	case staging.ADLS:
+		own, shared := &s.Azure.Entra, d.connector.Workspace.Entra
+		if own.ClientID == "" && own.ClientSecret == "" {
+			own.ClientID, own.ClientSecret = shared.ClientID, shared.ClientSecret
+		}
+		own.TenantID, own.LoginURL = cmp.Or(own.TenantID, shared.TenantID), shared.LoginURL
+		s.Azure.RetryWait = d.connector.Workspace.RetryWait
+		d.failure(start, s.Azure.Check())
+	case staging.DBFS:
+		d.warn(start, "DBFS is legacy, and every user of the workspace can read the rows staged there: prefer a volume")
+	case staging.None:
+	}
+}
+
+func (d *draft) readOverrides(l layer) []override {
+	for alias, entries := range l.overrides {
+		if !slices.Contains(d.aliases, alias) {
+			d.problem(earliest(entries), "has no effect until %s is listed in overrides", alias)
+		}
+	}
+	var overrides []override
+	for _, alias := range d.aliases {
+		o := override{entries: l.overrides[alias]}
+		e := o.entries["topics"]
+		if e.value.empty() && !e.broken {
+			d.problem(d.entries["overrides"], "%s has no topics: set overrides.%s.topics to their pattern", alias, alias)
+			continue
+		}
+		newDraft(overlay(l.settings, o.entries), d.report).buildTopic("")
+		if err := patterns(&o.topics).store(e.value); err != nil {
+			d.failure(e, err)
+			continue
+		}
+		if listed := d.connector.listed; len(listed) > 0 && !slices.ContainsFunc(listed, o.topics.MatchString) {
+			d.warn(e, "matches none of the connector's topics; a pattern must match a whole name")
+		}
+		overrides = append(overrides, o)
+	}
+	return overrides
+}
+
+// earliest returns the entry that comes first in the file.
+func earliest(entries map[string]entry) entry {
+	return slices.MinFunc(slices.Collect(maps.Values(entries)), func(a, b entry) int {
+		return cmp.Or(a.line-b.line, strings.Compare(a.written, b.written))
+	})
+}

@@ -1,0 +1,200 @@
+package config
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+)
+
+// layer is the entries of the top level or of one connector, sorted by what they are for.
+type layer struct {
+	settings  map[string]entry            // by the setting's own name
+	overrides map[string]map[string]entry // by alias, then likewise
+	others    []entry                     // for Connect's producer and admin clients
+}
+
+// over returns the layer with what it does not set taken from defaults.
+func (l layer) over(defaults layer) layer {
+	merged := layer{
+		settings:  overlay(defaults.settings, l.settings),
+		overrides: maps.Clone(defaults.overrides),
+		others:    slices.Concat(defaults.others, l.others),
+	}
+	if own, ok := l.settings["overrides"]; ok {
+		// A connector with a list of its own inherits only the groups that it lists.
+		maps.DeleteFunc(merged.overrides, func(alias string, _ map[string]entry) bool { return !slices.Contains(own.value.list(), alias) })
+	}
+	for alias, entries := range l.overrides {
+		merged.overrides[alias] = overlay(defaults.overrides[alias], entries)
+	}
+	return merged
+}
+
+func overlay(layers ...map[string]entry) map[string]entry {
+	merged := map[string]entry{}
+	for _, entries := range layers {
+		maps.Copy(merged, entries)
+	}
+	return merged
+}
+
+// sortKeys gives each entry its setting's own name, resolves its references and reports the keys that name nothing.
+func sortKeys(entries []entry, r *report) layer {
+	l := layer{settings: map[string]entry{}, overrides: map[string]map[string]entry{}}
+	seen := map[string]entry{}
+	// In Connect, consumer.override.x beats consumer.x, which beats x, wherever they are written.
+	slices.SortStableFunc(entries, func(a, b entry) int { return precedence(a.written) - precedence(b.written) })
+	for _, e := range entries {
+		if key, _, mixed := strings.Cut(e.written, "="); mixed {
+			r.problem(entry{written: key, line: e.line}, "YAML has a colon and a space between a key and its value, not =")
+			continue
+		}
+		if first, ok := seen[e.written]; ok && !first.raw.equal(e.raw) {
+			r.problem(e, "is also set on line %d: keep one", first.line)
+		}
+		seen[e.written] = e
+
+		into, key := l.settings, e.written
+		if rest, ok := strings.CutPrefix(key, "overrides."); ok {
+			var alias string
+			alias, key, _ = strings.Cut(rest, ".")
+			if key != "topics" && !isTopicSetting(key) {
+				r.problem(e, "%s", notOverridable(key))
+				continue
+			}
+			if l.overrides[alias] == nil {
+				l.overrides[alias] = map[string]entry{}
+			}
+			into = l.overrides[alias]
+		}
+
+		if e.key = ownName(key); e.key != "" {
+			into[e.key] = e.resolved(r)
+		} else if e.key = otherClientSetting(key); e.key != "" {
+			l.others = append(l.others, e)
+		} else if warning, ok := ignored(key); !ok {
+			r.problem(e, "%s", unknown(key))
+		} else if warning != "" {
+			r.warn(e, "is ignored: %s", warning)
+		}
+	}
+	return l
+}
+
+func (e entry) resolved(r *report) entry {
+	// In a RegexRouter's replacement, ${name} is a group.
+	if strings.HasPrefix(e.key, "transforms.") && !strings.Contains(e.raw.text, ":") {
+		e.value = e.raw
+		return e
+	}
+	var err error
+	e.value, err = e.raw.resolve()
+	e.broken = err != nil
+	r.failure(e, err)
+	return e
+}
+
+func precedence(key string) int {
+	switch {
+	case strings.HasPrefix(key, "consumer.override."):
+		return 2
+	case strings.HasPrefix(key, "consumer."):
+		return 1
+	}
+	return 0
+}
+
+// ownName returns the name that a key is declared under, or nothing if it is not a setting.
+func ownName(key string) string {
+	if _, ok := lookUp(key); ok {
+		return key
+	}
+	if rest, ok := strings.CutPrefix(key, "consumer."); ok {
+		rest = strings.TrimPrefix(rest, "override.")
+		for _, name := range []string{rest, "consumer.override." + rest} {
+			if s, _ := lookUp(name); s.scope == kafkaScope {
+				return name
+			}
+		}
+	}
+	return ""
+}
+
+// otherClientSetting returns the Kafka setting that a key repeats for Connect's producer or admin client, if any.
+func otherClientSetting(key string) string {
+	client, rest, _ := strings.Cut(key, ".")
+	rest = strings.TrimPrefix(rest, "override.")
+	if s, _ := lookUp(rest); s.scope == kafkaScope && (client == "producer" || client == "admin") {
+		return rest
+	}
+	return ""
+}
+
+func (l layer) refuseWorkerSettings(r *report) {
+	for key, e := range l.settings {
+		if s, _ := lookUp(key); s.scope == workerScope {
+			r.problem(e, "is for the whole process: move it to the top level of the file")
+		}
+	}
+}
+
+func isTopicSetting(key string) bool {
+	s, _ := lookUp(key)
+	return s.scope == topicScope
+}
+
+// withoutOverride returns the setting that a key under overrides.<alias>. sets, or else the key itself.
+func withoutOverride(key string) string {
+	if rest, ok := strings.CutPrefix(key, "overrides."); ok {
+		_, key, _ = strings.Cut(rest, ".")
+	}
+	return key
+}
+
+func takesPairs(key string) bool {
+	s, _ := lookUp(withoutOverride(key))
+	return s.syntax.pairs
+}
+
+func listsAliases(key string) bool { return key == "overrides" || withoutOverride(key) == "transforms" }
+
+func notOverridable(key string) string {
+	switch {
+	case key == "":
+		return "expected a key of the form overrides.<alias>.<setting>"
+	case key == "topics.regex":
+		return "an override's patterns go in overrides.<alias>.topics"
+	case ownName(key) != "":
+		return "cannot differ between the topics of a connector: set it on the connector, or make a second one"
+	}
+	return unknown(key)
+}
+
+func unknown(key string) string {
+	if key == "predicates" || strings.HasPrefix(key, "predicates.") {
+		return "predicates are not supported: " + insteadOfPredicates
+	}
+	if name := nearest(key, append(settingNames(), "connectors")); name != "" {
+		return "unknown setting; did you mean " + name + "?"
+	}
+	return "unknown setting; docs/settings.md lists them all"
+}
+
+// nearest returns the name that word is most likely a slip for, or nothing if none is close.
+func nearest(word string, names []string) string {
+	word = strings.NewReplacer("_", ".", "-", ".").Replace(strings.ToLower(word[:min(len(word), 100)]))
+	best, least := "", len(word)/3+2
+	for _, name := range names {
+		distance := levenshtein.ComputeDistance(word, name)
+		// A name with a part left off or added is as near as one with two letters wrong.
+		if strings.HasSuffix(name, "."+word) || strings.HasPrefix(name, word+".") || strings.HasPrefix(word, name+".") {
+			distance = min(distance, 2)
+		}
+		if distance < least {
+			best, least = name, distance
+		}
+	}
+	return best
+}

@@ -1,0 +1,243 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/lakesink/lakesink/internal/databricks"
+	"github.com/lakesink/lakesink/schema"
+)
+
+const maxClusterColumns = 4
+
+var (
+	allOperations  = []string{"insert", "update", "delete", "snapshot", "truncate"}
+	metadataFields = []string{
+		"source.name", "source.db", "source.schema", "source.table", "source.position", "source.transaction",
+		"source.time", "source.ts_ms", "ts_ms", "op", "topic", "partition", "offset", "timestamp",
+	}
+)
+
+func (d *draft) tableSettings() section {
+	t := &d.topic
+	return section{"Tables", topicScope, "From here on, every setting can also be set for some topics, through `overrides`.", []setting{
+		{"databricks.catalog", parsed("text", &d.catalog, parseCatalog), "main", "The catalog of the tables, and of the default staging volume."},
+		{"table.name", parsed("text", &d.tableName, parseTableName), defaultTableName,
+			"The target, as `table`, `schema.table` or `catalog.schema.table`; parts that are left out keep their defaults. " +
+				"`{schema}` and `{table}` are the last two parts of the topic's name, and `{schema}` is `default` if it has only one. " +
+				"`{topic}` is the whole name, with underscores for dots. " +
+				"`{source.name}`, `{source.db}`, `{source.schema}` and `{source.table}` come from each event."},
+		{"table.mode", choice(&t.Mode, Mirror, SoftDelete, Append, History), "mirror",
+			"What the table keeps: the current rows, deleted rows too, every event, or every version of each row."},
+		{"table.keys", columnList(&t.Keys), "", "The key, by the table's column names. The default is the record's key, or else the table's primary key."},
+		{"table.shared", boolean(&t.Shared), "false", "Other sources feed the table too, so it is never overwritten or swept."},
+		{"table.cluster.by", clusterBy(&t.ClusterBy), "", "Up to four columns to cluster a new table by, or `none`. The default is the key."},
+		{"table.change.feed", optional(&d.changeFeed, boolean), "", "Turns on Delta's change data feed, for readers downstream."},
+		{"table.properties.<name>", syntax{name: "text"}, "", "A table property, such as `table.properties.delta.logRetentionDuration`."},
+		{"table.features.allow", boolean(&t.Features), "false",
+			"Allows turning on a Delta feature, which can shut out older readers, in a table that lakesink did not create."},
+		{"schema.evolution", either(&t.Evolve, "none", "add"), "add", "Whether to add columns and widen types as the source does."},
+		{"operations", each("list", d.addOperation), strings.Join(allOperations, ","), "The kinds of event to apply."},
+		{"sql.before.snapshot", text(&t.Hooks.BeforeSnapshot), "",
+			"A statement to run before a table's snapshot. In all four of these, `{table}` is the table's quoted name. Each can run more than once."},
+		{"sql.after.snapshot", text(&t.Hooks.AfterSnapshot), "", "A statement to run after the snapshot."},
+		{"sql.before.stream", text(&t.Hooks.BeforeStream), "", "A statement to run before a table's stream of changes."},
+		{"sql.after.stream", text(&t.Hooks.AfterStream), "", "A statement to run after the stream."},
+	}}
+}
+
+func (d *draft) columnSettings() section {
+	c := &d.topic.Columns
+	name := func(into *string) syntax { return checked("text", into, checkColumn) }
+	return section{"Columns", topicScope, "Names match without regard to case. They are the source's, except in `column.types`.", []setting{
+		{"column.include", columnList(&c.Include), "", "Keeps only these columns."},
+		{"column.exclude", columnList(&c.Exclude), "", "Leaves these columns out."},
+		{"column.rename", pairs("old:new", c.rename), "", "Renames columns."},
+		{"column.types", pairs("name:TYPE", c.retype), "", "Types other than the defaults, by the table's column names: `price:DECIMAL(10,2), tags:ARRAY<STRING>`."},
+		{"column.hash", columnList(&c.Hash), "", "Replaces these columns' values with a keyed HMAC."},
+		{"column.hash.key", secret(&c.HashKey), "", "The key of that HMAC."},
+		{"column.redact", each("list", func(name string) error { return c.redact(name, Redaction{}) }), "", "Writes NULL in these columns."},
+		{"column.add", pairs("field:name", c.addField), "",
+			"Adds columns from an event's metadata. The fields are `" + strings.Join(metadataFields, "`, `") + "`."},
+		{"column.name.deleted", name(&c.Deleted), "_deleted", "In `soft-delete`: whether the row was deleted."},
+		{"column.name.op", name(&c.Op), "_op", "In `append`: the operation."},
+		{"column.name.op.time", name(&c.OpTime), "_op_time", "In `soft-delete` and `append`: when it happened."},
+		{"column.name.valid.from", name(&c.ValidFrom), "_valid_from", "In `history`: when the version began."},
+		{"column.name.valid.to", name(&c.ValidTo), "_valid_to", "In `history`: when it ended, or NULL."},
+		{"column.name.topic.id", name(&c.TopicID), "_topic_id", "In `append` and `history`: the id of the record's topic."},
+		{"column.name.partition", name(&c.Partition), "_partition", "In `append` and `history`: its partition."},
+		{"column.name.offset", name(&c.Offset), "_offset", "In `append` and `history`: its offset."},
+	}}
+}
+
+func (d *draft) flowSettings() section {
+	t := &d.topic
+	return section{"Batches, snapshots and errors", topicScope, "", []setting{
+		{"flush.interval", duration(&t.FlushInterval), "30s", "The longest a change waits to be written. Shorter is fresher and costs more warehouse time."},
+		{"flush.rows", count(&t.FlushRows), "500000", "A batch of this many rows is written without waiting."},
+		{"snapshot.file.rows", count(&t.SnapshotRows), "1000000", "Snapshot rows in one load."},
+		{"snapshot.replace", choice(&t.Replace, "sweep", "truncate", "off"), "sweep",
+			"What a whole snapshot does to the rows that it lacks: removes them at its end, empties the table at its start, or nothing."},
+		{"snapshot.sweep.limit", share(&t.SweepLimit), "10%", "A sweep that would remove more of the table than this removes nothing, and says so."},
+		{"start.from", parsed("text", &t.Start, parseStart), "earliest",
+			"Where a topic with no committed offsets begins: `earliest`, a time such as `2026-01-31T00:00:00Z`, " +
+				"`group:<consumer group>`, or `spark:<path of a checkpoint's offsets file>`."},
+		{"offsets.lost", either(&t.SkipGaps, "stop", "continue"), "stop", "What to do when records are gone from Kafka before they were applied."},
+		{"errors.tolerance", either(&t.TolerateAll, "none", "all"), "none",
+			"Whether a bad record stops its topic, or goes to `errors.deadletterqueue.topic.name`."},
+	}}
+}
+
+// buildTopic returns a topic's settings. With no name it only checks them.
+func (d *draft) buildTopic(name string) *Topic {
+	t := &d.topic
+	t.Name = name
+	d.inheritRegistry()
+	for _, s := range d.sections() {
+		if s.scope == topicScope {
+			d.apply(s)
+		}
+	}
+	d.finishFormat()
+	d.finishProperties()
+	routed := d.applyTransforms()
+	if name != "" {
+		d.finishTarget(routed)
+	}
+
+	if t.TolerateAll && !d.has("errors.deadletterqueue.topic.name") {
+		d.problem(d.entries["errors.tolerance"], "all would drop bad records without a trace: set errors.deadletterqueue.topic.name")
+	}
+	if len(t.Columns.Hash) > 0 && !d.has("column.hash.key") {
+		d.problem(d.entries["column.hash"], "needs column.hash.key: a hash without a key is undone by guessing")
+	}
+	for _, column := range t.Columns.Hash {
+		if _, ok := t.Columns.Redact[strings.ToLower(column)]; ok {
+			d.problem(d.entries["column.hash"], "%s is redacted too: choose one", column)
+		}
+	}
+	if len(t.Operations) == 0 {
+		d.problem(d.at("operations", d.entries["transforms"]), "leaves no operation to apply")
+	}
+	return t
+}
+
+func (d *draft) finishProperties() {
+	for name, e := range d.under("table.properties.") {
+		if !e.value.empty() {
+			put(&d.topic.Properties, name, e.value.String())
+		}
+	}
+	if d.changeFeed != nil && *d.changeFeed {
+		put(&d.topic.Properties, "delta.enableChangeDataFeed", "true")
+	}
+}
+
+func (d *draft) addOperation(s string) error {
+	operation, err := pick(s, allOperations...)
+	if err == nil && !slices.Contains(d.topic.Operations, operation) {
+		d.topic.Operations = append(d.topic.Operations, operation)
+	}
+	return err
+}
+
+func put[V any](m *map[string]V, key string, v V) {
+	if *m == nil {
+		*m = map[string]V{}
+	}
+	(*m)[key] = v
+}
+
+func checkColumn(name string) error { return databricks.Ident(name).Check() }
+
+func containsFold(names []string, name string) bool {
+	return slices.ContainsFunc(names, func(s string) bool { return strings.EqualFold(s, name) })
+}
+
+func columnList(into *[]string) syntax {
+	return each("list", func(name string) error {
+		if containsFold(*into, name) {
+			return fmt.Errorf("%s is listed twice", name)
+		}
+		*into = append(*into, name)
+		return nil
+	})
+}
+
+func clusterBy(into *[]string) syntax {
+	return syntax{name: "list", store: func(v value) error {
+		if strings.EqualFold(v.String(), "none") {
+			*into = []string{}
+			return nil
+		}
+		if len(v.list()) > maxClusterColumns {
+			return fmt.Errorf("Delta clusters by %d columns at most", maxClusterColumns) //nolint:staticcheck // a proper noun
+		}
+		return columnList(into).store(v)
+	}}
+}
+
+func (c *Columns) rename(from, to string) error {
+	for other, taken := range c.Rename {
+		if strings.EqualFold(other, from) {
+			return fmt.Errorf("%s is renamed twice", from)
+		}
+		if strings.EqualFold(taken, to) {
+			return fmt.Errorf("both %s and %s are renamed %s", other, from, to)
+		}
+	}
+	put(&c.Rename, strings.ToLower(from), to)
+	return checkColumn(to)
+}
+
+func (c *Columns) retype(name, sqlType string) error {
+	if _, ok := c.Types[strings.ToLower(name)]; ok {
+		return fmt.Errorf("%s is given two types", name)
+	}
+	if _, err := schema.ParseType(sqlType); err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	put(&c.Types, strings.ToLower(name), sqlType)
+	return nil
+}
+
+func (c *Columns) redact(name string, with Redaction) error {
+	put(&c.Redact, strings.ToLower(name), with)
+	return nil
+}
+
+func (c *Columns) addField(field, column string) error {
+	field, err := pick(field, metadataFields...)
+	if err != nil {
+		return err
+	}
+	return c.add(Added{Column: column, Field: field})
+}
+
+func (c *Columns) add(added Added) error {
+	if slices.ContainsFunc(c.Added, func(a Added) bool { return strings.EqualFold(a.Column, added.Column) }) {
+		return fmt.Errorf("the column %s is added twice", added.Column)
+	}
+	c.Added = append(c.Added, added)
+	return checkColumn(added.Column)
+}
+
+func parseStart(s string) (Start, error) {
+	kind, rest, _ := strings.Cut(s, ":")
+	switch kind, rest = strings.ToLower(kind), strings.TrimSpace(rest); {
+	case strings.EqualFold(s, "earliest"):
+		return Start{}, nil
+	case kind == "group" && rest != "":
+		return Start{Group: rest}, nil
+	case kind == "spark" && rest != "":
+		return Start{Checkpoint: rest}, nil
+	}
+	at, err := time.Parse(time.RFC3339, strings.Replace(s, " ", "T", 1))
+	if err != nil {
+		return Start{}, errors.New("expected earliest, a time with its zone such as 2026-01-31T00:00:00Z, group:<consumer group> or spark:<path>")
+	}
+	return Start{Time: at}, nil
+}

@@ -1,0 +1,161 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+const insteadOfPredicates = "to transform only some topics, set the transform under overrides.<alias>"
+
+// transform is one of Connect's transforms, set up and ready to say what it means for a topic.
+type transform interface {
+	settings() []setting
+	apply(*pipeline) error
+}
+
+// transformTypes are the transforms that are understood, by their simple class names.
+var transformTypes = []struct {
+	name   string
+	create func() transform
+}{
+	{"RegexRouter", func() transform { return &regexRouter{} }},
+	{"ExtractNewRecordState", func() transform { return &extractNewRecordState{} }},
+	{"ReplaceField$Value", func() transform { return &replaceField{} }},
+	{"InsertField$Value", func() transform { return &insertField{} }},
+	{"MaskField$Value", func() transform { return &maskField{} }},
+}
+
+// insteadOf says what does the job of a transform that is not understood.
+var insteadOf = map[string]string{
+	"Cast":               "column.types",
+	"TimestampConverter": "column.types",
+	"ValueToKey":         "table.keys",
+	"ExtractField":       "table.keys",
+	"Filter":             "operations and topics.regex",
+}
+
+func (d *draft) transformSettings() section {
+	const intro = "The transforms below are understood, and mean what the matching `table` and `column` settings do. " +
+		"Any other transform, or a predicate, is refused. Those that work on fields see the row, not Debezium's envelope."
+	return section{"Transforms", topicScope, intro, []setting{
+		{"transforms", list(&d.transforms), "", "Aliases of transforms, in the order that they apply."},
+		{"transforms.<alias>.type", syntax{name: "text"}, "", "The transform's class, with or without its package. Its own settings go beside this one."},
+	}}
+}
+
+// applyTransforms folds the transforms into the topic's settings, and returns the name that they leave it with.
+func (d *draft) applyTransforms() string {
+	// An override may set an empty or a shorter list, and leave the rest unused.
+	if list := d.entries["transforms"]; list.written == list.key {
+		for name, e := range d.under("transforms.") {
+			if alias, _, _ := strings.Cut(name, "."); !slices.Contains(d.transforms, alias) && !list.broken {
+				d.problem(e, "has no effect until %s is listed in transforms", alias)
+			}
+		}
+	}
+	p := &pipeline{topic: &d.topic, routed: d.topic.Name, modeSet: d.has("table.mode"), deletedSet: d.has("column.name.deleted")}
+	for _, alias := range d.transforms {
+		if t := d.readTransform("transforms." + alias + "."); t != nil {
+			d.failure(d.entries["transforms."+alias+".type"], t.apply(p))
+		}
+	}
+	d.failure(d.entries["transforms"], p.finish())
+	return p.routed
+}
+
+// readTransform returns nil if the transform is wrong.
+func (d *draft) readTransform(prefix string) transform {
+	if !d.has(prefix + "type") {
+		d.problem(d.entries["transforms"], "%stype is not set", prefix)
+		return nil
+	}
+	class := d.entries[prefix+"type"]
+	t, err := newTransform(simpleName(class.value.text))
+	if err != nil {
+		d.failure(class, err)
+		return nil
+	}
+	names := []string{"type", "plugin.version", "replace.null.with.default"}
+	for _, s := range t.settings() {
+		names = append(names, s.name)
+	}
+	given := d.under(prefix)
+	for _, name := range slices.Sorted(maps.Keys(given)) {
+		switch {
+		case name == "predicate" || name == "negate":
+			d.problem(given[name], "predicates are not supported: %s", insteadOfPredicates)
+		case !slices.Contains(names, name):
+			d.problem(given[name], "is not supported: %s takes %s", simpleName(class.value.text), strings.Join(names[3:], ", "))
+		}
+	}
+	d.apply(section{settings: prefixed(prefix, t.settings())})
+	if d.anyFailed(prefix) {
+		return nil
+	}
+	return t
+}
+
+func newTransform(class string) (transform, error) {
+	var known []string
+	for _, t := range transformTypes {
+		if class == t.name || class+"$Value" == t.name {
+			return t.create(), nil
+		}
+		known = append(known, t.name)
+	}
+	if base, _, _ := strings.Cut(class, "$"); insteadOf[base] != "" {
+		return nil, fmt.Errorf("the transform %s is not supported: see %s", class, insteadOf[base])
+	}
+	return nil, fmt.Errorf("the transform %s is not supported: only %s are", class, strings.Join(known, ", "))
+}
+
+type regexRouter struct {
+	pattern     *regexp.Regexp
+	replacement string
+}
+
+func (t *regexRouter) settings() []setting {
+	return []setting{
+		{"regex", parsed("pattern", &t.pattern, wholeName), "", "Renames each topic whose whole name matches, before `table.name` reads the name."},
+		{"replacement", text(&t.replacement), "", "The new name, with `$1` or `${name}` for a group."},
+	}
+}
+
+func (t *regexRouter) apply(p *pipeline) error {
+	if t.pattern == nil || t.replacement == "" {
+		return errors.New("a RegexRouter needs both regex and replacement")
+	}
+	template, err := goTemplate(t.replacement, t.pattern)
+	if err == nil {
+		p.routed = t.pattern.ReplaceAllString(p.routed, template)
+	}
+	return err
+}
+
+var javaTemplatePiece = regexp.MustCompile(`\\.|\$\{\w+\}|\$\d*`)
+
+// goTemplate translates a Java replacement. Go would read $1_x as the group named 1_x, and find it empty.
+func goTemplate(replacement string, pattern *regexp.Regexp) (template string, err error) {
+	template = javaTemplatePiece.ReplaceAllStringFunc(replacement, func(piece string) string {
+		if piece[0] == '\\' {
+			return strings.ReplaceAll(piece[1:], "$", "$$")
+		}
+		if pattern.SubexpIndex(strings.Trim(piece, "${}")) >= 0 {
+			return piece
+		}
+		// Java takes as many digits as still name a group.
+		for end := len(piece); end > 1; end-- {
+			if n, notNumber := strconv.Atoi(piece[1:end]); notNumber == nil && n <= pattern.NumSubexp() {
+				return fmt.Sprintf("${%d}%s", n, piece[end:])
+			}
+		}
+		err = fmt.Errorf("the replacement has %s, which is no group of the regex", piece)
+		return ""
+	})
+	return template, err
+}
