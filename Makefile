@@ -1,0 +1,37 @@
+GOLANGCI_LINT ?= golangci-lint
+
+# The packages that have tests under the real tag.
+REAL = $(sort $(dir $(shell grep -rlE --include='*_test.go' '^//go:build.*real' .)))
+PYTHON = $(shell git ls-files '*.py')
+
+.PHONY: build demo test test-real soak bench lint
+
+build:
+	CGO_ENABLED=0 go build -o bin/lakesink ./cmd/lakesink
+	go build -o bin/testenv ./cmd/testenv
+
+demo: build
+	bin/testenv demo --lakesink bin/lakesink
+
+test:
+	go test -race ./...
+
+# One package at a time: each may run Spark, Kafka and PostgreSQL.
+test-real:
+	go test -tags real -p 1 -count=1 -timeout 25m $(REAL)
+
+soak:
+	go test -tags soak -count=1 -timeout 12h -v -run Soak ./processor
+	go test -tags real,soak -count=1 -timeout 12h -v -run Soak ./e2e
+
+bench:
+	go test -run '^$$' -bench . -benchmem ./...
+
+lint:
+	go vet ./...
+	go vet -tags real,soak ./...
+	$(GOLANGCI_LINT) run
+	$(GOLANGCI_LINT) run --build-tags real,soak
+	ruff check $(PYTHON)
+	ruff format --check $(PYTHON)
+	mypy --strict $(PYTHON)

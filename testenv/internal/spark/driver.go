@@ -1,0 +1,179 @@
+package spark
+
+import (
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/lakesink/lakesink/testenv/internal/sqltree"
+	"github.com/lakesink/lakesink/testenv/internal/tools"
+)
+
+//go:embed Driver.java
+var driverSource []byte
+
+var artifacts = []string{"org.apache.spark:spark-sql_2.13:4.2.0", "io.delta:delta-spark_4.2_2.13:4.4.1"}
+
+var settings = []string{
+	"spark.master=local[4]",
+	"spark.driver.host=127.0.0.1",
+	"spark.ui.enabled=false",
+	"spark.sql.extensions=io.delta.sql.DeltaSparkSessionExtension",
+	"spark.sql.catalog.spark_catalog=org.apache.spark.sql.delta.catalog.DeltaCatalog",
+	"spark.sql.datetime.java8API.enabled=true",
+	"spark.sql.variable.substitute=false", // sqltree has done it
+	"spark.delta.logStore.file.impl=Driver$PausingLogStore",
+	"spark.databricks.delta.commitLock.enabled=false", // a paused commit must not block others
+
+	// As on a SQL warehouse.
+	"spark.sql.session.timeZone=UTC",
+	"spark.sql.legacy.timeParserPolicy=EXCEPTION",
+	"spark.sql.parquet.datetimeRebaseModeInRead=LEGACY",
+
+	// Tables are small, so planning is most of the cost.
+	"spark.sql.shuffle.partitions=2",
+	"spark.databricks.delta.snapshotPartitions=1",
+	"spark.sql.codegen.wholeStage=false",
+	"spark.sql.codegen.cache.maxEntries=2000",
+}
+
+var openedPackages = strings.Fields(`java.lang java.lang.invoke java.lang.reflect java.io java.net java.nio java.util
+	java.util.concurrent java.util.concurrent.atomic jdk.internal.ref sun.nio.ch sun.nio.cs sun.security.action sun.util.calendar`)
+
+type request struct {
+	ID    string `json:"id"`
+	Op    string `json:"op"` // run, cancel; and when paused, commit or abort
+	SQL   string `json:"sql,omitempty"`
+	Pause bool   `json:"pause,omitzero"`
+}
+
+type reply struct {
+	ID      string `json:"id"`
+	Paused  bool   `json:"paused"`
+	Class   string `json:"class"`
+	Error   string `json:"error"`
+	Columns []struct {
+		Name     string `json:"name"`
+		Type     string `json:"type"`
+		Declared string `json:"declared"` // with CHAR and VARCHAR
+		Nullable bool   `json:"nullable"`
+		Comment  string `json:"comment"`
+	} `json:"columns"`
+	Rows [][]any `json:"rows"`
+}
+
+// driver talks to a JVM that runs Driver.java.
+type driver struct {
+	process *tools.Process
+	ended   chan struct{}
+
+	sending sync.Mutex
+	input   io.Writer
+
+	mu      sync.Mutex
+	lastID  int
+	waiting map[string]chan *reply
+}
+
+func startDriver(ctx context.Context, dir string) (*driver, error) {
+	jars, err := tools.Jars(ctx, "spark", artifacts...)
+	if err != nil {
+		return nil, fmt.Errorf("the spark engine: %w", err)
+	}
+	source := filepath.Join(dir, "Driver.java")
+	if err := errors.Join(os.MkdirAll(dir, 0o750), os.WriteFile(source, driverSource, 0o600)); err != nil {
+		return nil, err
+	}
+	args := []string{"-Xms1g", "-Xmx4g", "-Xss16m", "-XX:ReservedCodeCacheSize=400m", "-Duser.timezone=UTC", "-Djava.io.tmpdir=" + dir}
+	for _, setting := range settings {
+		args = append(args, "-D"+setting)
+	}
+	for _, name := range openedPackages {
+		args = append(args, "--add-opens=java.base/"+name+"=ALL-UNNAMED")
+	}
+	cmd := tools.Java(jars, append(args, source)...)
+	cmd.Dir, cmd.Env = dir, append(os.Environ(), "SPARK_LOCAL_IP=127.0.0.1")
+
+	d := &driver{ended: make(chan struct{}), waiting: map[string]chan *reply{}}
+	if d.input, err = cmd.StdinPipe(); err != nil {
+		return nil, err
+	}
+	output, err := cmd.StdoutPipe()
+	if err != nil {
+		return nil, err
+	}
+	if d.process, err = tools.Start(cmd, filepath.Join(dir, "spark.log")); err != nil {
+		return nil, err
+	}
+	go d.receive(output)
+	return d, nil
+}
+
+func (d *driver) receive(output io.Reader) {
+	defer close(d.ended)
+	for decoder := jsontext.NewDecoder(output); ; {
+		var r reply
+		if json.UnmarshalDecode(decoder, &r) != nil {
+			return
+		}
+		d.mu.Lock()
+		replies := d.waiting[r.ID]
+		if !r.Paused {
+			delete(d.waiting, r.ID)
+		}
+		d.mu.Unlock()
+		replies <- &r
+	}
+}
+
+func (d *driver) send(r request) {
+	line, _ := json.Marshal(r, jsontext.AllowInvalidUTF8(true)) // strings always marshal
+	d.sending.Lock()
+	defer d.sending.Unlock()
+	_, _ = d.input.Write(append(line, '\n')) // if the JVM is gone, receive ends
+}
+
+// run waits for a statement's outcome, even after it has cancelled it.
+func (d *driver) run(ctx context.Context, sql string, pause func() error) (*reply, error) {
+	replies := make(chan *reply, 2)
+	d.mu.Lock()
+	d.lastID++
+	id := strconv.Itoa(d.lastID)
+	d.waiting[id] = replies
+	d.mu.Unlock()
+
+	d.send(request{ID: id, Op: "run", SQL: sql, Pause: pause != nil})
+	defer context.AfterFunc(ctx, func() { d.send(request{ID: id, Op: "cancel"}) })()
+	var aborted error
+	for {
+		select {
+		case <-d.ended:
+			return nil, d.process.Failure(errors.New("the Spark driver has ended"))
+		case r := <-replies:
+			switch {
+			case r.Paused:
+				op := "commit"
+				if aborted = pause(); aborted != nil {
+					op = "abort"
+				}
+				d.send(request{ID: id, Op: op})
+			case aborted != nil:
+				return nil, aborted
+			case r.Error != "":
+				return nil, &sqltree.Error{Class: r.Class, Message: strings.Replace(r.Error, "["+r.Class+"] ", "", 1)}
+			default:
+				return r, nil
+			}
+		}
+	}
+}
