@@ -1,0 +1,219 @@
+package processor
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"github.com/lakesink/lakesink/schema"
+	"github.com/lakesink/lakesink/sink"
+)
+
+// metadataFormat is the version of the JSON that goes with each committed offset. That JSON is stored data,
+// and a broker takes at most 4 KiB of it, so every list in it is bounded.
+const metadataFormat = 1
+
+// checkpoint is a place between two batches of a topic, with all that must be remembered there.
+type checkpoint struct {
+	topicID    string
+	partitions []partitionState // by number
+	topicState
+}
+
+type partitionState struct {
+	offset int64 // of the next record
+	epoch  int32 // the leader epoch of the record before it, or -1
+
+	// Intent is set while a batch may have been applied whose offsets are not committed.
+	Intent *intent `json:"intent,omitempty"`
+
+	Last     streamed `json:"last,omitzero"`      // the last keyed change from the source's log
+	Newest   int64    `json:"newest,omitempty"`   // the latest emit time of any change
+	Unplaced int64    `json:"unplaced,omitempty"` // the same of those with no place in the log, such as snapshot rows
+	Deleted  []uint64 `json:"deleted,omitempty"`  // digests of the keys whose tombstones are still to come
+}
+
+type intent struct {
+	End int64 `json:"end"`
+	// Until is the end of an earlier, longer batch, if this one is only a part of it.
+	Until int64 `json:"until,omitempty"`
+	Table string `json:"table,omitempty"` // the first, for people: the next owner fences every table that it writes to
+	File  string `json:"file,omitempty"`
+}
+
+// moment is when a change happened at its source.
+type moment struct {
+	Position schema.Position `json:"position,omitzero"`
+	Time     int64           `json:"time,omitempty"`
+}
+
+type streamed struct {
+	moment
+	Run string `json:"run,omitempty"`
+	// Digests tells apart the changes at this very position. It is empty if there were too many.
+	Digests []uint64 `json:"digests,omitempty"`
+}
+
+// topicState is kept with partition 0.
+type topicState struct {
+	// Unfenced says that nothing has been written since the offsets came from elsewhere.
+	Unfenced bool `json:"unfenced,omitempty"`
+	// Era counts the times that the log was cut short and its offsets used again.
+	Era         int             `json:"era,omitempty"`
+	Floors      []floor         `json:"floors,omitempty"`
+	Snapshots   []sink.Snapshot `json:"snapshots,omitempty"`
+	Incomplete  string          `json:"incomplete,omitempty"` // why the tables may lack changes
+	DeadLetters int64           `json:"deadLetters,omitempty"`
+}
+
+// floor is the last truncate of a source table.
+type floor struct {
+	Source uint64 `json:"source"` // a digest
+	moment
+	Emitted int64 `json:"emitted"`
+}
+
+type metadata struct {
+	Format  int    `json:"lakesink"`
+	TopicID string `json:"topicId"`
+	partitionState
+	Topic topicState `json:"topic,omitzero"`
+}
+
+// committed is a partition's entry in the consumer group's offsets. A negative offset means that it has none.
+type committed struct {
+	offset   int64
+	epoch    int32
+	metadata string
+}
+
+func (c checkpoint) encode() ([]committed, error) {
+	entries := make([]committed, len(c.partitions))
+	for i, p := range c.partitions {
+		m := metadata{Format: metadataFormat, TopicID: c.topicID, partitionState: p}
+		if i == 0 {
+			m.Topic = c.topicState
+		}
+		text, err := json.Marshal(m)
+		if err != nil {
+			return nil, err
+		}
+		entries[i] = committed{p.offset, p.epoch, string(text)}
+	}
+	return entries, nil
+}
+
+// decodeCheckpoint reads a topic's offsets. If any comes from another program, or from a reset, then what we
+// remembered no longer describes them: the checkpoint has the offsets alone, and no topic id.
+func decodeCheckpoint(entries []committed) (checkpoint, error) {
+	c := checkpoint{partitions: make([]partitionState, len(entries))}
+	foreign := false
+	for i, entry := range entries {
+		var version struct {
+			Format int `json:"lakesink"`
+		}
+		var m metadata
+		switch {
+		case entry.offset < 0:
+		case json.Unmarshal([]byte(entry.metadata), &version) != nil || version.Format < 1:
+			foreign = true
+		case version.Format > metadataFormat:
+			return c, fmt.Errorf("partition %d: its offset was committed by a later lakesink, in format %d; upgrade this worker", i, version.Format)
+		default:
+			if err := json.Unmarshal([]byte(entry.metadata), &m); err != nil {
+				return c, fmt.Errorf("partition %d: the metadata of its offset is damaged: %w; reset the topic's offsets to where they are", i, err)
+			}
+			if c.topicID = m.TopicID; i == 0 {
+				c.topicState = m.Topic
+			}
+		}
+		c.partitions[i] = m.partitionState
+		c.partitions[i].offset, c.partitions[i].epoch = entry.offset, entry.epoch
+	}
+	if foreign {
+		c = checkpoint{partitions: c.partitions}
+		for i, p := range c.partitions {
+			c.partitions[i] = partitionState{offset: p.offset, epoch: p.epoch}
+		}
+	}
+	return c, nil
+}
+
+func (c checkpoint) clone() checkpoint {
+	c.partitions = slices.Clone(c.partitions)
+	for i := range c.partitions {
+		p := &c.partitions[i]
+		p.Deleted, p.Last.Digests = slices.Clone(p.Deleted), slices.Clone(p.Last.Digests)
+	}
+	c.Floors, c.Snapshots = slices.Clone(c.Floors), slices.Clone(c.Snapshots)
+	return c
+}
+
+// intending returns c with the intent to apply the records up to those of end. An intent that is open already
+// is not forgotten: its records may be in a table.
+func (c checkpoint) intending(end checkpoint, table, file string) checkpoint {
+	c = c.clone()
+	for i := range c.partitions {
+		p := &c.partitions[i]
+		next := intent{End: end.partitions[i].offset, Table: table, File: file}
+		if until := p.furthestEnd(); until > next.End {
+			next.Until = until
+		}
+		p.Intent = &next
+	}
+	return c
+}
+
+// settle closes the open intent if the offsets have reached its end, and opens the longer one behind it, if any.
+func (c *checkpoint) settle() {
+	if c.short() {
+		return
+	}
+	longer := slices.ContainsFunc(c.partitions, func(p partitionState) bool { return p.furthestEnd() > p.offset })
+	for i := range c.partitions {
+		p := &c.partitions[i]
+		end := p.furthestEnd()
+		if p.Intent = nil; longer {
+			p.Intent = &intent{End: end}
+		}
+	}
+}
+
+func (p *partitionState) furthestEnd() int64 {
+	if p.Intent == nil {
+		return p.offset
+	}
+	return max(p.intendedEnd(), p.Intent.Until)
+}
+
+func (p *partitionState) intendedEnd() int64 {
+	if p.Intent == nil {
+		return p.offset
+	}
+	return max(p.offset, p.Intent.End)
+}
+
+func (c checkpoint) hasIntent() bool {
+	return slices.ContainsFunc(c.partitions, func(p partitionState) bool { return p.Intent != nil })
+}
+
+// short reports whether some partition has yet to reach the end of the open intent.
+func (c checkpoint) short() bool {
+	return slices.ContainsFunc(c.partitions, func(p partitionState) bool { return p.offset < p.intendedEnd() })
+}
+
+func (c checkpoint) offsets() map[int32]int64 {
+	offsets := make(map[int32]int64, len(c.partitions))
+	for i, p := range c.partitions {
+		offsets[int32(i)] = p.offset
+	}
+	return offsets
+}
+
+// eventsID is what append and history tables record as the topic's id. An offset names one event within it.
+func (c checkpoint) eventsID() string {
+	if c.Era == 0 {
+		return c.topicID
+	}
+	return fmt.Sprintf("%s.%d", c.topicID, c.Era)
+}

@@ -1,0 +1,132 @@
+package processor
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/lakesink/lakesink/schema"
+	"github.com/lakesink/lakesink/sink"
+)
+
+// maxStale is how often in a row a topic is planned again for a table that keeps turning out different.
+const maxStale = 3
+
+// worker runs one owned topic. Whatever goes wrong, it has one remedy: to begin again from the committed offsets.
+type worker struct {
+	processor *Processor
+	topic     string
+	log       *slog.Logger
+	status    *tracker
+
+	quit  context.CancelFunc // start nothing new
+	abort context.CancelFunc // and cancel the write in flight
+	again chan struct{}
+	done  chan struct{}
+	err   error // why it stopped; set before done is closed
+
+	inbox     atomic.Pointer[inbox]
+	wantsEnds atomic.Bool
+
+	mirror         *mirror
+	decoders       *schema.Decoders
+	info           topicInfo
+	loss           *kgo.ErrDataLoss // to go on from at the next beginning
+	hasLetterTopic bool
+}
+
+func (p *Processor) startWorker(topic string) *worker {
+	log := p.log.With("topic", topic)
+	w := &worker{processor: p, topic: topic, log: log, status: newTracker(topic, log), again: make(chan struct{}, 1), done: make(chan struct{})}
+	var reading, writing context.Context
+	writing, w.abort = context.WithCancel(context.Background())
+	reading, w.quit = context.WithCancel(writing)
+	go func() {
+		defer close(w.done)
+		if w.err = w.run(reading, writing); w.err != nil {
+			w.status.stop(w.err)
+		}
+	}()
+	return w
+}
+
+// stop lets a write in flight go on for the grace, and returns when the worker has ended.
+func (w *worker) stop(grace time.Duration) {
+	w.quit()
+	timer := time.AfterFunc(grace, w.abort)
+	<-w.done
+	timer.Stop()
+	w.abort()
+}
+
+func (w *worker) finished() bool {
+	select {
+	case <-w.done:
+		return true
+	default:
+		return false
+	}
+}
+
+// beginAgain tells the worker that its topic's id or partitions have changed.
+func (w *worker) beginAgain() {
+	select {
+	case w.again <- struct{}{}:
+	default:
+	}
+}
+
+func (w *worker) run(reading, writing context.Context) error {
+	p := w.processor
+	settings, err := p.connector.Topic(w.topic)
+	if err != nil {
+		return err
+	}
+	if w.decoders, err = schema.NewDecoders(settings.Format); err != nil {
+		return err
+	}
+	w.mirror = &mirror{
+		settings: settings, sink: p.sink, ledger: w, status: w.status, log: w.log,
+		options: sink.FeedOptions{Topic: settings, Cluster: p.cluster, Warn: w.status.warn, Rivals: func() []string { return p.rivals(w.topic) }},
+	}
+
+	var pause backoff
+	stale := 0
+	for {
+		wrote, err := w.read(reading, writing)
+		if wrote {
+			pause, stale = backoff{}, 0
+		}
+		var loss *kgo.ErrDataLoss
+		switch {
+		case err == nil, reading.Err() != nil:
+			return w.end(writing)
+		case errors.Is(err, errReorder), errors.Is(err, errHunting), errors.Is(err, errTopicChanged):
+			w.log.Info("reading again from the committed offsets", "reason", err)
+			continue
+		case errors.As(err, &loss) && settings.SkipGaps:
+			w.loss = loss
+		case loss != nil:
+			return truncatedLog(loss)
+		case errors.Is(err, sink.ErrStale) && stale < maxStale:
+			stale++
+		case !errors.Is(err, sink.ErrPassing):
+			return err
+		}
+		w.status.holdUp(&w.status.reading, err.Error())
+		if !pause.wait(reading) {
+			return w.end(writing)
+		}
+	}
+}
+
+func (w *worker) end(ctx context.Context) error {
+	if w.mirror.feed == nil || ctx.Err() != nil {
+		return nil
+	}
+	return w.mirror.feed.End(ctx)
+}

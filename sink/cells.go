@@ -1,0 +1,149 @@
+package sink
+
+import (
+	"bytes"
+	"encoding/binary"
+	"math"
+
+	"github.com/lakesink/lakesink/schema"
+)
+
+// shaper turns an event into the cells of its table. It reuses its memory, so its results last until reset.
+type shaper struct {
+	row, key []schema.Cell
+	values   []byte
+	text     []byte
+	cells    []schema.Cell
+}
+
+func (s *shaper) reset() { s.values, s.cells = s.values[:0], s.cells[:0] }
+
+// blank returns n absent cells.
+func (s *shaper) blank(n int) []schema.Cell {
+	from := len(s.cells)
+	for range n {
+		s.cells = append(s.cells, schema.Cell{State: schema.Absent})
+	}
+	return s.cells[from:len(s.cells):len(s.cells)]
+}
+
+// shape returns a cell for each column of the layout. Unless whole is set, it fills only the key and the added
+// columns: the rest of a deleted row may be filler.
+func (s *shaper) shape(m *mapping, e *Event, whole bool) ([]schema.Cell, error) {
+	s.row, s.key = e.Row.Cells(s.row[:0]), e.Key.Cells(s.key[:0])
+	cells := s.blank(len(m.layout.columns))
+	for _, f := range m.fields {
+		isKey := m.layout.isKey(f.column)
+		if !whole && !isKey && f.added == nil {
+			continue
+		}
+		r, cell := &f.row, schema.Cell{State: schema.Absent}
+		if f.row.at >= 0 && len(s.row) > 0 {
+			cell = s.row[f.row.at]
+		}
+		switch {
+		case f.added != nil:
+			if s.text = f.added(e, s.text[:0]); len(s.text) > 0 {
+				cell = schema.Cell{State: schema.Present, Value: s.text}
+			} else {
+				cell.State = schema.Null
+			}
+		case f.key.at >= 0 && len(s.key) > 0 && (!m.bare || cell.State != schema.Present):
+			// The key is the truth: the source masks and fills in columns of the row only.
+			r, cell = &f.key, s.key[f.key.at]
+		}
+		if f.redacted != nil && !f.redacted.Mask {
+			cell = schema.Cell{}
+		}
+		c := &m.layout.columns[f.column]
+		var err error
+		if cells[f.column], err = s.convert(r, cell, c, isKey); err != nil {
+			return nil, err
+		}
+		if cell.State == schema.Null && c.required && e.Op != schema.Truncate {
+			return nil, badRecord("column %s is NULL, but the table's column is NOT NULL; drop that constraint", c.name)
+		}
+	}
+	for _, f := range m.keys {
+		if state := cells[f.column].State; state == schema.Unchanged || state == schema.Absent {
+			return nil, badRecord("the record has no value for key column %s; have the source send whole rows (REPLICA IDENTITY FULL), "+
+				"or correct table.keys", f.name)
+		}
+	}
+	return cells, nil
+}
+
+// oldKey returns the cells that an update's row had as its key, or nil if the key has not changed.
+func (s *shaper) oldKey(m *mapping, e *Event, now []schema.Cell) ([]schema.Cell, error) {
+	if e.Before == nil {
+		return nil, nil
+	}
+	s.key = e.Before.Cells(s.key[:0])
+	var old []schema.Cell
+	for _, f := range m.keys {
+		if f.row.at < 0 {
+			continue
+		}
+		was, is := s.key[f.row.at], s.row[f.row.at]
+		if isGap(was) || was.State == is.State && bytes.Equal(was.Value, is.Value) {
+			continue
+		}
+		c := &m.layout.columns[f.column]
+		if was.State == schema.Null && !f.row.source.Optional {
+			return nil, nil // a partial before-image
+		}
+		if old == nil {
+			old = s.blank(len(now))
+			for i := range old {
+				if m.layout.isKey(i) || m.layout.columns[i].added {
+					old[i] = now[i]
+				}
+			}
+		}
+		var err error
+		if old[f.column], err = s.convert(&f.row, was, c, true); err != nil {
+			return nil, err
+		}
+	}
+	return old, nil
+}
+
+func (s *shaper) convert(r *reader, cell schema.Cell, to *column, isKey bool) (schema.Cell, error) {
+	if cell.State != schema.Present {
+		return cell, nil
+	}
+	from := len(s.values)
+	values, err := r.convert(s.values, cell.Value)
+	if err != nil {
+		return cell, badRecord("column %s (%s): %w. Widen the column, or set column.types for a new one", to.name, to.typ, err)
+	}
+	s.values, cell.Value = values, values[from:]
+	if isKey && (to.typ.Kind == schema.Float || to.typ.Kind == schema.Double) {
+		normalizeFloat(cell.Value)
+	}
+	return cell, nil
+}
+
+// normalizeFloat gives one spelling to the floats that SQL holds equal: both zeroes, and every NaN.
+func normalizeFloat(value []byte) {
+	switch f := floatOf(value); {
+	case f == 0:
+		clear(value)
+	case math.IsNaN(f):
+		binary.LittleEndian.PutUint64(value, math.Float64bits(math.NaN()))
+	}
+}
+
+// isGap reports whether a cell must take its value from an earlier state of its row.
+func isGap(c schema.Cell) bool { return c.State == schema.Unchanged || c.State == schema.Absent }
+
+func intOf(value []byte) int64 { return int64(binary.LittleEndian.Uint64(value)) }
+
+func floatOf(value []byte) float64 { return math.Float64frombits(binary.LittleEndian.Uint64(value)) }
+
+func appendCell(r schema.Row, c schema.Cell) schema.Row {
+	if c.State == schema.Present {
+		return r.Append(c.Value)
+	}
+	return r.AppendState(c.State)
+}

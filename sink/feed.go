@@ -1,0 +1,156 @@
+package sink
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"fmt"
+	"log/slog"
+	"maps"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"github.com/lakesink/lakesink/internal/config"
+	"github.com/lakesink/lakesink/internal/databricks"
+	"github.com/lakesink/lakesink/schema"
+)
+
+// FeedOptions describes the topic behind a Feed.
+type FeedOptions struct {
+	Topic   *config.Topic
+	TopicID string
+	Cluster string // Kafka's cluster id, which keeps two clusters apart in one staging area
+
+	// Unsure says that an earlier owner may have left a statement running, so that each table must be fenced
+	// before its first write.
+	Unsure bool
+
+	// Rivals returns the connector's other topics that have the same target.
+	Rivals func() []string
+	// Warn reports what needs a person but stops nothing. A later call with the same subject replaces the
+	// text, and an empty text withdraws it.
+	Warn func(subject, text string)
+}
+
+// Feed carries one topic's batches to their tables.
+//
+// One goroutine may build and stage a batch while another applies the one before it. Begin and End need both
+// to be at rest.
+type Feed struct {
+	sink    *Sink
+	opts    FeedOptions
+	topic   *config.Topic
+	log     *slog.Logger
+	dir     string // of this topic's files in the staging area
+	comment string // opens every statement
+
+	// The building side.
+	targets   map[databricks.Name]*target
+	routes    map[schema.Source]*target
+	snapshots []Snapshot
+	ahead     map[databricks.Name]map[int32]int64 // per table and partition, the last offset that it already holds
+
+	// The applying side.
+	tables  map[databricks.Name]*tableState
+	outrun  map[databricks.Name]map[int32]int64 // the next Begin's ahead
+	resumed bool
+
+	rowLimit atomic.Int64 // lowered while statements time out
+}
+
+// tableState is what the applying side remembers of a table.
+type tableState struct {
+	mustFence bool
+	ready     *layout // the layout that the table was last brought up to
+	shared    bool    // it was then marked as shared
+	streaming bool    // sql.before.stream has run, and sql.after.stream has not
+}
+
+var unsafeInName = regexp.MustCompile(`[^A-Za-z0-9._-]`)
+
+// Feed returns the Feed of a topic that the caller has come to own. Call Begin before the first batch.
+func (s *Sink) Feed(opts FeedOptions) *Feed {
+	plain := func(text string) string { return unsafeInName.ReplaceAllString(text, "_") }
+	owner := fmt.Sprintf("%.6x", sha256.Sum256([]byte(opts.Cluster+"\x00"+s.connector.Group)))
+	return &Feed{
+		sink: s, opts: opts, topic: opts.Topic,
+		log: s.log.With("topic", opts.Topic.Name),
+		// The prefixes matter: Spark skips names that begin with a dot or an underscore.
+		dir:     path.Join("lakesink", "g-"+owner, "t-"+plain(opts.Topic.Name)),
+		comment: fmt.Sprintf("/* lakesink connector=%s topic=%s owner=%s */", plain(s.connector.Name), plain(opts.Topic.Name), owner),
+		tables:  map[databricks.Name]*tableState{},
+		outrun:  map[databricks.Name]map[int32]int64{},
+	}
+}
+
+// Begin starts from the topic's committed offsets, where the given snapshots were open. It forgets what was
+// planned, and deletes the files of earlier batches, so that a statement still queued for one cannot start.
+// resumed says that changes before those offsets have been applied.
+func (f *Feed) Begin(ctx context.Context, open []Snapshot, resumed bool) error {
+	f.resumed = resumed
+	f.targets = map[databricks.Name]*target{}
+	f.routes = map[schema.Source]*target{}
+	f.snapshots = slices.Clone(open)
+	f.ahead = maps.Clone(f.outrun)
+	if f.sink.area == nil {
+		return nil
+	}
+	names, err := f.sink.area.List(ctx, f.dir)
+	if err != nil {
+		return classify(err)
+	}
+	return classify(f.deleteFiles(ctx, f.leftovers(names, open)))
+}
+
+// End runs sql.after.stream for the tables whose stream is open. Call it when the topic is given up in good order.
+func (f *Feed) End(ctx context.Context) error {
+	for name := range f.tables {
+		if err := f.setStreaming(ctx, name, false); err != nil {
+			return classify(err)
+		}
+	}
+	return nil
+}
+
+func (f *Feed) state(table databricks.Name) *tableState {
+	state := f.tables[table]
+	if state == nil {
+		state = &tableState{mustFence: f.opts.Unsure}
+		f.tables[table] = state
+	}
+	return state
+}
+
+// applies reports whether the operations setting lets op through.
+func (f *Feed) applies(op schema.Op) bool {
+	return slices.Contains(f.topic.Operations, operationSettings[op])
+}
+
+var operationSettings = [...]string{
+	schema.Insert: "insert", schema.Update: "update", schema.Delete: "delete", schema.Tombstone: "delete",
+	schema.Read: "snapshot", schema.Truncate: "truncate",
+}
+
+func (f *Feed) warn(table databricks.Name, subject, format string, args ...any) {
+	f.opts.Warn(table.String()+" "+subject, table.String()+": "+fmt.Sprintf(format, args...))
+}
+
+func (f *Feed) withdraw(table databricks.Name, subject string) {
+	f.opts.Warn(table.String()+" "+subject, "")
+}
+
+func (f *Feed) exec(ctx context.Context, sql string) (*databricks.Result, error) {
+	return f.sink.client.Exec(ctx, f.comment+"\n"+sql)
+}
+
+func (f *Feed) query(ctx context.Context, sql string) (*databricks.Result, error) {
+	return f.sink.client.Query(ctx, f.comment+"\n"+sql)
+}
+
+var batchFileName = regexp.MustCompile(`^batch-[a-z2-7]{26}\.parquet$`)
+
+// newID returns a name that was never used before.
+func newID() string { return strings.ToLower(rand.Text()) }

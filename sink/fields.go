@@ -1,0 +1,212 @@
+package sink
+
+import (
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/lakesink/lakesink/internal/config"
+	"github.com/lakesink/lakesink/schema"
+)
+
+// field is one thing that an event offers its table, after the topic's column settings: a column of the row,
+// of the key or of both, or a piece of metadata.
+type field struct {
+	name    string        // in the table
+	natural schema.Column // what it holds once protected, which gives its default type
+	column  int           // in the layout
+
+	row, key reader
+	added    func(e *Event, dst []byte) []byte // appends text; none is NULL
+	hashed   bool
+	redacted *config.Redaction
+}
+
+// reader takes a field's value from one cell of a row or a key.
+type reader struct {
+	at      int // -1: it is not there
+	source  schema.Column
+	convert converter
+}
+
+type converter = func(dst, value []byte) ([]byte, error)
+
+// text describes a value that we make ourselves, and that converts to whatever type its column has.
+var text = schema.Column{Type: schema.Type{Kind: schema.String}, Optional: true, Inferred: true}
+
+func findField(fields []*field, name string) *field {
+	for _, f := range fields {
+		if strings.EqualFold(f.name, name) {
+			return f
+		}
+	}
+	return nil
+}
+
+func containsName(names []string, name string) bool {
+	return slices.ContainsFunc(names, func(n string) bool { return strings.EqualFold(n, name) })
+}
+
+// shapedName returns the table's name for a source column, or false if the settings leave it out.
+func shapedName(c *config.Columns, name string) (string, bool) {
+	if containsName(c.Exclude, name) || len(c.Include) > 0 && !containsName(c.Include, name) && !strings.HasPrefix(name, routerField) {
+		return "", false
+	}
+	if renamed, ok := c.Rename[strings.ToLower(name)]; ok {
+		return renamed, true
+	}
+	return name, true
+}
+
+// fieldsOf lists the fields of events that have these shapes, either of which may be nil.
+func fieldsOf(topic *config.Topic, row, key *schema.Shape) ([]*field, error) {
+	var fields []*field
+	add := func(f *field, origin string) error {
+		if other := findField(fields, f.name); other != nil {
+			return fmt.Errorf("%s and %s would both be column %s, since Delta ignores case; rename one, or leave them out with column.exclude",
+				other.origin(), origin, f.name)
+		}
+		if isModeColumn(topic, f.name) {
+			return fmt.Errorf("%s has the name of a column that %s mode adds; use column.rename, or a column.name setting", origin, topic.Mode)
+		}
+		fields = append(fields, f)
+		return nil
+	}
+
+	if row != nil {
+		for at, c := range row.Columns {
+			if f := sourcedField(&topic.Columns, c); f != nil {
+				f.row = reader{at: at, source: c}
+				if err := add(f, c.Name); err != nil {
+					return nil, err
+				}
+			}
+		}
+	}
+	if key != nil {
+		for at, c := range key.Columns {
+			f := sourcedField(&topic.Columns, c)
+			if f == nil || c.Name == "" {
+				continue
+			}
+			if same := findField(fields, f.name); same != nil && same.row.source.Name == c.Name {
+				f = same
+			} else if err := add(f, c.Name); err != nil {
+				return nil, err
+			}
+			f.key = reader{at: at, source: c}
+		}
+	}
+	for _, a := range topic.Columns.Added {
+		if err := add(addedField(topic, a), "the added column "+a.Column); err != nil {
+			return nil, err
+		}
+	}
+	return fields, nil
+}
+
+// sourcedField returns the field for a source column, or nil if the settings leave it out.
+func sourcedField(settings *config.Columns, c schema.Column) *field {
+	name, ok := shapedName(settings, c.Name)
+	if !ok {
+		return nil
+	}
+	f := &field{name: name, natural: c, row: reader{at: -1}, key: reader{at: -1}}
+	if r, ok := settings.Redact[strings.ToLower(c.Name)]; ok {
+		f.redacted = &r
+	} else if containsName(settings.Hash, c.Name) {
+		f.hashed, f.natural = true, text
+		f.natural.Optional = c.Optional
+	}
+	return f
+}
+
+func (f *field) origin() string {
+	switch {
+	case f.row.at >= 0:
+		return f.row.source.Name
+	case f.key.at >= 0:
+		return f.key.source.Name
+	default:
+		return f.name
+	}
+}
+
+// bind prepares the field's readers to fill a column of the given type. A protected value is replaced here,
+// before it can reach a spool.
+func (f *field) bind(to schema.Type, hashKey config.Secret) (err error) {
+	if f.added != nil {
+		f.row.convert, err = schema.Converter(text, to)
+		return err
+	}
+	for _, r := range []*reader{&f.row, &f.key} {
+		switch {
+		case r.at < 0:
+		case f.redacted != nil:
+			r.convert, err = masker(*f.redacted, to)
+		case f.hashed:
+			r.convert, err = hasher(r.source, to, hashKey)
+		default:
+			r.convert, err = schema.Converter(r.source, to)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// hasher writes the HMAC-SHA256 of a value's text, in hex. Hashing the text keeps a hash the same when the
+// source widens the column.
+func hasher(from schema.Column, to schema.Type, key config.Secret) (converter, error) {
+	toText, err := schema.Converter(from, text.Type)
+	if err != nil {
+		return nil, err
+	}
+	if to.Kind != schema.String {
+		return nil, fmt.Errorf("a hash needs a STRING column")
+	}
+	mac := hmac.New(sha256.New, []byte(key))
+	var scratch []byte
+	return func(dst, value []byte) (_ []byte, err error) {
+		if scratch, err = toText(scratch[:0], value); err != nil {
+			return nil, err
+		}
+		mac.Reset()
+		mac.Write(scratch)
+		scratch = mac.Sum(scratch[:0])
+		return hex.AppendEncode(dst, scratch), nil
+	}, nil
+}
+
+// masker writes the replacement, or else the zero of the type.
+func masker(r config.Redaction, to schema.Type) (converter, error) {
+	mask := zeroes[to.Kind]
+	if r.Replacement != "" {
+		fromText, err := schema.Converter(text, to)
+		if err != nil {
+			return nil, err
+		}
+		if mask, err = fromText(nil, []byte(r.Replacement)); err != nil {
+			return nil, fmt.Errorf("the mask's replacement: %w", err)
+		}
+	}
+	return func(dst, _ []byte) ([]byte, error) { return append(dst, mask...), nil }, nil
+}
+
+var zeroes = func() map[schema.Kind][]byte {
+	z := map[schema.Kind][]byte{
+		schema.Boolean: {0}, schema.Decimal: make([]byte, 16),
+		schema.Array: []byte("[]"), schema.Map: []byte("{}"), schema.Struct: []byte("{}"), schema.Variant: []byte("null"),
+	}
+	for _, kind := range []schema.Kind{
+		schema.TinyInt, schema.SmallInt, schema.Int, schema.BigInt, schema.Float, schema.Double,
+		schema.Date, schema.Timestamp, schema.TimestampNTZ,
+	} {
+		z[kind] = make([]byte, 8)
+	}
+	return z
+}()

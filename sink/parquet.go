@@ -1,0 +1,141 @@
+package sink
+
+import (
+	"bufio"
+	"errors"
+	"io"
+
+	"github.com/apache/arrow-go/v18/parquet"
+	"github.com/apache/arrow-go/v18/parquet/compress"
+	"github.com/apache/arrow-go/v18/parquet/file"
+	pq "github.com/apache/arrow-go/v18/parquet/schema"
+
+	"github.com/lakesink/lakesink/schema"
+)
+
+// rowGroupBytes bounds the values held in memory while a file is written.
+const rowGroupBytes = 16 << 20
+
+// writeParquet writes the rows that each visits as a Parquet file.
+func writeParquet(w io.Writer, columns []stagedColumn, each func(visit func(*row) error) error) error {
+	nodes := make(pq.FieldList, len(columns))
+	vectors := make([]vector, len(columns))
+	for i, c := range columns {
+		var err error
+		if nodes[i], err = parquetNode(c); err != nil {
+			return err
+		}
+	}
+	root, err := pq.NewGroupNode("batch", parquet.Repetitions.Required, nodes, -1)
+	if err != nil {
+		return err
+	}
+	buffered := bufio.NewWriterSize(w, 1<<20)
+	// The file is read once and whole, so statistics and dictionaries would only cost time.
+	out, err := file.NewParquetWriterWithError(buffered, root, file.WithWriterProps(parquet.NewWriterProperties(
+		parquet.WithCompression(compress.Codecs.Snappy), parquet.WithStats(false), parquet.WithDictionaryDefault(false))))
+	if err != nil {
+		return err
+	}
+
+	held := 0
+	err = each(func(r *row) error {
+		for i := range columns {
+			held += vectors[i].add(columns[i].value(r))
+		}
+		if held < rowGroupBytes {
+			return nil
+		}
+		held = 0
+		return writeRowGroup(out, vectors)
+	})
+	if err == nil && held > 0 {
+		err = writeRowGroup(out, vectors)
+	}
+	return errors.Join(err, out.Close(), buffered.Flush())
+}
+
+func parquetNode(c stagedColumn) (pq.Node, error) {
+	var logical pq.LogicalType = pq.NoLogicalType{}
+	physical, length := parquet.Types.Int64, -1
+	switch c.typ.Kind {
+	case schema.Boolean:
+		physical = parquet.Types.Boolean
+	case schema.Int:
+		physical = parquet.Types.Int32
+	case schema.Double:
+		physical = parquet.Types.Double
+	case schema.Decimal:
+		physical, length = parquet.Types.FixedLenByteArray, 16
+		logical = pq.NewDecimalLogicalType(int32(c.typ.Precision), int32(c.typ.Scale))
+	case schema.String:
+		physical, logical = parquet.Types.ByteArray, pq.StringLogicalType{}
+	case schema.Binary:
+		physical = parquet.Types.ByteArray
+	case schema.TimestampNTZ:
+		logical = pq.NewTimestampLogicalType(false, pq.TimeUnitMicros)
+	}
+	return pq.NewPrimitiveNodeLogical(c.name, parquet.Repetitions.Optional, logical, physical, length, -1)
+}
+
+// vector holds one column of a row group.
+type vector struct {
+	levels []int16 // per row: 1 if it has a value
+	data   []byte  // the values, end to end
+	ends   []int32
+}
+
+// add returns about how much memory the cell takes.
+func (v *vector) add(c schema.Cell) int {
+	if c.State != schema.Present {
+		v.levels = append(v.levels, 0)
+		return 2
+	}
+	v.levels = append(v.levels, 1)
+	v.data = append(v.data, c.Value...)
+	v.ends = append(v.ends, int32(len(v.data)))
+	return 6 + len(c.Value)
+}
+
+func writeRowGroup(out *file.Writer, vectors []vector) error {
+	group, err := out.AppendRowGroupChecked()
+	if err != nil {
+		return err
+	}
+	for i := range vectors {
+		v := &vectors[i]
+		chunk, err := group.NextColumn()
+		if err != nil {
+			return err
+		}
+		switch w := chunk.(type) {
+		case *file.BooleanColumnChunkWriter:
+			err = writeVector(v, w.WriteBatch, func(b []byte) bool { return b[0] != 0 })
+		case *file.Int32ColumnChunkWriter:
+			err = writeVector(v, w.WriteBatch, func(b []byte) int32 { return int32(intOf(b)) })
+		case *file.Int64ColumnChunkWriter:
+			err = writeVector(v, w.WriteBatch, intOf)
+		case *file.Float64ColumnChunkWriter:
+			err = writeVector(v, w.WriteBatch, floatOf)
+		case *file.FixedLenByteArrayColumnChunkWriter:
+			err = writeVector(v, w.WriteBatch, func(b []byte) parquet.FixedLenByteArray { return b })
+		case *file.ByteArrayColumnChunkWriter:
+			err = writeVector(v, w.WriteBatch, func(b []byte) parquet.ByteArray { return b })
+		}
+		if err != nil {
+			return err
+		}
+		*v = vector{v.levels[:0], v.data[:0], v.ends[:0]}
+	}
+	return group.Close()
+}
+
+func writeVector[T any](v *vector, write func(values []T, defined, repeated []int16) (int64, error), typed func([]byte) T) error {
+	values := make([]T, len(v.ends))
+	var from int32
+	for i, end := range v.ends {
+		values[i], from = typed(v.data[from:end]), end
+	}
+	_, err := write(values, v.levels, nil)
+	return err
+}

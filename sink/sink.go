@@ -1,0 +1,90 @@
+// Package sink writes batches of changes into Delta tables: it plans columns, folds rows, stages files, sends
+// statements and fences statements that others left behind. It knows no Kafka client.
+//
+// A Sink serves one connector, a Feed one topic, and a Batch one range of that topic's offsets.
+package sink
+
+import (
+	"context"
+	"log/slog"
+	"runtime"
+	"sync"
+
+	"github.com/lakesink/lakesink/internal/config"
+	"github.com/lakesink/lakesink/internal/databricks"
+	"github.com/lakesink/lakesink/internal/staging"
+	"github.com/lakesink/lakesink/schema"
+)
+
+// Event is a change and its place in the topic.
+type Event struct {
+	schema.Change
+	Partition int32
+	Offset    int64
+	Timestamp int64 // the record's; microseconds since 1970
+
+	// Late says that another partition has delivered events which belong after this one.
+	Late bool
+}
+
+// Sink is a connector's way into its workspace. It is safe for concurrent use.
+type Sink struct {
+	connector *config.Connector
+	client    *databricks.Client
+	area      staging.Area // nil when rows go as literals
+	spoolDir  string
+	log       *slog.Logger
+
+	encoders chan struct{} // bounds the Parquet files being built at once, and so their memory
+	locks    sync.Map      // table name to chan struct{}: topics that share a table take turns
+}
+
+// New returns the Sink of a connector. Rows wait in spoolDir; empty means the system's temporary folder.
+func New(c *config.Connector, spoolDir string, log *slog.Logger) (*Sink, error) {
+	client, err := databricks.New(c.Workspace, log)
+	if err != nil {
+		return nil, err
+	}
+	area, err := staging.New(c.Staging, client)
+	if err != nil {
+		return nil, err
+	}
+	return &Sink{
+		connector: c, client: client, area: area, spoolDir: spoolDir, log: log,
+		encoders: make(chan struct{}, min(runtime.GOMAXPROCS(0), 4)),
+	}, nil
+}
+
+// Verify checks the spool folder, the host, the credentials and the warehouse. It sends no statement.
+func (s *Sink) Verify(ctx context.Context) error {
+	f, err := scratchFile(s.spoolDir)
+	if err != nil {
+		return err
+	}
+	f.discard()
+	return s.client.Verify(ctx)
+}
+
+// Delay says why statements have to wait, or is empty if the warehouse is running or cannot be asked.
+func (s *Sink) Delay(ctx context.Context) string {
+	w, err := s.client.Warehouse(ctx)
+	if err != nil || w.State == "RUNNING" {
+		return ""
+	}
+	return "waiting for the warehouse, which is " + w.State
+}
+
+// lock waits for the turn to write a table, and returns the function that ends it.
+func (s *Sink) lock(ctx context.Context, table databricks.Name) (func(), error) {
+	turn, _ := s.locks.LoadOrStore(table, make(chan struct{}, 1))
+	return acquire(ctx, turn.(chan struct{}))
+}
+
+func acquire(ctx context.Context, slots chan struct{}) (func(), error) {
+	select {
+	case slots <- struct{}{}:
+		return func() { <-slots }, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}

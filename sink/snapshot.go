@@ -1,0 +1,164 @@
+package sink
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"slices"
+
+	"github.com/lakesink/lakesink/internal/config"
+	"github.com/lakesink/lakesink/schema"
+)
+
+// maxOpenSnapshots keeps the stored state small. One that is forgotten counts as having had no start marker.
+const maxOpenSnapshots = 8
+
+// Snapshot is a snapshot whose end has not been seen. Its JSON is stored data.
+type Snapshot struct {
+	Table    string `json:"table"`              // a digest of the table's name
+	Replaces bool   `json:"replaces,omitempty"` // the table had rows that the snapshot is still to replace
+	Keys     string `json:"keys,omitempty"`     // the newest of its key files
+	Doubt    string `json:"doubt,omitempty"`    // why it may not be whole
+}
+
+// The reasons to doubt a snapshot, as they are stored.
+const (
+	doubtNoStart  = "start"
+	doubtOrder    = "order"
+	doubtStreamed = "streamed"
+	doubtSkipped  = "skipped"
+	doubtShared   = "shared"
+	doubtLiterals = "literals"
+)
+
+var doubts = map[string]string{
+	doubtNoStart:  "its start marker was not seen",
+	doubtOrder:    "its start marker arrived after later events of another partition",
+	doubtStreamed: "a streamed change came before its end marker",
+	doubtSkipped:  "one of its records was set aside",
+	doubtShared:   "other sources feed this table (see its lakesink.* properties)",
+	doubtLiterals: "staging=none has no place for its keys",
+}
+
+func (s *Snapshot) doubt(reason string) {
+	if s.Doubt == "" {
+		s.Doubt = reason
+	}
+}
+
+func (s *Snapshot) sweeps() bool { return s.Replaces && s.Doubt == "" }
+
+// inSnapshot reports whether the event is a row of a snapshot that has a start and an end.
+func inSnapshot(e *Event) bool {
+	return e.Op == schema.Read && e.Marker != schema.Incremental && e.Marker != schema.Streamed
+}
+
+func (t *target) digest() string {
+	if t.tag == "" {
+		t.tag = fmt.Sprintf("%.8x", sha256.Sum256([]byte(t.name.String())))
+	}
+	return t.tag
+}
+
+func (f *Feed) openSnapshot(t *target) *Snapshot {
+	for i := range f.snapshots {
+		if f.snapshots[i].Table == t.digest() {
+			return &f.snapshots[i]
+		}
+	}
+	return nil
+}
+
+// Skip tells the batch that a record was set aside. It may have been a row of any open snapshot.
+func (b *Batch) Skip() {
+	for i := range b.feed.snapshots {
+		b.feed.snapshots[i].doubt(doubtSkipped)
+	}
+}
+
+// beforeRow opens or abandons the table's snapshot, as the event that is about to be added to p demands.
+func (b *Batch) beforeRow(ctx context.Context, t *target, p *part, e *Event) error {
+	f := b.feed
+	bulk, open := inSnapshot(e), f.openSnapshot(t)
+	starts := bulk && (open == nil || e.Marker == schema.SnapshotStart)
+	if !starts && (bulk || open == nil) {
+		return nil
+	}
+	if !p.empty() && (f.topic.Hooks != config.Hooks{} || e.Marker == schema.SnapshotStart && f.replaces()) {
+		return ErrCut
+	}
+	if !bulk {
+		open.doubt(doubtStreamed)
+		b.closeSnapshot(t)
+		p.hooksBefore = append(p.hooksBefore, f.topic.Hooks.AfterSnapshot)
+		return nil
+	}
+
+	s := Snapshot{Table: t.digest()}
+	switch {
+	case e.Marker != schema.SnapshotStart:
+		s.doubt(doubtNoStart)
+	case e.Late || open != nil && open.Doubt == doubtNoStart:
+		s.doubt(doubtOrder)
+	case f.replaces():
+		// Another connector may have begun to write here.
+		if err := f.look(ctx, t); err != nil {
+			return err
+		}
+	}
+	s.Replaces = f.replaces() && !t.empty()
+	switch {
+	case !s.sweeps():
+	case f.shared(t):
+		s.doubt(doubtShared)
+	case f.topic.Replace == "truncate":
+		p.cleared, p.clearedAt, s.Replaces = true, e.SourceTime, false
+	case f.sink.area == nil:
+		s.doubt(doubtLiterals)
+	}
+
+	if open != nil {
+		b.forget(*open) // it was interrupted, and the source has begun again
+	} else if len(f.snapshots) == maxOpenSnapshots {
+		b.forget(f.snapshots[0])
+	}
+	f.snapshots = append(f.snapshots, s)
+	p.hooksBefore = append(p.hooksBefore, f.topic.Hooks.BeforeSnapshot)
+	return nil
+}
+
+// afterRow ends the table's snapshot if the event that was added to p is its last row.
+func (b *Batch) afterRow(t *target, p *part, e *Event) {
+	if !inSnapshot(e) || e.Marker != schema.SnapshotEnd {
+		return
+	}
+	s := b.feed.openSnapshot(t)
+	if s.sweeps() {
+		p.sweep = &sweep{keys: s.Keys, at: e.SourceTime}
+	}
+	b.whole = b.whole || s.Doubt == "" || s.Doubt == doubtShared || s.Doubt == doubtLiterals
+	p.closed = true
+	p.hooksAfter = append(p.hooksAfter, b.feed.topic.Hooks.AfterSnapshot)
+	b.closeSnapshot(t)
+}
+
+func (b *Batch) closeSnapshot(t *target) {
+	s := *b.feed.openSnapshot(t)
+	if s.Replaces && s.Doubt != "" {
+		b.feed.reportUnswept(t.name, doubts[s.Doubt])
+	}
+	b.forget(s)
+}
+
+func (b *Batch) forget(s Snapshot) {
+	if s.Keys != "" {
+		b.spentKeys = append(b.spentKeys, s.Keys)
+	}
+	b.feed.snapshots = slices.DeleteFunc(b.feed.snapshots, func(o Snapshot) bool { return o.Table == s.Table })
+}
+
+// replaces reports whether a whole snapshot removes the rows that it lacks. A table that is spared deletes or
+// truncates is meant to outlast its source's rows.
+func (f *Feed) replaces() bool {
+	return f.topic.Replace != "off" && f.topic.Mode != config.Append && f.applies(schema.Delete) && f.applies(schema.Truncate)
+}

@@ -1,0 +1,137 @@
+package sink
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+)
+
+// spoolBuffer is how much of a spool stays in memory. Small batches never touch the disk.
+const spoolBuffer = 64 << 10
+
+// spool is an append-only list of records, each of which can be read again or struck out.
+type spool struct {
+	dir     string
+	file    *scratch // nil until the buffer first fills
+	flushed int64
+	buffer  []byte
+	count   uint32
+	struck  []uint64 // a bit per record
+}
+
+// slot is where a record lies in its spool.
+type slot struct {
+	at      int64
+	size    uint32
+	ordinal uint32
+}
+
+func (s *spool) append(record []byte) (slot, error) {
+	if len(s.buffer) >= spoolBuffer {
+		if err := s.flush(); err != nil {
+			return slot{}, err
+		}
+	}
+	s.buffer = binary.LittleEndian.AppendUint32(s.buffer, uint32(len(record)))
+	at := slot{s.size(), uint32(len(record)), s.count}
+	s.buffer = append(s.buffer, record...)
+	if s.count%64 == 0 {
+		s.struck = append(s.struck, 0)
+	}
+	s.count++
+	return at, nil
+}
+
+func (s *spool) flush() (err error) {
+	if s.file == nil {
+		if s.file, err = scratchFile(s.dir); err != nil {
+			return err
+		}
+	}
+	if _, err := s.file.Write(s.buffer); err != nil {
+		return spoolError(err)
+	}
+	s.flushed += int64(len(s.buffer))
+	s.buffer = s.buffer[:0]
+	return nil
+}
+
+func (s *spool) size() int64 { return s.flushed + int64(len(s.buffer)) }
+
+func (s *spool) strike(at slot) { s.struck[at.ordinal/64] |= 1 << (at.ordinal % 64) }
+
+// read returns a copy of a record, in dst's memory if it fits.
+func (s *spool) read(dst []byte, at slot) ([]byte, error) {
+	if at.at >= s.flushed {
+		return append(dst[:0], s.buffer[at.at-s.flushed:][:at.size]...), nil
+	}
+	dst = slices.Grow(dst[:0], int(at.size))[:at.size]
+	if _, err := s.file.ReadAt(dst, at.at); err != nil {
+		return nil, spoolError(err)
+	}
+	return dst, nil
+}
+
+// each visits the records that are not struck out, in order. A record is valid during its visit.
+func (s *spool) each(visit func(record []byte) error) error {
+	var all io.Reader = bytes.NewReader(s.buffer)
+	if s.file != nil {
+		all = bufio.NewReaderSize(io.MultiReader(io.NewSectionReader(s.file, 0, s.flushed), all), 4*spoolBuffer)
+	}
+	var size [4]byte
+	var record []byte
+	for i := range s.count {
+		if _, err := io.ReadFull(all, size[:]); err != nil {
+			return spoolError(err)
+		}
+		n := int(binary.LittleEndian.Uint32(size[:]))
+		record = slices.Grow(record[:0], n)[:n]
+		if _, err := io.ReadFull(all, record); err != nil {
+			return spoolError(err)
+		}
+		if s.struck[i/64]&(1<<(i%64)) == 0 {
+			if err := visit(record); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (s *spool) discard() {
+	if s.file != nil {
+		s.file.discard()
+	}
+	*s = spool{}
+}
+
+// scratch is a temporary file.
+type scratch struct {
+	*os.File
+	named bool
+}
+
+// scratchFile removes the file's name at once where the system allows it, so that a crash leaves nothing behind.
+func scratchFile(dir string) (*scratch, error) {
+	f, err := os.CreateTemp(dir, "lakesink-*")
+	if err != nil {
+		return nil, spoolError(err)
+	}
+	return &scratch{f, os.Remove(f.Name()) != nil}, nil
+}
+
+func (f *scratch) discard() {
+	_ = f.Close()
+	if f.named {
+		_ = os.Remove(f.Name())
+	}
+}
+
+// spoolError asks for the batch to be built again, since an event may be half added.
+func spoolError(err error) error {
+	return kindError{fmt.Errorf("spool: %w; set spool.dir to a writable folder with room for two batches of each topic", err), ErrStale}
+}
