@@ -1,0 +1,75 @@
+// Package backfill asks Debezium for a snapshot of one table, through its Kafka signal channel.
+package backfill
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/lakesink/lakesink/internal/config"
+)
+
+// Request names a table. What it leaves empty follows from Topic, by Debezium's default naming.
+type Request struct {
+	Topic       string
+	Prefix      string
+	Table       string
+	SignalTopic string
+	Blocking    bool
+}
+
+// Send produces the signal on the brokers of the connector that reads the topic. It returns the request in full.
+func Send(ctx context.Context, connectors []*config.Connector, r Request) (Request, error) {
+	i := slices.IndexFunc(connectors, func(c *config.Connector) bool { return c.Matches(r.Topic) })
+	if i < 0 {
+		return r, fmt.Errorf("no connector in the config reads topic %s", r.Topic)
+	}
+	if parts := strings.Split(r.Topic, "."); r.Prefix == "" && len(parts) > 2 {
+		r.Prefix = strings.Join(parts[:len(parts)-2], ".")
+	}
+	if table, ok := strings.CutPrefix(r.Topic, r.Prefix+"."); ok && r.Table == "" {
+		r.Table = table
+	}
+	if r.Prefix == "" || r.Table == "" {
+		return r, fmt.Errorf("topic %s is not named prefix.schema.table; give --prefix and --source-table", r.Topic)
+	}
+	r.SignalTopic = cmp.Or(r.SignalTopic, r.Prefix+"-signal")
+
+	kind := "INCREMENTAL"
+	if r.Blocking {
+		kind = "BLOCKING"
+	}
+	// Debezium reads the name as a pattern, but also splits it at its dots.
+	pattern := strings.ReplaceAll(regexp.QuoteMeta(r.Table), `\.`, ".")
+	signal, err := json.Marshal(map[string]any{"type": "execute-snapshot", "data": map[string]any{"type": kind, "data-collections": []string{pattern}}})
+	if err != nil {
+		return r, err
+	}
+
+	// Debezium reads partition 0 alone.
+	client, err := kgo.NewClient(append(connectors[i].KafkaOptions(), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.UnknownTopicRetries(1))...)
+	if err != nil {
+		return r, err
+	}
+	defer client.Close()
+	ctx, cancel := context.WithTimeout(ctx, 20*time.Second)
+	defer cancel()
+	err = client.ProduceSync(ctx, &kgo.Record{Topic: r.SignalTopic, Key: []byte(r.Prefix), Value: signal}).FirstErr()
+	switch {
+	case errors.Is(err, kerr.UnknownTopicOrPartition):
+		return r, fmt.Errorf("there is no topic %s. Create it, add kafka to Debezium's signal.enabled.channels and name it in "+
+			"signal.kafka.topic; or give the topic that Debezium already reads with --signal-topic", r.SignalTopic)
+	case err != nil:
+		return r, fmt.Errorf("writing to %s: %w", r.SignalTopic, err)
+	}
+	return r, nil
+}
