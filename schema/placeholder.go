@@ -2,7 +2,7 @@ package schema
 
 import (
 	"cmp"
-	"crypto/md5" //nolint:gosec // names a UUID as Java does, and protects nothing
+	"crypto/md5"
 	"encoding/base64"
 	"encoding/hex"
 	"errors"
@@ -35,9 +35,9 @@ func (p placeholder) hstore() []byte {
 	return fmt.Appendf(nil, "{%s:%[1]s}", appendQuoted(nil, p.text()))
 }
 
-// uuid is Java's UUID.nameUUIDFromBytes.
+// uuid is Java's UUID.nameUUIDFromBytes, which is defined by MD5.
 func (p placeholder) uuid() []byte {
-	sum := md5.Sum(p) //nolint:gosec // see the import
+	sum := md5.Sum(p)
 	sum[6], sum[8] = sum[6]&0x0f|0x30, sum[8]&0x3f|0x80
 	return fmt.Appendf(nil, "%x-%x-%x-%x-%x", sum[:4], sum[4:6], sum[6:8], sum[8:10], sum[10:])
 }

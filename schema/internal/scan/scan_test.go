@@ -1,0 +1,52 @@
+package scan
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+func FuzzAgainstEncodingJSON(f *testing.F) {
+	for _, seed := range []string{
+		``, ` null `, `nul`, `truefalse`, `{"a":[1,-0.5e+3,{}],"a":"b"}`, `[1,]`, `[,1]`, `{"a" 1}`, `{"a":1,}`, `[1}`, "1\x00",
+		`0`, `-0`, `01`, `-`, `1.`, `1e`, `9223372036854775807`, `9223372036854775808`, `-9223372036854775808`, `-9223372036854775809`,
+		`"a long string with a quote \" at no special place"`, `"\/\b\f\n\r\t\u00e9\ud83d\ude00\ufffd"`, `"\ud83d"`, `"\ud83d\u0041"`, `"\x"`,
+		"\"tab\tinside of it\"", "\"東京 and Zoë\"", "\"half a rune \xe6\x9d\"", `"open`, strings.Repeat("[", 200) + strings.Repeat("]", 200),
+	} {
+		f.Add([]byte(seed))
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		var s Scanner
+		s.Reset(data)
+		value, err := s.Value(), s.End()
+		if errors.Is(err, ErrTooDeep) {
+			return
+		}
+		// encoding/json lets bad UTF-8 and lone surrogates through, so jsontext judges those.
+		valid := json.Valid(data) && jsontext.Value(data).IsValid(jsontext.AllowDuplicateNames(true))
+		if valid != (err == nil) {
+			t.Fatalf("valid is %t, but the error is %v", valid, err)
+		}
+		if !valid {
+			return
+		}
+		if !bytes.Equal(value, bytes.TrimSpace(data)) {
+			t.Fatalf("Value returned %q", value)
+		}
+
+		s.Reset(data)
+		want, err := strconv.ParseInt(string(value), 10, 64)
+		if got, ok := s.Int(); ok != (err == nil) || ok && got != want {
+			t.Fatalf("Int returned %d, %t", got, ok)
+		}
+		var text string
+		if value[0] == '"' && (json.Unmarshal(data, &text) != nil || string(s.Text()) != text) {
+			t.Fatalf("Text does not return %q", text)
+		}
+	})
+}
