@@ -13,8 +13,9 @@ build:
 demo: build
 	bin/testenv demo --lakesink bin/lakesink
 
+# -count=1, as the test cache cannot see the binary that e2e builds.
 test:
-	go test -race ./...
+	go test -race -count=1 ./...
 
 # One package at a time: each may run Spark, Kafka and PostgreSQL.
 test-real:

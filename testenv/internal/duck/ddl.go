@@ -17,8 +17,8 @@ func (e *Engine) Create(ctx context.Context, t *lakehouse.Table) error {
 		if t.Index(column.Name) != i {
 			return sqltree.Errorf("COLUMN_ALREADY_EXISTS", "The column `%s` already exists.", column.Name)
 		}
-		for _, feature := range featuresOf(column.Type) {
-			t.Properties[featurePrefix+feature] = "supported"
+		for _, feature := range lakehouse.FeaturesOf(column.Type) {
+			t.Properties[lakehouse.FeaturePrefix+feature] = "supported"
 		}
 		definitions = append(definitions, defineColumn(column))
 	}
@@ -115,16 +115,6 @@ func (a *alteration) column(c *sqltree.Cursor) *lakehouse.Column {
 	return &lakehouse.Column{}
 }
 
-// list consumes a list whose parentheses are optional.
-func (a *alteration) list(item func(*sqltree.Cursor)) {
-	c := a.Cursor
-	if c.Peek().Kind != sqltree.Group {
-		c = sqltree.Walk(sqltree.Join(sqltree.Parens(c.Rest())))
-	}
-	c.Each(item)
-	a.Stop(c.Err())
-}
-
 func (a *alteration) setProperties(context.Context) {
 	maps.Copy(a.t.Properties, lakehouse.ReadProperties(a.Cursor))
 }
@@ -135,7 +125,7 @@ func (a *alteration) unsetProperties(context.Context) {
 }
 
 func (a *alteration) addColumns(ctx context.Context) {
-	a.list(func(c *sqltree.Cursor) {
+	a.List(func(c *sqltree.Cursor) {
 		column, _ := lakehouse.ReadColumn(c)
 		if a.t.Index(column.Name) >= 0 {
 			c.Stop(sqltree.Errorf("FIELD_ALREADY_EXISTS", "Cannot add column, because `%s` already exists.", column.Name))
@@ -157,8 +147,11 @@ func (a *alteration) changeColumn(ctx context.Context) {
 	case a.Accept("TYPE"):
 		from, to := column.Type, a.Type()
 		if from.String() != to.String() && (!enabled(a.t, "delta.enableTypeWidening") || !widens(from, to)) {
-			a.Stop(sqltree.Errorf("DELTA_UNSUPPORTED_ALTER_TABLE_CHANGE_COL_OP",
-				"ALTER TABLE CHANGE COLUMN is not supported for changing column %s from %s to %s.", column.Name, from, to))
+			class := "NOT_SUPPORTED_CHANGE_COLUMN" // Spark refuses before Delta is asked
+			if upcasts(from, to) {
+				class = "DELTA_UNSUPPORTED_ALTER_TABLE_CHANGE_COL_OP"
+			}
+			a.Stop(sqltree.Errorf(class, "ALTER TABLE CHANGE COLUMN is not supported for changing column %s from %s to %s.", column.Name, from, to))
 		}
 		column.Type = to
 		a.exec(ctx, "ALTER COLUMN", name, "TYPE", verbatim(typeText(to)))
@@ -194,7 +187,7 @@ func (a *alteration) dropColumns(ctx context.Context) {
 	if !mapsColumns(a.t) {
 		a.Stop(sqltree.Errorf("DELTA_UNSUPPORTED_DROP_COLUMN", "DROP COLUMN is not supported for your Delta table: enable column mapping."))
 	}
-	a.list(func(c *sqltree.Cursor) {
+	a.List(func(c *sqltree.Cursor) {
 		if name := a.column(c).Name; c.Err() == nil {
 			a.t.Columns = slices.DeleteFunc(a.t.Columns, func(column lakehouse.Column) bool { return column.Name == name })
 			a.exec(ctx, "DROP COLUMN", sqltree.Name(name))

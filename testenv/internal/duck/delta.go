@@ -11,7 +11,6 @@ import (
 )
 
 const (
-	featurePrefix    = "delta.feature."
 	maxClusterKeys   = 4
 	columnsWithStats = 32
 )
@@ -27,7 +26,7 @@ var flags = map[string]string{
 
 // otherProperties start the other names under "delta." that Delta knows.
 var otherProperties = []string{
-	featurePrefix, checkPrefix, "delta.autoOptimize", "delta.checkpoint", "delta.columnMapping.", "delta.dataSkipping",
+	lakehouse.FeaturePrefix, checkPrefix, "delta.autoOptimize", "delta.checkpoint", "delta.columnMapping.", "delta.dataSkipping",
 	"delta.deletedFileRetentionDuration", "delta.enableInCommitTimestamps", "delta.isolationLevel", "delta.logRetentionDuration",
 	"delta.minReaderVersion", "delta.minWriterVersion", "delta.targetFileSize", "delta.tuneFileSizesForRewrites",
 }
@@ -41,18 +40,6 @@ func mapsColumns(t *lakehouse.Table) bool {
 	return mode == "name" || mode == "id"
 }
 
-// featuresOf lists the table features that a column's type needs.
-func featuresOf(t sqltree.Type) []string {
-	var features []string
-	if t.Has("TIMESTAMP_NTZ") {
-		features = append(features, "timestampNtz")
-	}
-	if t.Has("VARIANT") {
-		features = append(features, "variantType")
-	}
-	return features
-}
-
 // applyDeltaRules refuses a definition that Delta would, and adds the
 // properties that Delta derives.
 func applyDeltaRules(t *lakehouse.Table) error {
@@ -64,7 +51,7 @@ func applyDeltaRules(t *lakehouse.Table) error {
 	}
 	for flag, feature := range flags {
 		if enabled(t, flag) {
-			t.Properties[featurePrefix+feature] = "supported"
+			t.Properties[lakehouse.FeaturePrefix+feature] = "supported"
 		}
 	}
 	for _, column := range t.Columns {
@@ -86,13 +73,7 @@ func checkColumn(t *lakehouse.Table, column lakehouse.Column) error {
 	if enabled(t, "delta.enableChangeDataFeed") && slices.Contains([]string{"_change_type", "_commit_version", "_commit_timestamp"}, column.Name) {
 		return sqltree.Errorf("RESERVED_CDC_COLUMNS_ON_WRITE", "The change data feed reserves the column name %s.", column.Name)
 	}
-	for _, feature := range featuresOf(column.Type) {
-		if t.Properties[featurePrefix+feature] == "" && t.Properties[featurePrefix+feature+"-preview"] == "" {
-			return sqltree.Errorf("DELTA_FEATURES_REQUIRE_MANUAL_ENABLEMENT",
-				"Your table schema requires manually enablement of the following table feature(s): %s.", feature)
-		}
-	}
-	return nil
+	return t.CheckFeatures(column.Type)
 }
 
 func hasSpecialName(f sqltree.Field) bool {
@@ -125,7 +106,7 @@ func applyClustering(t *lakehouse.Table) error {
 		paths = append(paths, []string{t.Columns[i].Name})
 	}
 	text, err := json.Marshal(paths)
-	t.Properties["clusteringColumns"], t.Properties[featurePrefix+"clustering"] = string(text), "supported"
+	t.Properties["clusteringColumns"], t.Properties[lakehouse.FeaturePrefix+"clustering"] = string(text), "supported"
 	return err
 }
 
@@ -151,4 +132,14 @@ func widens(from, to sqltree.Type) bool {
 		return from.Name == "DATE"
 	}
 	return rank >= 0 && slices.Index(integers, to.Name) > rank
+}
+
+// upcasts reports whether Spark takes a change of type to lose nothing.
+func upcasts(from, to sqltree.Type) bool {
+	for _, order := range [][]string{append(integers, "FLOAT", "DOUBLE"), {"DATE", "TIMESTAMP_NTZ", "TIMESTAMP"}} {
+		if rank := slices.Index(order, from.Name); rank >= 0 && slices.Index(order, to.Name) > rank {
+			return true
+		}
+	}
+	return widens(from, to) || to.Name == "STRING" && from.Fields == nil
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -60,6 +61,10 @@ func defineFunctions(ctx context.Context, db *sql.DB) error {
 			inputs: []duckdb.Type{duckdb.TYPE_VARCHAR},
 			call:   func(args []driver.Value) (any, error) { return normalizeJSON(args[0].(string)) },
 		}),
+		duckdb.RegisterScalarUDF(conn, "quote_numbers", &textFunction{
+			inputs: []duckdb.Type{duckdb.TYPE_VARCHAR},
+			call:   func(args []driver.Value) (any, error) { return quoteNumbers(args[0].(string)), nil },
+		}),
 		duckdb.RegisterScalarUDF(conn, "java_float", &textFunction{
 			inputs: []duckdb.Type{duckdb.TYPE_DOUBLE, duckdb.TYPE_INTEGER},
 			call: func(args []driver.Value) (any, error) {
@@ -99,14 +104,22 @@ func (f *textFunction) Executor() duckdb.ScalarFuncExecutor {
 // normalizeJSON does to JSON what storing it as a VARIANT does: keys are
 // sorted and must be unique, and decimals lose their trailing zeros.
 func normalizeJSON(text string) (string, error) {
-	if !jsontext.Value(text).IsValid(jsontext.AllowDuplicateNames(true)) {
+	if !jsontext.Value(text).IsValid() {
 		return "", sqltree.Errorf("MALFORMED_RECORD_IN_PARSING.WITHOUT_SUGGESTION", "Malformed records are detected in record parsing: %s.", text)
 	}
-	normal, err := normalizeValue(jsontext.NewDecoder(strings.NewReader(text)))
-	if errors.Is(err, jsontext.ErrDuplicateName) {
-		return "", sqltree.Errorf("VARIANT_DUPLICATE_KEY", "Failed to build variant because of a duplicate object key.")
-	}
-	return normal, err
+	return normalizeValue(jsontext.NewDecoder(strings.NewReader(text)))
+}
+
+var stringOrNumber = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|-?\d[\d.eE+-]*`)
+
+// quoteNumbers keeps DuckDB from reading the numbers in JSON as doubles.
+func quoteNumbers(text string) string {
+	return stringOrNumber.ReplaceAllStringFunc(text, func(token string) string {
+		if token[0] == '"' {
+			return token
+		}
+		return `"` + token + `"`
+	})
 }
 
 func normalizeValue(d *jsontext.Decoder) (string, error) {

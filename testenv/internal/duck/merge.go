@@ -28,7 +28,7 @@ func (a mergeArm) conditional() bool {
 }
 
 // merge runs the MERGE whose text follows MERGE INTO at c.
-func merge(ctx context.Context, tx tx, t *lakehouse.Table, c *sqltree.Cursor) (*lakehouse.Result, error) {
+func (e *Engine) merge(ctx context.Context, tx tx, t *lakehouse.Table, c *sqltree.Cursor) (*lakehouse.Result, error) {
 	m := readMerge(c, t)
 	if err := c.End(); err != nil {
 		return nil, err
@@ -39,7 +39,7 @@ func merge(ctx context.Context, tx tx, t *lakehouse.Table, c *sqltree.Cursor) (*
 		return lakehouse.MergeCounts(0, n, 0), err
 	}
 	if err := m.refuseMultipleMatches(ctx, tx); err != nil {
-		return nil, m.explain(ctx, tx, err)
+		return nil, m.explain(ctx, e, err)
 	}
 
 	stmt := sqltree.Join("MERGE INTO", m.target, "USING", m.source, "ON", m.on)
@@ -48,7 +48,7 @@ func merge(ctx context.Context, tx tx, t *lakehouse.Table, c *sqltree.Cursor) (*
 	}
 	result, err := tx.query(ctx, stmt, "RETURNING merge_action")
 	if err != nil {
-		return nil, m.explain(ctx, tx, err)
+		return nil, m.explain(ctx, e, err)
 	}
 	counts := map[any]int64{}
 	for _, row := range result.Rows {
@@ -69,14 +69,24 @@ func (m *mergeStatement) refuseMultipleMatches(ctx context.Context, tx tx) error
 		"GROUP BY", sqltree.Name(m.targetName, "rowid"), "HAVING count(*) > 1")
 }
 
-// explain classifies a failure. Delta has a class of its own for an unknown
-// column outside the source.
-func (m *mergeStatement) explain(ctx context.Context, tx tx, err error) error {
+// explain classifies a failure. Delta has classes of its own for an unknown
+// column outside the source, and for an overflow that no CAST asked for.
+func (m *mergeStatement) explain(ctx context.Context, e *Engine, err error) error {
 	err = classify(err)
-	if failure, ok := errors.AsType[*sqltree.Error](err); ok && strings.HasPrefix(failure.Class, "UNRESOLVED_COLUMN") {
-		if _, inSource := tx.query(ctx, "SELECT 1 FROM", m.source, "LIMIT 0"); inSource == nil {
-			failure.Class = "DELTA_MERGE_UNRESOLVED_EXPRESSION"
-		}
+	failure, ok := errors.AsType[*sqltree.Error](err)
+	if !ok {
+		return err
+	}
+	sourceIsSound := func() bool {
+		_, err := e.Run(ctx, sqltree.Join("SELECT * FROM", m.source))
+		return err == nil
+	}
+	casts := slices.ContainsFunc(m.arms, func(a mergeArm) bool { return strings.Contains(strings.ToUpper(a.action.String()), "CAST (") })
+	switch {
+	case strings.HasPrefix(failure.Class, "UNRESOLVED_COLUMN") && sourceIsSound():
+		failure.Class = "DELTA_MERGE_UNRESOLVED_EXPRESSION"
+	case failure.Class == "CAST_OVERFLOW" && !casts && sourceIsSound():
+		failure.Class = "DELTA_CAST_OVERFLOW_IN_TABLE_WRITE"
 	}
 	return err
 }

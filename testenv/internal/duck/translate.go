@@ -147,6 +147,9 @@ func translateConstructor(c *sqltree.Cursor, name string, argNodes []sqltree.Nod
 
 // fromJSON parses text as t. Bad input becomes NULL, as on Spark.
 func fromJSON(text string, t sqltree.Type) string {
+	if t.Has("DECIMAL") {
+		text = "quote_numbers(" + text + ")"
+	}
 	return jsonAs("TRY_CAST("+text+" AS JSON)", t, 0)
 }
 
@@ -167,8 +170,6 @@ func jsonAs(json string, t sqltree.Type, depth int) string {
 			fields[i] = quoteString(f.Name) + ": " + jsonAs(value, f.Type, depth)
 		}
 		return fmt.Sprintf("CASE WHEN json_type(%s) = 'OBJECT' THEN {%s} END", json, strings.Join(fields, ", "))
-	case "DECIMAL": // ->> would go through a double
-		return "TRY_CAST(" + json + " AS " + typeText(t) + ")"
 	case "VARIANT":
 		return "spark_parse_json(CAST(" + json + " AS VARCHAR))"
 	}

@@ -20,7 +20,7 @@ func (e *Engine) Write(ctx context.Context, t *lakehouse.Table, stmt sqltree.Nod
 		removes := true // changes or deletes rows that the table had
 		switch {
 		case c.Accept("MERGE INTO"):
-			result, err = merge(ctx, tx, t, c)
+			result, err = e.merge(ctx, tx, t, c)
 			removes = err == nil && result.Rows[0][0] != result.Rows[0][3]
 		case c.Accept("INSERT OVERWRITE"):
 			n, err = overwrite(ctx, tx, c)

@@ -81,6 +81,31 @@ func (t *Table) clone() *Table {
 	return &c
 }
 
+// FeaturePrefix starts the name of the property that turns a table feature on.
+const FeaturePrefix = "delta.feature."
+
+// FeaturesOf lists the table features that a column's type needs.
+func FeaturesOf(t sqltree.Type) []string {
+	var features []string
+	if t.Has("TIMESTAMP_NTZ") {
+		features = append(features, "timestampNtz")
+	}
+	if t.Has("VARIANT") {
+		features = append(features, "variantType")
+	}
+	return features
+}
+
+// CheckFeatures fails if t lacks a feature that a column of this type needs.
+func (t *Table) CheckFeatures(column sqltree.Type) error {
+	for _, feature := range FeaturesOf(column) {
+		if t.Properties[FeaturePrefix+feature] == "" && t.Properties[FeaturePrefix+feature+"-preview"] == "" {
+			return sqltree.Errorf("DELTA_FEATURES_REQUIRE_MANUAL_ENABLEMENT", "The table's schema needs the table feature %s to be enabled first.", feature)
+		}
+	}
+	return nil
+}
+
 // ReadColumn consumes a column's definition, and says whether it ends in PRIMARY KEY.
 func ReadColumn(c *sqltree.Cursor) (col Column, key bool) {
 	col = Column{Name: c.Ident(), Type: c.Type()}

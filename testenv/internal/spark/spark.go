@@ -3,6 +3,7 @@
 package spark
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"fmt"
@@ -61,17 +62,26 @@ func (e *Engine) Write(ctx context.Context, t *lakehouse.Table, stmt sqltree.Nod
 		return result, err
 	}
 	// A warehouse counts the rows of an INSERT. Spark leaves that to the history.
-	history, err := e.Raw(context.WithoutCancel(ctx), fmt.Sprintf(
-		"SELECT CAST(operationMetrics['numOutputRows'] AS BIGINT) FROM (DESCRIBE HISTORY %s) WHERE operation = 'WRITE' ORDER BY version DESC LIMIT 1",
-		t.Name.Physical()))
+	history, err := e.Maintain(context.WithoutCancel(ctx), t, "DESCRIBE HISTORY", sqltree.Join("LIMIT 10"))
 	if err != nil {
 		return nil, err
 	}
-	var n int64
-	for _, row := range history.Rows {
-		n, _ = row[0].(int64)
+	return lakehouse.InsertCounts(lastInserted(history)), nil
+}
+
+// lastInserted returns the number of rows of the newest INSERT in a table's history.
+func lastInserted(history *lakehouse.Result) int64 {
+	column := func(name string) int {
+		return slices.IndexFunc(history.Columns, func(f sqltree.Field) bool { return f.Name == name })
 	}
-	return lakehouse.InsertCounts(n), nil
+	for _, row := range history.Rows {
+		metrics, _ := row[column("operationMetrics")].([]any)
+		if at := slices.Index(metrics, any("numOutputRows")); at >= 0 && row[column("operation")] == "WRITE" {
+			n, _ := strconv.ParseInt(metrics[at+1].(string), 10, 64)
+			return n
+		}
+	}
+	return 0
 }
 
 // Create implements lakehouse.Engine.
@@ -112,6 +122,17 @@ func clause(keywords string, list []sqltree.Nodes) sqltree.Nodes {
 
 // Alter implements lakehouse.Engine.
 func (e *Engine) Alter(ctx context.Context, t *lakehouse.Table, action sqltree.Nodes) error {
+	// Delta turns VARIANT on by itself, which Databricks is not known to do.
+	if c := sqltree.Walk(action); c.Accept("ADD COLUMNS") || c.Accept("ADD COLUMN") {
+		var lacking error
+		c.List(func(c *sqltree.Cursor) {
+			column, _ := lakehouse.ReadColumn(c)
+			lacking = cmp.Or(lacking, t.CheckFeatures(column.Type))
+		})
+		if lacking != nil {
+			return lacking
+		}
+	}
 	return e.define(ctx, t, sqltree.Join("ALTER TABLE", t.Name.Physical(), action))
 }
 

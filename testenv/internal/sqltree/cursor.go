@@ -99,6 +99,14 @@ func (c *Cursor) Each(item func(*Cursor)) {
 	c.Stop(inner.End())
 }
 
+// List is Each for a list that ends the statement, and may lack its parentheses.
+func (c *Cursor) List(item func(*Cursor)) {
+	if c.Peek().Kind != Group {
+		c.rest = Nodes{{Kind: Group, Kids: c.rest}}
+	}
+	c.Each(item)
+}
+
 // Idents consumes a list of names in parentheses.
 func (c *Cursor) Idents() []string {
 	var names []string

@@ -66,5 +66,4 @@ var sqlStates = map[string]string{
 	"TABLE_OR_VIEW_ALREADY_EXISTS":                           "42P07",
 	"TABLE_OR_VIEW_NOT_FOUND":                                "42P01",
 	"UNRESOLVED_COLUMN":                                      "42703",
-	"VARIANT_DUPLICATE_KEY":                                  "22023",
 }

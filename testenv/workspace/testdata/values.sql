@@ -54,7 +54,7 @@ SELECT to_json(parse_json('{"b": 1.50, "a": [null, "é\\n", 12345678901234567890
 
 SELECT parse_json('{"a": 1, "a": 2}')
 ----
-error VARIANT_DUPLICATE_KEY
+error MALFORMED_RECORD_IN_PARSING
 
 SELECT parse_json('{')
 ----
@@ -62,7 +62,7 @@ error MALFORMED_RECORD_IN_PARSING
 
 SELECT to_json(from_json('[1, null]', 'ARRAY<INT>')), from_json('oops', 'ARRAY<INT>'), from_json('["a", null]', 'ARRAY<STRING>'), from_json('["AP8="]', 'ARRAY<BINARY>'), from_json('[1.000000000000000000001]', 'ARRAY<DECIMAL(30,21)>')
 ----
-[1,null] | NULL | ["a",null] | ["AP8="] | ["1.000000000000000000000"]
+[1,null] | NULL | ["a",null] | ["AP8="] | ["1.000000000000000000001"]
 
 SELECT to_json(from_json('{"k": [1]}', 'MAP<STRING, ARRAY<BIGINT>>')), from_json('{"x y": 1.5, "at": "2024-01-01T00:00:00.5Z"}', 'STRUCT<`x y`: DOUBLE, at: TIMESTAMP, no: INT>'), from_json(NULL, 'STRUCT<a: INT>')
 ----

@@ -1,0 +1,113 @@
+package realstack
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/lakesink/lakesink/testenv/internal/tools"
+)
+
+const debeziumVersion = "3.7.1.Final"
+
+// Debezium is a standalone Kafka Connect worker that runs one PostgreSQL connector.
+type Debezium struct {
+	dir, jars string
+	source    *Postgres
+	process   *tools.Process
+}
+
+// StartDebezium captures all of source into topics that start with prefix and
+// have three partitions. It works in a new folder under dir, and returns once
+// the snapshot is read and streaming has begun. Settings add to the connector's.
+func StartDebezium(ctx context.Context, dir string, brokers []string, source *Postgres, prefix string, settings map[string]string) (_ *Debezium, err error) {
+	d := &Debezium{source: source}
+	if d.jars, err = kafkaJars(ctx); err != nil {
+		return nil, err
+	}
+	if d.dir, err = newFolder(dir, "connect"); err != nil {
+		return nil, err
+	}
+	plugins := filepath.Join(d.dir, "plugins")
+	if err := installPlugin(ctx, filepath.Join(plugins, "debezium")); err != nil {
+		return nil, err
+	}
+	worker := map[string]string{
+		"bootstrap.servers":            strings.Join(brokers, ","),
+		"listeners":                    "http://127.0.0.1:0",
+		"plugin.path":                  plugins,
+		"plugin.discovery":             "service_load",
+		"offset.storage.file.filename": filepath.Join(d.dir, "offsets"),
+		"offset.flush.interval.ms":     "1000",
+	}
+	for _, converter := range []string{"key.converter", "value.converter"} {
+		worker[converter], worker[converter+".replace.null.with.default"] = "org.apache.kafka.connect.json.JsonConverter", "false"
+	}
+	connector := map[string]string{
+		"name":                              prefix,
+		"connector.class":                   "io.debezium.connector.postgresql.PostgresConnector",
+		"plugin.name":                       "pgoutput",
+		"database.hostname":                 source.Host,
+		"database.port":                     source.Port,
+		"database.user":                     "postgres",
+		"database.dbname":                   "postgres",
+		"topic.prefix":                      prefix,
+		"skipped.operations":                "none", // or truncates are dropped
+		"topic.creation.default.partitions": "3",
+		"topic.creation.default.replication.factor": "1",
+	}
+	maps.Copy(connector, settings)
+	err = errors.Join(
+		writeProperties(filepath.Join(d.dir, "worker.properties"), worker),
+		writeProperties(filepath.Join(d.dir, "connector.properties"), connector))
+	if err == nil {
+		err = d.Start(ctx)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("start Debezium: %w", err)
+	}
+	return d, nil
+}
+
+// installPlugin links Debezium's jars into dir, without those that Connect must supply.
+func installPlugin(ctx context.Context, dir string) error {
+	jars, err := tools.Jars(ctx, "debezium", "io.debezium:debezium-connector-postgres:"+debeziumVersion)
+	if err != nil {
+		return err
+	}
+	entries, err := os.ReadDir(jars)
+	err = errors.Join(err, os.MkdirAll(dir, 0o750))
+	for _, entry := range entries {
+		wanted := func(prefix string) bool { return strings.HasPrefix(entry.Name(), prefix) }
+		if slices.ContainsFunc([]string{"debezium-", "postgresql-", "protobuf-java-", "sketches-java-"}, wanted) {
+			err = errors.Join(err, os.Symlink(filepath.Join(jars, entry.Name()), filepath.Join(dir, entry.Name())))
+		}
+	}
+	return err
+}
+
+// Start starts the worker again after Stop or Kill, from its stored offsets.
+func (d *Debezium) Start(ctx context.Context) (err error) {
+	cmd := tools.Java(d.jars, "-Xmx1g", "org.apache.kafka.connect.cli.ConnectStandalone", "worker.properties", "connector.properties")
+	cmd.Dir = d.dir
+	if d.process, err = tools.Start(cmd, filepath.Join(d.dir, "connect.log")); err != nil {
+		return err
+	}
+	return d.process.Await(ctx, func(ctx context.Context) error {
+		return d.source.Exec(ctx, `DO $$ BEGIN
+			ASSERT EXISTS (SELECT FROM pg_stat_replication WHERE state = 'streaming'), 'Debezium is not streaming';
+		END $$`)
+	})
+}
+
+// Stop ends the worker cleanly, so that it stores its offsets.
+func (d *Debezium) Stop() { d.process.Stop(syscall.SIGTERM) }
+
+// Kill ends the worker at once. Started again, it sends its last events a second time.
+func (d *Debezium) Kill() { d.process.Stop(os.Kill) }
