@@ -1,6 +1,9 @@
 package schema
 
-import "slices"
+import (
+	"slices"
+	"strings"
+)
 
 // A form is what a record's value is.
 type form uint8
@@ -62,6 +65,17 @@ func (o outline) isBareEnvelope() bool {
 	}
 	return o.tag("source") == tagObject ||
 		o.only("op", "before", "after", "source", "transaction", "ts_ms", "ts_us", "ts_ns")
+}
+
+func (n *node) classify() (form, error) {
+	switch source := n.field("source"); {
+	case strings.HasPrefix(n.semantic, "io.debezium.connector.common."):
+		return ignoredForm, nil
+	case strings.HasSuffix(n.semantic, ".Value") && n.field("op") == nil: // a table's row, whatever its columns resemble
+		return rowForm, nil
+	default:
+		return n.outline().classify(source != nil && source.field("connector") != nil)
+	}
 }
 
 func (n *node) outline() outline {

@@ -122,6 +122,9 @@ func fromNumberText(to Type) convertFunc {
 		return func(dst, text []byte) ([]byte, error) { return appendDecimal(dst, text, &to) }
 	case TinyInt, SmallInt, Int, BigInt:
 		return func(dst, text []byte) ([]byte, error) {
+			if n, ok := parseDigits(text); ok && n <= math.MaxInt64 {
+				return appendInteger(dst, int64(n), to.Kind)
+			}
 			number, err := parseNumber(text)
 			if err != nil {
 				return dst, err

@@ -99,6 +99,8 @@ func TestBadRecords(t *testing.T) {
 
 func TestRecordsThatChangeNoRow(t *testing.T) {
 	heartbeat := structOf("ts_ms", plain("int64")) + `,"name":"io.debezium.connector.common.Heartbeat"`
+	number := plain("int32")
+	events := structOf("specversion", number, "id", number, "source", number, "type", number) + `,"name":"shop.public.events.Value"`
 	testDecodings(t, schema.Options{}, []decoding{
 		{"heartbeat", record(key1, withSchema(heartbeat, `{"ts_ms":1}`)), "ignore"},
 		{"bare heartbeat", record(`{"serverName":"shop"}`, `{"ts_ms":1}`), "ignore"},
@@ -112,6 +114,7 @@ func TestRecordsThatChangeNoRow(t *testing.T) {
 		{"a row that has only ts_ms", record(`{"id":1}`, `{"ts_ms":1}`), "update key(id=1) row(ts_ms=1)"},
 		{"a row with op and after", record("", `{"id":1,"op":"c","after":"x"}`), "update row(id=1 op=c after=x)"},
 		{"a row with schema and payload", record("", `{"schema":"s","payload":1}`), "update row(schema=s payload=1)"},
+		{"a table of CloudEvents", record("", withSchema(events, `{"specversion":1,"id":2,"source":3,"type":4}`)), "update row(specversion=1 id=2 source=3 type=4)"},
 		{"a row with a type", record("", `{"id":1,"type":"log","data":{}}`), "update row(id=1 type=log data={})"},
 	})
 }

@@ -11,9 +11,20 @@ import (
 	"strings"
 	"testing"
 	"time"
+	_ "time/tzdata"
 
 	"github.com/lakesink/lakesink/schema"
 )
+
+// TestMain runs every test in a zone with daylight saving time, which must make no difference.
+func TestMain(m *testing.M) {
+	zone, err := time.LoadLocation("America/Chicago")
+	if err != nil {
+		panic(err)
+	}
+	time.Local = zone
+	m.Run()
+}
 
 var stringType = schema.Type{Kind: schema.String}
 

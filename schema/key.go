@@ -85,7 +85,6 @@ func (r *sideReader) readIntegerKey(data []byte) (*layout, error) {
 	for _, b := range data[1:] {
 		n = n<<8 | int64(b)
 	}
-	cell, start := r.cell[:0].open()
-	r.cell = Row(appendInt(cell, n)).close(start)
+	r.cell = r.cell[:0].appendInt(n)
 	return key.layout, nil
 }

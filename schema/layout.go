@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 )
 
 // A layout is a schema, worked out once into what each of its fields is for.
@@ -33,14 +32,13 @@ func (ds *Decoders) newLayout(root *node, stage string) (*layout, error) {
 		return nil, fmt.Errorf("the value is %s, not a row; lakesink reads change events and structs", root.describe())
 	}
 
-	source := root.field("source")
-	form, err := root.outline().classify(source != nil && source.field("connector") != nil)
+	form, err := root.classify()
 	switch {
 	case err != nil:
 		return nil, err
 	case form == envelopeForm:
 		return ds.envelopeLayout(root)
-	case form == ignoredForm || strings.HasPrefix(root.semantic, "io.debezium.connector.common."):
+	case form == ignoredForm:
 		return &layout{root: root, form: ignoredForm}, nil
 	}
 	l := &layout{root: root, roles: rolesOf(root, ds.fieldRoles)}

@@ -33,7 +33,7 @@ func (l literal) append(dst []byte) []byte { return append(append(dst, l.tag), l
 
 func (l literal) isOneOf(cells [][]byte) bool {
 	for _, cell := range cells {
-		if cell[0] == l.tag && string(cell[1:]) == string(l.text) {
+		if len(cell) == len(l.text)+1 && cell[0] == l.tag && string(cell[1:]) == string(l.text) {
 			return true
 		}
 	}

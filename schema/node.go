@@ -3,7 +3,6 @@ package schema
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -106,6 +105,14 @@ func (n *node) blame(err error) error {
 	return fmt.Errorf("field %q: %w", n.name, err)
 }
 
+// appendString adds a cell of n that holds text.
+func (n *node) appendString(r Row, text []byte) Row {
+	if isOneOf(text, n.unchanged) {
+		return r.AppendState(Unchanged)
+	}
+	return r.Append(text)
+}
+
 // seal closes a cell of n, whose value has been appended to r from start on.
 func (n *node) seal(r Row, start int) (Row, error) {
 	value := r[start:]
@@ -138,7 +145,12 @@ func (n *node) part(value Row, name string) []byte {
 }
 
 func isOneOf(value []byte, values [][]byte) bool {
-	return slices.ContainsFunc(values, func(v []byte) bool { return string(v) == string(value) })
+	for _, v := range values {
+		if string(v) == string(value) {
+			return true
+		}
+	}
+	return false
 }
 
 // appendQuoted appends a JSON string. The text has been checked to be UTF-8, so quoting cannot fail.

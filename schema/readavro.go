@@ -22,33 +22,36 @@ var (
 // avroReader turns Avro's binary encoding into cells. A library would build a map for each row.
 // Like the JSON scanner, it keeps its first error and then acts as if the input had ended.
 type avroReader struct {
-	rest []byte
+	data []byte
+	pos  int
 	err  error
 }
 
 // readAvro appends the whole of data to dst, as one cell of n.
 func readAvro(dst Row, data []byte, n *node) (Row, error) {
-	r := avroReader{rest: data}
+	r := avroReader{data: data}
 	dst, err := r.cell(dst, n)
-	if err == nil && len(r.rest) > 0 {
+	if err == nil && r.left() > 0 {
 		err = errAvroLong
 	}
 	return dst, err
 }
 
 func (r *avroReader) fail(err error) {
-	if r.rest = nil; r.err == nil {
+	if r.pos = len(r.data); r.err == nil {
 		r.err = err
 	}
 }
 
+func (r *avroReader) left() int64 { return int64(len(r.data) - r.pos) }
+
 func (r *avroReader) long() int64 {
-	n, size := binary.Varint(r.rest)
+	n, size := binary.Varint(r.data[r.pos:])
 	if size <= 0 {
 		r.fail(errAvroShort)
 		return 0
 	}
-	r.rest = r.rest[size:]
+	r.pos += size
 	return n
 }
 
@@ -62,13 +65,12 @@ func (r *avroReader) index(count int) (int, bool) {
 }
 
 func (r *avroReader) take(size int64) []byte {
-	if size < 0 || size > int64(len(r.rest)) {
+	if size < 0 || size > r.left() {
 		r.fail(errAvroShort)
 		return make([]byte, 8) // enough for any caller to read a number from
 	}
-	taken := r.rest[:size]
-	r.rest = r.rest[size:]
-	return taken
+	r.pos += int(size)
+	return r.data[r.pos-int(size) : r.pos]
 }
 
 func (r *avroReader) cell(dst Row, n *node) (_ Row, err error) {
@@ -80,8 +82,18 @@ func (r *avroReader) cell(dst Row, n *node) (_ Row, err error) {
 		}
 		field = n.avro.branches[i]
 	}
-	if field == nullBranch || n.avro.null {
+	switch {
+	case field == nullBranch || n.avro.null:
 		return dst.AppendState(Null), nil
+	case n.wire.integer():
+		v := r.long()
+		return dst.appendInt(v), r.err
+	case n.wire == wireString && n.avro.symbols == nil:
+		text := r.take(r.long())
+		if !utf8.Valid(text) {
+			r.fail(errNotUTF8)
+		}
+		return n.appendString(dst, text), r.err
 	}
 	dst, start := dst.open()
 	if n.avro.several {
@@ -110,6 +122,7 @@ func (r *avroReader) branch(dst Row, n *node, set int) (_ Row, err error) {
 	return dst, err
 }
 
+// value reads the types that cell does not. The only string among them is an enum.
 func (r *avroReader) value(dst Row, n *node) (_ Row, err error) {
 	switch n.wire {
 	case wireBoolean:
@@ -123,35 +136,22 @@ func (r *avroReader) value(dst Row, n *node) (_ Row, err error) {
 	case wireFloat64:
 		return appendFloat(dst, floatOf(r.take(8))), nil
 	case wireString:
-		return r.text(dst, n)
+		if i, ok := r.index(len(n.avro.symbols)); ok {
+			dst = append(dst, n.avro.symbols[i]...)
+		}
+		return dst, nil
 	case wireBytes:
 		return r.bytes(dst, n)
 	case wireArray, wireMap:
 		return r.blocks(dst, n)
-	case wireStruct:
+	default:
 		for _, f := range n.fields {
 			if dst, err = r.cell(dst, f); err != nil {
 				return dst, f.blame(err)
 			}
 		}
 		return dst, nil
-	default:
-		return appendInt(dst, r.long()), nil
 	}
-}
-
-func (r *avroReader) text(dst Row, n *node) (Row, error) {
-	if n.avro.symbols != nil {
-		if i, ok := r.index(len(n.avro.symbols)); ok {
-			dst = append(dst, n.avro.symbols[i]...)
-		}
-		return dst, nil
-	}
-	text := r.take(r.long())
-	if !utf8.Valid(text) {
-		return dst, errNotUTF8
-	}
-	return append(dst, text...), nil
 }
 
 func (r *avroReader) bytes(dst Row, n *node) (Row, error) {
@@ -174,7 +174,7 @@ func (r *avroReader) blocks(dst Row, n *node) (_ Row, err error) {
 			r.long() // the block's size in bytes
 		}
 		// Only items that hold nothing take less than a byte, and a few bytes could claim billions of them.
-		if count < 0 || count > int64(len(r.rest)) {
+		if count < 0 || count > r.left() {
 			return dst, errAvroShort
 		}
 		for range count {

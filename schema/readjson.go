@@ -21,12 +21,15 @@ type jsonReader struct {
 
 // cell reads a value of n and appends it to dst.
 func (r *jsonReader) cell(dst Row, n *node) (Row, error) {
-	if r.Null() {
+	switch next := r.Peek(); {
+	case next == '"' && n.wire == wireString:
+		text := r.Text()
+		return n.appendString(dst, text), r.Err()
+	case next == 'n' && r.TakeText("null"):
 		return dst.AppendState(Null), nil
-	}
-	if n.wire.integer() { // the commonest case, and one that needs no sealing
+	case n.wire.integer():
 		if v, ok := r.Int(); ok {
-			return appendInt(append(dst, byte(Present)+8), v), nil
+			return dst.appendInt(v), nil
 		}
 	}
 	dst, start := dst.open()
@@ -40,10 +43,9 @@ func (r *jsonReader) cell(dst Row, n *node) (Row, error) {
 	return n.seal(dst, start)
 }
 
+// value reads the types whose length is known only afterwards.
 func (r *jsonReader) value(dst Row, n *node) (Row, error) {
 	switch next := r.Peek(); {
-	case n.wire == wireString && next == '"':
-		return append(dst, r.Text()...), nil
 	case n.wire == wireStruct && r.Take('{'):
 		return r.fields(dst, n)
 	case n.wire == wireBoolean && r.TakeText("true"):

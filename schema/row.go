@@ -47,7 +47,10 @@ func (r Row) Cells(dst []Cell) []Cell {
 
 // next splits off the first cell.
 func (r Row) next() (Cell, Row) {
-	tag, n := binary.Uvarint(r)
+	tag, n := uint64(r[0]), 1
+	if tag >= 0x80 {
+		tag, n = binary.Uvarint(r)
+	}
 	r = r[n:]
 	if tag < uint64(Present) {
 		return Cell{State: State(tag)}, r
@@ -62,6 +65,8 @@ func (r Row) appendCell(c Cell) Row {
 	}
 	return r.AppendState(c.State)
 }
+
+func (r Row) appendInt(n int64) Row { return appendInt(append(r, byte(Present)+8), n) }
 
 // open starts a cell whose length is not yet known. Append its bytes, then pass start to close.
 func (r Row) open() (_ Row, start int) { return append(r, 0), len(r) + 1 }

@@ -2,6 +2,7 @@ package schema
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 )
@@ -155,7 +156,7 @@ func (d *Decoder) takeLooseFacts(block members, roles map[string]role) {
 func (d *Decoder) inferRows(row, other members) (fit, error) {
 	for _, ms := range [...]members{row, other} {
 		for i := range ms {
-			if m := &ms[i]; m.isOneOf(d.shared.placeholderLiterals) {
+			if m := &ms[i]; len(m.text) >= len(d.shared.placeholder) && m.isOneOf(d.shared.placeholderLiterals) {
 				m.tag = tagUnchanged
 			}
 		}
@@ -220,8 +221,7 @@ func (d *Decoder) looseRow(f fit, row members) (Row, error) {
 		case m.tag == tagUnchanged:
 			cells = cells.AppendState(Unchanged)
 		default:
-			open, start := cells.open()
-			cells = Row(m.append(open)).close(start)
+			cells = m.append(binary.AppendUvarint(cells, uint64(Present)+1+uint64(len(m.text))))
 		}
 	}
 	d.row = cells

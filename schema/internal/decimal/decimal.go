@@ -31,30 +31,27 @@ type Number struct {
 }
 
 // Parse reads plain or scientific notation. The Number points into text.
-func Parse(text []byte) (Number, error) {
-	var n Number
-	if len(text) > 0 && (text[0] == '-' || text[0] == '+') {
-		n.negative, text = text[0] == '-', text[1:]
+func Parse(text []byte) (_ Number, err error) {
+	negative := len(text) > 0 && text[0] == '-'
+	if negative || len(text) > 0 && text[0] == '+' {
+		text = text[1:]
 	}
-	n.head, text = cutDigits(text)
-	if len(text) > 0 && text[0] == '.' {
-		n.tail, text = cutDigits(text[1:])
+	var head, tail []byte
+	if head, text = cutDigits(text); len(text) > 0 && text[0] == '.' {
+		tail, text = cutDigits(text[1:])
 	}
-	if n.Digits() == 0 {
-		return Number{}, errSyntax
-	}
+	digits, exp := len(head)+len(tail), 0
 	if len(text) > 0 {
-		exp, err := strconv.Atoi(string(text[1:]))
-		if err != nil || text[0]|0x20 != 'e' {
-			return Number{}, errSyntax
-		}
-		n.exp = exp
+		exp, err = strconv.Atoi(string(text[1:]))
 	}
-	if n.Digits() > maxDigits || n.exp > maxDigits || n.exp < -maxDigits {
+	switch {
+	case digits == 0 || err != nil || len(text) > 0 && text[0]|0x20 != 'e':
+		return Number{}, errSyntax
+	case digits > maxDigits || exp > maxDigits || exp < -maxDigits:
 		return Number{}, errTooLong
+	default:
+		return newNumber(negative, head, tail, exp-len(tail)), nil
 	}
-	n.exp -= len(n.tail)
-	return n.trimmed(), nil
 }
 
 func cutDigits(text []byte) (digits, rest []byte) {
@@ -65,26 +62,27 @@ func cutDigits(text []byte) (digits, rest []byte) {
 	return text[:i], text[i:]
 }
 
-func (n Number) trimmed() Number {
-	before := n.Digits()
-	if n.tail = bytes.TrimRight(n.tail, "0"); len(n.tail) == 0 {
-		n.head = bytes.TrimRight(n.head, "0")
+// newNumber trims the zeros from both ends of the digits.
+func newNumber(negative bool, head, tail []byte, exp int) Number {
+	exp += len(head) + len(tail)
+	if tail = bytes.TrimRight(tail, "0"); len(tail) == 0 {
+		head = bytes.TrimRight(head, "0")
 	}
-	n.exp += before - n.Digits()
-	if n.head = bytes.TrimLeft(n.head, "0"); len(n.head) == 0 {
-		n.tail = bytes.TrimLeft(n.tail, "0")
+	exp -= len(head) + len(tail)
+	if head = bytes.TrimLeft(head, "0"); len(head) == 0 {
+		tail = bytes.TrimLeft(tail, "0")
 	}
-	if n.Digits() == 0 {
+	if len(head)+len(tail) == 0 {
 		return Number{}
 	}
-	return n
+	return Number{negative, head, tail, exp}
 }
 
 // Digits counts the significant digits.
-func (n Number) Digits() int { return len(n.head) + len(n.tail) }
+func (n *Number) Digits() int { return len(n.head) + len(n.tail) }
 
 // Precision counts the digits of the smallest SQL DECIMAL that holds n.
-func (n Number) Precision() int { return max(n.Digits()+n.exp, 0) + max(-n.exp, 0) }
+func (n *Number) Precision() int { return max(n.Digits()+n.exp, 0) + max(-n.exp, 0) }
 
 // digit returns the ith significant digit. All others are zeros.
 func (n *Number) digit(i int) byte {
@@ -99,7 +97,7 @@ func (n *Number) digit(i int) byte {
 }
 
 // Append appends the shortest plain notation, so that equal numbers have equal text.
-func (n Number) Append(dst []byte) []byte {
+func (n *Number) Append(dst []byte) []byte {
 	if n.negative {
 		dst = append(dst, '-')
 	}
@@ -124,21 +122,23 @@ func AppendUnscaled(dst, unscaled []byte, scale int64) ([]byte, error) {
 	case len(unscaled) > maxDigits*5/12 || scale > maxDigits || scale < -maxDigits: // a byte holds 2.4 digits
 		return dst, errTooLong
 	}
-	n := Number{negative: unscaled[0] >= 0x80, exp: -int(scale)}
+	var digits []byte
+	negative := unscaled[0] >= 0x80
 	if len(unscaled) <= 8 {
 		v := int64(int8(unscaled[0]))
 		for _, b := range unscaled[1:] {
 			v = v<<8 | int64(b)
 		}
-		n.head = bytes.TrimLeft(strconv.AppendInt(make([]byte, 0, 20), v, 10), "-")
+		digits = bytes.TrimLeft(strconv.AppendInt(make([]byte, 0, 20), v, 10), "-")
 	} else {
 		v := new(big.Int).SetBytes(unscaled)
-		if n.negative {
+		if negative {
 			v.Sub(new(big.Int).Lsh(big.NewInt(1), uint(8*len(unscaled))), v)
 		}
-		n.head = v.Append(nil, 10)
+		digits = v.Append(nil, 10)
 	}
-	return n.trimmed().Append(dst), nil
+	n := newNumber(negative, digits, nil, -int(scale))
+	return n.Append(dst), nil
 }
 
 // magnitude returns the first digits of n as a 128-bit integer.
@@ -152,7 +152,7 @@ func (n *Number) magnitude(digits int) (high, low uint64) {
 }
 
 // AppendFixed appends n as a DECIMAL(precision,scale): 16 bytes of big-endian two's complement.
-func (n Number) AppendFixed(dst []byte, precision, scale int) ([]byte, error) {
+func (n *Number) AppendFixed(dst []byte, precision, scale int) ([]byte, error) {
 	whole := n.Digits() + n.exp
 	switch {
 	case -n.exp > scale:
@@ -170,7 +170,7 @@ func (n Number) AppendFixed(dst []byte, precision, scale int) ([]byte, error) {
 }
 
 // Int returns n if it is a 64-bit integer.
-func (n Number) Int() (int64, error) {
+func (n *Number) Int() (int64, error) {
 	whole := n.Digits() + n.exp
 	if n.exp < 0 {
 		return 0, errFraction
@@ -189,14 +189,14 @@ func (n Number) Int() (int64, error) {
 }
 
 // SurvivesIn reports whether f, the nearest float of that many bits, prints as n again.
-func (n Number) SurvivesIn(f float64, bitSize int) bool {
+func (n *Number) SurvivesIn(f float64, bitSize int) bool {
 	if bitSize == 64 && n.Digits() <= 15 && -290 < n.exp && n.exp < 290 {
 		return true
 	}
 	return n.printedFrom(f, -1, bitSize) || n.printedFrom(f, n.Digits()-1, bitSize)
 }
 
-func (n Number) printedFrom(f float64, decimals, bitSize int) bool {
+func (n *Number) printedFrom(f float64, decimals, bitSize int) bool {
 	m, err := Parse(strconv.AppendFloat(make([]byte, 0, 32), f, 'e', decimals, bitSize))
 	if err != nil || m.exp != n.exp || m.Digits() != n.Digits() {
 		return false

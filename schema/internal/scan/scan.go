@@ -85,6 +85,15 @@ func (s *Scanner) Take(c byte) bool {
 	return true
 }
 
+// takeByte is Take inside a token, where there can be no spaces.
+func (s *Scanner) takeByte(c byte) bool {
+	if s.pos >= len(s.data) || s.data[s.pos] != c {
+		return false
+	}
+	s.pos++
+	return true
+}
+
 // TakeText steps over text if exactly that comes next.
 func (s *Scanner) TakeText(text string) bool {
 	rest := s.data[s.pos:]
@@ -145,16 +154,16 @@ func (s *Scanner) Int() (int64, bool) {
 // Number reads a number and returns its text.
 func (s *Scanner) Number() []byte {
 	start := s.Offset()
-	s.TakeText("-")
-	if !s.TakeText("0") {
+	s.takeByte('-')
+	if !s.takeByte('0') {
 		s.digits()
 	}
-	if s.TakeText(".") {
+	if s.takeByte('.') {
 		s.digits()
 	}
-	if s.TakeText("e") || s.TakeText("E") {
-		if !s.TakeText("+") {
-			s.TakeText("-")
+	if s.takeByte('e') || s.takeByte('E') {
+		if !s.takeByte('+') {
+			s.takeByte('-')
 		}
 		s.digits()
 	}

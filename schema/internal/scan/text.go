@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"math/bits"
-	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
 )
@@ -16,16 +15,16 @@ func (s *Scanner) Text() []byte {
 		return nil
 	}
 	text := s.plainRun()
-	if s.TakeText(`"`) {
+	if s.takeByte('"') {
 		return text
 	}
 	start := len(s.unescaped)
 	for s.err == nil {
 		s.unescaped = append(s.unescaped, text...)
 		switch {
-		case s.TakeText(`"`):
+		case s.takeByte('"'):
 			return s.unescaped[start:]
-		case s.TakeText(`\`):
+		case s.takeByte('\\'):
 			s.unescaped = utf8.AppendRune(s.unescaped, s.escape())
 			text = s.plainRun()
 		default:
@@ -62,9 +61,11 @@ func (s *Scanner) plainRun() []byte {
 	return rest[:i]
 }
 
+var escapes = [256]byte{'"': '"', '\\': '\\', '/': '/', 'b': '\b', 'f': '\f', 'n': '\n', 'r': '\r', 't': '\t'}
+
 // escape reads what follows a backslash.
 func (s *Scanner) escape() rune {
-	if s.TakeText("u") {
+	if s.takeByte('u') {
 		r := s.hex4()
 		if !utf16.IsSurrogate(r) {
 			return r
@@ -77,11 +78,9 @@ func (s *Scanner) escape() rune {
 		s.expected("the other half of a surrogate pair")
 		return 0
 	}
-	if s.pos < len(s.data) {
-		if i := strings.IndexByte(`"\/bfnrt`, s.data[s.pos]); i >= 0 {
-			s.pos++
-			return rune("\"\\/\b\f\n\r\t"[i])
-		}
+	if s.pos < len(s.data) && escapes[s.data[s.pos]] != 0 {
+		s.pos++
+		return rune(escapes[s.data[s.pos-1]])
 	}
 	s.expected("an escape")
 	return 0
