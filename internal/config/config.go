@@ -36,7 +36,8 @@ func Load(path string) (*File, error) {
 	return Parse(path, data)
 }
 
-// Parse is Load for a file's content. The name appears in messages, and says whether this is a .properties file.
+// Parse is Load for a file's content. The name appears in messages, and its ending gives the format:
+// .json, .properties, or else YAML.
 func Parse(name string, data []byte) (*File, error) {
 	r := &report{file: name}
 	doc := read(name, data, r)

@@ -58,7 +58,7 @@ every connector. An unknown key is an error, and one run reports every problem, 
 
 | Form | Rule |
 |---|---|
-| YAML, JSON | Keys may be nested. A list may be a YAML list or text with commas; a list of 'a:b' may be a mapping. |
+| YAML, '.json' | Keys may be nested. A list may be a YAML list or text with commas; a list of 'a:b' may be a mapping. |
 | One connector | A file with no 'connectors' is one connector. So is the '{"name": ..., "config": {...}}' that Connect is sent. |
 | '.properties' | A file with this ending is read as Java reads it, so a backslash in a pattern is written twice. |
 | Empty value | Means the default, unless the setting says otherwise. |

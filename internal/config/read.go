@@ -48,8 +48,11 @@ func read(name string, data []byte, r *report) *document {
 		r.problem(entry{line: 1 + bytes.Count(text, []byte("\n"))}, "this is not UTF-8 text: save the file as UTF-8")
 		return nil
 	}
-	if strings.EqualFold(filepath.Ext(name), ".properties") {
+	switch strings.ToLower(filepath.Ext(name)) {
+	case ".properties":
 		return readProperties(text, r)
+	case ".json":
+		return readJSON(text, r)
 	}
 	return readYAML(text, r)
 }
@@ -61,6 +64,7 @@ func decode(data []byte) ([]byte, error) {
 }
 
 func parseProperties(text []byte) (*properties.Properties, error) {
+	text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")) // the parser continues a line only over a bare newline
 	return (&properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}).LoadBytes(text)
 }
 
@@ -88,7 +92,6 @@ func readProperties(text []byte, r *report) *document {
 
 var yamlError = regexp.MustCompile(`^yaml: (?:line (\d+): )?(.*)`)
 
-// readYAML reads JSON too, which is a part of YAML.
 func readYAML(text []byte, r *report) *document {
 	var roots []*yaml.Node
 	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
@@ -106,7 +109,7 @@ func readYAML(text []byte, r *report) *document {
 			if strings.HasPrefix(message, "unknown anchor") { // what it quotes may be a password that begins with *
 				message = "a value that begins with * names no anchor"
 			}
-			r.problem(at, "not valid YAML or JSON at or just after this point: %s. Indent with spaces, "+
+			r.problem(at, "not valid YAML at or just after this point: %s. Indent with spaces, "+
 				"and put single quotes around a value that holds a backslash or a colon, or begins with { or *", message)
 			return nil
 		}

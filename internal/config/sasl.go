@@ -135,7 +135,7 @@ func (s *saslDraft) tokens() (func() (string, error), error) {
 		token, err := source.Token()
 		if reply, ok := errors.AsType[*oauth2.RetrieveError](err); ok { // its own text can be the whole reply
 			return "", fmt.Errorf("sasl.oauthbearer.token.endpoint.url answered HTTP %d %s: check the client's id, secret and scope",
-				reply.Response.StatusCode, reply.ErrorCode)
+				reply.Response.StatusCode, cmp.Or(reply.ErrorCode, http.StatusText(reply.Response.StatusCode)))
 		}
 		if err != nil {
 			return "", fmt.Errorf("get a token for Kafka: %w", err)

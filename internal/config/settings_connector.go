@@ -122,7 +122,7 @@ func parseReplicas(s string) (int16, error) {
 	if err != nil || n == 0 {
 		return 0, fmt.Errorf("%q is neither a number of replicas nor -1", s)
 	}
-	return int16(n), nil //nolint:gosec // bounded above
+	return int16(n), nil
 }
 
 // parseVolume takes a volume's name, or its path.

@@ -174,7 +174,7 @@ func clusterBy(into *[]string) syntax {
 			return nil
 		}
 		if len(v.list()) > maxClusterColumns {
-			return fmt.Errorf("Delta clusters by %d columns at most", maxClusterColumns) //nolint:staticcheck // a proper noun
+			return fmt.Errorf("a Delta table is clustered by %d columns at most", maxClusterColumns)
 		}
 		return columnList(into).store(v)
 	}}

@@ -96,7 +96,7 @@ func (c *Client) CatalogExists(ctx context.Context, catalog string) (bool, error
 // SchemaExists reports whether the schema of a table or a volume exists.
 func (c *Client) SchemaExists(ctx context.Context, name Name) (bool, error) {
 	if InHiveMetastore(name.Catalog) {
-		return c.describeSchema(ctx, name)
+		return c.hiveSchemaExists(ctx, name)
 	}
 	found, err := c.lookUp(ctx, "schema", name.Catalog+"."+name.Schema, nil)
 	return found, withHint(err, "grant USE CATALOG on its catalog and USE SCHEMA on it")

@@ -2,6 +2,7 @@ package databricks
 
 import (
 	"context"
+	"slices"
 	"strings"
 )
 
@@ -11,7 +12,7 @@ func InHiveMetastore(catalog string) bool { return strings.EqualFold(catalog, "h
 // describe reads a table through the warehouse. DESCRIBE does not show NOT NULL, so every column seems nullable.
 func (c *Client) describe(ctx context.Context, name Name) (*Table, error) {
 	description, err := c.Query(ctx, "DESCRIBE TABLE EXTENDED "+name.SQL())
-	if unknownName(err) {
+	if class := errorIn(err).Class; class == "TABLE_OR_VIEW_NOT_FOUND" || class == "SCHEMA_NOT_FOUND" {
 		return nil, nil
 	}
 	if err != nil {
@@ -49,15 +50,10 @@ func parseDescription(rows [][]*string) *Table {
 	return table
 }
 
-func (c *Client) describeSchema(ctx context.Context, name Name) (bool, error) {
-	_, err := c.Query(ctx, "DESCRIBE SCHEMA "+name.schemaSQL())
-	if unknownName(err) {
-		return false, nil
+func (c *Client) hiveSchemaExists(ctx context.Context, name Name) (bool, error) {
+	schemas, err := c.Query(ctx, "SHOW SCHEMAS IN "+Ident(name.Catalog).String())
+	if err != nil {
+		return false, err
 	}
-	return err == nil, err
-}
-
-func unknownName(err error) bool {
-	class := errorIn(err).Class
-	return class == "TABLE_OR_VIEW_NOT_FOUND" || class == "SCHEMA_NOT_FOUND"
+	return slices.ContainsFunc(schemas.Rows, func(row []*string) bool { return strings.EqualFold(cell(row, 0), name.Schema) }), nil
 }

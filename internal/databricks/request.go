@@ -177,7 +177,7 @@ func (c *Client) retrying(timeout time.Duration) *retryablehttp.Client {
 		ErrorHandler: retryablehttp.PassthroughErrorHandler,
 		Backoff: func(least, most time.Duration, attempt int, resp *http.Response) time.Duration {
 			wait := min(retryablehttp.DefaultBackoff(least, most, attempt, resp), most)
-			return wait + rand.N(wait/4+1) //nolint:gosec // jitter
+			return wait + rand.N(wait/4+1)
 		},
 	}
 }

@@ -147,21 +147,19 @@ func (c *Client) await(ctx context.Context, s *statement) (*statement, error) {
 		waking  bool      // the warehouse was not running then
 	)
 	for wait := firstPoll; !s.ended(); wait = nextPoll(wait) {
-		overdue := time.Since(started) > c.cfg.Timeout
-		if s.Status.State == "PENDING" && (overdue || time.Since(checked) > min(warehousePoll, c.cfg.Timeout/4)) {
-			was := waking
-			waking, checked = c.waking(ctx), time.Now()
-			if waking && !was {
-				c.log.InfoContext(ctx, "waiting for the warehouse to start", "warehouse", c.cfg.Warehouse)
-			}
-			if waking || was {
-				started, overdue = checked, false
-			}
-		} else if waking {
-			waking = s.Status.State == "PENDING"
-			started, overdue = time.Now(), false
+		was, now := waking, time.Now()
+		if s.Status.State != "PENDING" {
+			waking = false
+		} else if now.Sub(checked) > min(warehousePoll, c.cfg.Timeout/4) {
+			waking, checked = c.waking(ctx), now
 		}
-		if overdue {
+		if waking && !was {
+			c.log.InfoContext(ctx, "waiting for the warehouse to start", "warehouse", c.cfg.Warehouse)
+		}
+		if waking || was {
+			started = now
+		}
+		if now.Sub(started) > c.cfg.Timeout {
 			return s, &Error{
 				Kind:    Timeout,
 				Op:      s.op(),
