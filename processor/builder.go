@@ -159,7 +159,7 @@ func (b *builder) add(ctx context.Context, u unit) (err error) {
 		j.letters, j.letterBytes = append(j.letters, e), j.letterBytes+e.size
 		j.batch.Skip()
 		return nil
-	case e.Op == schema.Ignore, b.repeats(e), b.state.belowFloor(e) && (!appends || e.Op == schema.Truncate):
+	case e.Op == schema.Ignore, b.repeats(e), b.state.isFloor(e), !appends && b.state.belowFloor(e):
 		return nil
 	case e.Op == schema.Truncate:
 		err = b.addTruncate(ctx, e)
@@ -197,7 +197,7 @@ func (b *builder) addTruncate(ctx context.Context, e *event) error {
 	if err := b.job.batch.Add(ctx, &e.Event); err != nil {
 		return err
 	}
-	if b.state.raiseFloor(e); again {
+	if b.state.addFloor(e); again {
 		b.state.expectAgain()
 	}
 	return nil

@@ -187,19 +187,19 @@ func (m *merge) seekPartner(half *event) search {
 	return s
 }
 
-// afterOwnHead returns the first event behind a lane's head that has any effect.
+// afterOwnHead returns the first event behind a lane's head that has any effect. If Debezium crashed between the
+// halves of a key change, what it sent again lies between them.
 func (m *merge) afterOwnHead(l *lane) *event {
+	head := l.events[0]
+	p := m.state.partitions[head.Partition].clone()
+	p.note(head, false)
 	for i := 1; ; i++ {
 		e := l.at(i)
-		if e == nil || e.err != nil || e.Op != schema.Ignore && !m.repeats(e) && !m.followsRepeat(l, i) {
+		if e == nil || e.err != nil || e.Op != schema.Ignore && !p.repeats(e) {
 			return e
 		}
+		p.note(e, true)
 	}
-}
-
-// followsRepeat reports whether event i is the tombstone of a delete that was sent again.
-func (m *merge) followsRepeat(l *lane, i int) bool {
-	return l.events[i].Op == schema.Tombstone && l.events[i-1].Op == schema.Delete && keyDigest(l.events[i]) == keyDigest(l.events[i-1])
 }
 
 // mayPrecede reports whether the half's partner can still be behind e, on e's partition.

@@ -66,37 +66,52 @@ func isStreamed(e *event) bool {
 	return (e.Op == schema.Insert || e.Op == schema.Update || e.Op == schema.Delete) && e.Key != nil && !e.Position.IsZero()
 }
 
-// belowFloor reports whether the event came before the last truncate of its table, or is that truncate again.
+// belowFloor reports whether the event came before a truncate of its table that has been taken.
 func (c *checkpoint) belowFloor(e *event) bool {
 	if len(c.Floors) == 0 || e.Op == schema.Tombstone {
 		return false
 	}
-	i := c.floorOf(e.Source)
-	if i < 0 {
-		return false
+	source := sourceDigest(e.Source)
+	for i := range c.Floors {
+		if f := &c.Floors[i]; f.Source == source && f.follows(e) {
+			return true
+		}
 	}
-	f := &c.Floors[i]
+	return false
+}
+
+func (f *floor) follows(e *event) bool {
 	if e.Position.IsZero() || e.Marker == schema.Incremental {
 		return e.Emitted < f.Emitted
 	}
+	if e.SourceTime > f.Time {
+		return false
+	}
 	order, ok := e.Position.CompareToTruncate(f.Position)
-	if e.Op == schema.Truncate && e.Position == f.Position {
-		order, ok = -1, true
-	}
-	return ok && order < 0 && e.SourceTime <= f.Time
+	return ok && order < 0
 }
 
-func (c *checkpoint) floorOf(source *schema.Source) int {
-	digest := sourceDigest(source)
-	return slices.IndexFunc(c.Floors, func(f floor) bool { return f.Source == digest })
+// isFloor reports whether the event is a truncate that has been taken, sent again to any partition.
+func (c *checkpoint) isFloor(e *event) bool {
+	return e.Op == schema.Truncate && !e.Position.IsZero() && slices.ContainsFunc(c.Floors, func(f floor) bool {
+		return f.Position == e.Position && f.Time == e.SourceTime && f.Source == sourceDigest(e.Source)
+	})
 }
 
-func (c *checkpoint) raiseFloor(truncate *event) {
-	if i := c.floorOf(truncate.Source); i >= 0 {
-		c.Floors = slices.Delete(c.Floors, i, i+1)
+// addFloor remembers a truncate. To make room it forgets the oldest that is not the last of its table.
+func (c *checkpoint) addFloor(truncate *event) {
+	c.Floors = append(c.Floors, floor{sourceDigest(truncate.Source), moment{truncate.Position, truncate.SourceTime}, truncate.Emitted})
+	if len(c.Floors) <= maxFloors {
+		return
 	}
-	c.Floors = append(c.Floors[max(0, len(c.Floors)+1-maxFloors):],
-		floor{sourceDigest(truncate.Source), moment{truncate.Position, truncate.SourceTime}, truncate.Emitted})
+	oldest := 0
+	for i, f := range c.Floors {
+		if slices.ContainsFunc(c.Floors[i+1:], func(later floor) bool { return later.Source == f.Source }) {
+			oldest = i
+			break
+		}
+	}
+	c.Floors = slices.Delete(c.Floors, oldest, oldest+1)
 }
 
 // overtaken tells whether changes that follow a new truncate at the source have been taken before it. If so,

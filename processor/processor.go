@@ -92,7 +92,10 @@ func New(ctx context.Context, connector *config.Connector, opts Options) (*Proce
 }
 
 // Close releases a Processor that has run or is not going to.
-func (p *Processor) Close() { p.client.Close() }
+func (p *Processor) Close() {
+	p.client.Close()
+	p.sink.Close()
+}
 
 // Run mirrors the connector's topics until ctx ends. It then finishes or cancels the writes in flight, and leaves
 // the group. A fault of one topic stops only that topic, and shows in Status. Run may be called once.

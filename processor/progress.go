@@ -36,7 +36,7 @@ type partitionState struct {
 type intent struct {
 	End int64 `json:"end"`
 	// Until is the end of an earlier, longer batch, if this one is only a part of it.
-	Until int64 `json:"until,omitempty"`
+	Until int64  `json:"until,omitempty"`
 	Table string `json:"table,omitempty"` // the first, for people: the next owner fences every table that it writes to
 	File  string `json:"file,omitempty"`
 }
@@ -66,7 +66,7 @@ type topicState struct {
 	DeadLetters int64           `json:"deadLetters,omitempty"`
 }
 
-// floor is the last truncate of a source table.
+// floor is one of the latest truncates.
 type floor struct {
 	Source uint64 `json:"source"` // a digest
 	moment
@@ -142,10 +142,15 @@ func decodeCheckpoint(entries []committed) (checkpoint, error) {
 func (c checkpoint) clone() checkpoint {
 	c.partitions = slices.Clone(c.partitions)
 	for i := range c.partitions {
-		p := &c.partitions[i]
-		p.Deleted, p.Last.Digests = slices.Clone(p.Deleted), slices.Clone(p.Last.Digests)
+		c.partitions[i] = c.partitions[i].clone()
 	}
 	c.Floors, c.Snapshots = slices.Clone(c.Floors), slices.Clone(c.Snapshots)
+	return c
+}
+
+func (p *partitionState) clone() partitionState {
+	c := *p
+	c.Deleted, c.Last.Digests = slices.Clone(p.Deleted), slices.Clone(p.Last.Digests)
 	return c
 }
 

@@ -55,6 +55,9 @@ func New(c *config.Connector, spoolDir string, log *slog.Logger) (*Sink, error) 
 	}, nil
 }
 
+// Close closes the connections to the workspace.
+func (s *Sink) Close() { s.client.Close() }
+
 // Verify checks the spool folder, the host, the credentials and the warehouse. It sends no statement.
 func (s *Sink) Verify(ctx context.Context) error {
 	f, err := scratchFile(s.spoolDir)

@@ -158,7 +158,10 @@ func (s statement) mergeVersions() string {
 	on := append(s.onKey(), fmt.Sprintf("((s.act = 1 AND %s) OR (s.act = 0 AND %s))", and(s.current()...), s.samePlace()))
 	arms := []string{fmt.Sprintf("WHEN MATCHED AND s.act = 1 THEN UPDATE SET %s = %s", to, closeAt)}
 	if s.upserts > 0 {
-		arms = append(arms, "WHEN NOT MATCHED AND s.act = 0 THEN "+insert.insert())
+		// After a rewind, a version that is there already may be one that this batch goes on to end.
+		arms = append(arms,
+			fmt.Sprintf("WHEN MATCHED AND t.%s IS NULL AND s.ended IS NOT NULL THEN UPDATE SET %[1]s = greatest(s.ended, t.%s)", to, from),
+			"WHEN NOT MATCHED AND s.act = 0 THEN "+insert.insert())
 	}
 	return s.mergeInto(s.source(selects, joins), on, s.withClearing(arms)...)
 }

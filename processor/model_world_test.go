@@ -1,0 +1,369 @@
+package processor
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/lakesink/lakesink/internal/config"
+	"github.com/lakesink/lakesink/schema"
+	"github.com/lakesink/lakesink/sink"
+	"github.com/lakesink/lakesink/testenv/workspace"
+)
+
+// mutation switches off one safeguard, from outside the product, to show that the model notices.
+type mutation int
+
+const (
+	intact mutation = iota
+	noFence
+	noIntent
+	noCutRule
+)
+
+// world runs one history. The merge, the builder, the write protocol, the sink, its client and the workspace are
+// the real ones; the broker and the passing of time are played here, so that every interleaving can be chosen.
+type world struct {
+	choose   chooser
+	ws       *workspace.Server
+	mutation mutation
+	source   *modelSource
+	oracle   *oracle
+
+	connector *config.Connector
+	settings  *config.Topic
+	now       time.Time
+	trace     []string
+
+	log     [][]*kgo.Record // by partition
+	visible []int           // how much of each has reached the broker
+
+	mu      sync.Mutex
+	offsets []committed
+	current *owner
+	trap    func(*workspace.Statement) // for the next statement that changes rows
+	mute    bool                       // the answer to it is lost
+	late    []func()                   // statements and owners that have yet to land or wake
+	owners  []*owner
+}
+
+// owner is one worker's hold on the topic.
+type owner struct {
+	*world
+	mirror    *mirror
+	builder   *builder
+	pipelines []pipeline
+	jobs      []*job // sealed and waiting
+	onCommit  func(intent, stored bool) error
+}
+
+var errCrash = errors.New("crash")
+
+func (w *world) note(format string, args ...any) {
+	w.trace = append(w.trace, fmt.Sprintf(format, args...))
+}
+
+func (o *owner) deadLetter(context.Context, []*event) error {
+	return errors.New("the model has no bad records")
+}
+
+// commit plays the broker, which refuses an owner that has been replaced.
+func (o *owner) commit(_ context.Context, entries []committed) error {
+	intent := strings.Contains(entries[0].metadata, `"file"`)
+	if err := o.onCommit(intent, false); err != nil {
+		return err
+	}
+	o.mu.Lock()
+	owns := o.current == o
+	if owns && (!intent || o.mutation != noIntent) {
+		o.offsets = entries
+	}
+	o.mu.Unlock()
+	if !owns {
+		return errCrash
+	}
+	return o.onCommit(intent, true)
+}
+
+// takeOver gives the topic to a new owner, which knows nothing but the committed offsets.
+func (w *world) takeOver(ctx context.Context) error {
+	log := slog.New(slog.DiscardHandler)
+	s, err := sink.New(w.connector, "", log)
+	if err != nil {
+		return err
+	}
+	o := &owner{world: w, onCommit: func(bool, bool) error { return nil }}
+	o.mirror = &mirror{settings: w.settings, sink: s, ledger: o, status: newTracker("", log), log: log, options: sink.FeedOptions{
+		Topic: w.settings, Rivals: func() []string { return nil }, Warn: w.oracle.warn,
+	}}
+	w.mu.Lock()
+	w.current, w.owners = o, append(w.owners, o)
+	w.mu.Unlock()
+	return o.begin(ctx)
+}
+
+func (o *owner) begin(ctx context.Context) error {
+	at, err := decodeCheckpoint(o.offsets)
+	if err != nil {
+		return err
+	}
+	if at.topicID == "" {
+		at.topicID, at.Unfenced = "id", true
+	}
+	decoders, err := schema.NewDecoders(o.settings.Format)
+	if err != nil {
+		return err
+	}
+	o.jobs, o.pipelines = nil, make([]pipeline, len(o.log))
+	for i := range o.pipelines {
+		o.pipelines[i].decoder = decoders.New()
+	}
+	o.builder, err = o.mirror.begin(ctx, at, nil)
+	return err
+}
+
+// fetch delivers up to n records of a partition.
+func (o *owner) fetch(ctx context.Context, partition, n int) error {
+	from := int(o.builder.lanes[partition].fetched)
+	events, err := o.pipelines[partition].decode(ctx, o.log[partition][from:min(from+n, o.visible[partition])])
+	o.builder.offer(events)
+	return err
+}
+
+func (o *owner) tick(d time.Duration) {
+	o.now = o.now.Add(d)
+	var ends []int64
+	for _, n := range o.visible {
+		ends = append(ends, int64(n))
+	}
+	o.builder.observe(ends)
+}
+
+// build takes what is ready, until two batches wait. With flush it then seals what is open.
+func (o *owner) build(ctx context.Context, flush bool) error {
+	for len(o.jobs) < 2 {
+		outcome, err := o.fill(ctx)
+		switch {
+		case errors.Is(err, errReorder):
+			o.note("reorder")
+			return o.begin(ctx)
+		case err != nil && strings.Contains(err.Error(), "a truncate arrived after"):
+			return o.rewind(ctx)
+		case err != nil:
+			return err
+		}
+		if _, open := o.builder.due(); outcome != cut && (!flush || !open) {
+			return nil
+		}
+		j := o.builder.seal()
+		o.note("seal %v to %v", j.from.offsets(), j.to.offsets())
+		if o.jobs = append(o.jobs, j); len(o.jobs) > 1 {
+			if _, err := j.batch.Stage(ctx); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (o *owner) fill(ctx context.Context) (outcome, error) {
+	for {
+		outcome, err := o.builder.fill(ctx, o.now)
+		if outcome != cut || o.mutation != noCutRule || !forgetCarried(o.builder.job.batch) {
+			return outcome, err
+		}
+	}
+}
+
+// forgetCarried makes a batch forget which keys were carried from, and reports whether there were any.
+func forgetCarried(b *sink.Batch) (forgot bool) {
+	parts := reflect.ValueOf(b).Elem().FieldByName("parts")
+	for i := range parts.Len() {
+		field := parts.Index(i).Elem().FieldByName("carried")
+		forgot = forgot || field.Len() > 0
+		reflect.NewAt(field.Type(), field.Addr().UnsafePointer()).Elem().Clear()
+	}
+	return forgot
+}
+
+// rewind does what the message about a late truncate tells the operator to do.
+func (o *owner) rewind(ctx context.Context) error {
+	u, _ := o.builder.next(o.now)
+	o.note("rewind to the truncate at %s", u.event.place())
+	o.oracle.rewound()
+	offsets := slices.Clone(o.offsets)
+	for p, records := range o.log {
+		at := slices.IndexFunc(records, func(r *kgo.Record) bool { return r.Timestamp.UnixMicro() >= u.event.Timestamp })
+		if offsets[p].metadata = ""; at >= 0 {
+			offsets[p].offset = min(offsets[p].offset, int64(at))
+		}
+	}
+	o.mu.Lock()
+	o.offsets = offsets
+	o.mu.Unlock()
+	return o.takeOver(ctx)
+}
+
+// The fates of a write.
+const (
+	fateDone = iota
+	fateConflict
+	fateAnswerLost
+	fateAnswerLostWhileQueued
+	fateAnswerLostWhileRunning
+	fateCrashBeforeIntent
+	fateCrashAfterIntent
+	fateCrashBeforeCommit
+	fateCrashAfterCommit
+	fateStallBeforeIntent
+	fateStallAfterIntent
+	fateStallWhileQueued
+	fateStallWhileRunning
+	fateStallBeforeCommit
+	fates
+)
+
+// write takes the oldest waiting job to the given fate.
+func (o *owner) write(ctx context.Context, fate int) error {
+	if len(o.jobs) == 0 {
+		return nil
+	}
+	j := o.jobs[0]
+	o.note("write to %v with fate %d", j.to.offsets(), fate)
+	stalled, wake, result := make(chan struct{}), make(chan struct{}), make(chan error, 1)
+	stall := func() error {
+		close(stalled)
+		<-wake
+		return nil
+	}
+	crash := func() error { return errCrash }
+	at := func(intent, stored bool, then func() error) {
+		o.onCommit = func(i, s bool) error {
+			if i == intent && s == stored {
+				return then()
+			}
+			return nil
+		}
+	}
+	var held *workspace.Statement
+	hold := func(st *workspace.Statement) {
+		held = st
+		if st.IgnoreCancel(); fate == fateAnswerLostWhileQueued || fate == fateStallWhileQueued {
+			st.HoldQueued()
+		} else {
+			st.HoldRunning()
+		}
+	}
+
+	o.mu.Lock()
+	o.onCommit, o.trap, o.mute = func(bool, bool) error { return nil }, nil, false
+	switch fate {
+	case fateConflict:
+		o.trap = func(st *workspace.Statement) { st.Fail("DELTA_CONCURRENT_APPEND", "another writer came first") }
+	case fateAnswerLost:
+		o.trap, o.mute = func(*workspace.Statement) {}, true
+	case fateAnswerLostWhileQueued, fateAnswerLostWhileRunning:
+		o.trap, o.mute = hold, true
+	case fateStallWhileQueued, fateStallWhileRunning:
+		o.trap = func(st *workspace.Statement) {
+			hold(st)
+			close(stalled)
+		}
+	case fateCrashBeforeIntent, fateCrashAfterIntent:
+		at(true, fate == fateCrashAfterIntent, crash)
+	case fateCrashBeforeCommit, fateCrashAfterCommit:
+		at(false, fate == fateCrashAfterCommit, crash)
+	case fateStallBeforeIntent, fateStallAfterIntent:
+		at(true, fate == fateStallAfterIntent, stall)
+	case fateStallBeforeCommit:
+		at(false, false, stall)
+	}
+	o.mu.Unlock()
+
+	go func() { result <- o.mirror.write(ctx, j) }()
+	select {
+	case <-stalled:
+		// The group gives up on this owner, which later wakes, and carries on as if nothing had happened.
+		o.late = append(o.late, func() {
+			if close(wake); held != nil {
+				_ = held.Release()
+			}
+			err := <-result
+			if o.onCommit = func(bool, bool) error { return nil }; errors.Is(err, sink.ErrPassing) {
+				err = o.mirror.write(ctx, j)
+			}
+			j.batch.Release(ctx, err == nil)
+		})
+		return o.takeOver(ctx)
+	case err := <-result:
+		o.mu.Lock()
+		if o.trap, o.mute = nil, false; held != nil {
+			o.late = append(o.late, func() { _ = held.Release() })
+		}
+		o.mu.Unlock()
+		switch {
+		case err == nil:
+			j.batch.Release(ctx, true)
+			o.jobs = o.jobs[1:]
+		case errors.Is(err, errCrash):
+			return o.takeOver(ctx)
+		case !errors.Is(err, sink.ErrPassing):
+			return err
+		}
+		return nil
+	}
+}
+
+func changesRows(sql string) bool {
+	return strings.Contains(sql, "MERGE INTO") || strings.Contains(sql, "INSERT OVERWRITE")
+}
+
+func (w *world) onStatement(st *workspace.Statement) {
+	w.mu.Lock()
+	trap := w.trap
+	if trap == nil || !changesRows(st.SQL) {
+		w.mu.Unlock()
+		return
+	}
+	w.trap = nil
+	w.mu.Unlock()
+	trap(st)
+}
+
+func (w *world) intercept(rw http.ResponseWriter, r *http.Request, next http.Handler) {
+	var body []byte
+	if r.Method == http.MethodPost {
+		body, _ = io.ReadAll(r.Body)
+	}
+	if w.mutation == noFence && r.Method == http.MethodDelete {
+		rw.WriteHeader(http.StatusNoContent)
+		return
+	}
+	if w.mutation == noFence && bytes.Contains(body, []byte("lakesink.fence")) {
+		body = fmt.Appendf(nil, `{"statement": "SELECT 1", "warehouse_id": %q}`, w.ws.WarehouseID)
+	}
+	if r.Method == http.MethodPost {
+		r.Body, r.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
+	}
+	w.mu.Lock()
+	mute := w.mute && changesRows(string(body))
+	w.mute = w.mute && !mute
+	w.mu.Unlock()
+	if mute {
+		next.ServeHTTP(httptest.NewRecorder(), r)
+		panic(http.ErrAbortHandler)
+	}
+	next.ServeHTTP(rw, r)
+}
