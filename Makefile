@@ -1,4 +1,4 @@
-GOLANGCI_LINT ?= golangci-lint
+GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 
 # The packages that have tests under the real tag.
 REAL = $(sort $(dir $(shell grep -rlE --include='*_test.go' '^//go:build.*real' .)))
@@ -28,11 +28,16 @@ soak:
 bench:
 	go test -run '^$$' -bench . -benchmem ./...
 
-lint:
+lint: bin/venv/ready
 	go vet ./...
 	go vet -tags real,soak ./...
 	$(GOLANGCI_LINT) run
 	$(GOLANGCI_LINT) run --build-tags real,soak
-	ruff check $(PYTHON)
-	ruff format --check $(PYTHON)
-	mypy --strict $(PYTHON)
+	bin/venv/bin/ruff check $(PYTHON)
+	bin/venv/bin/ruff format --check $(PYTHON)
+	bin/venv/bin/mypy --strict $(PYTHON)
+
+bin/venv/ready:
+	python3 -m venv bin/venv
+	bin/venv/bin/pip install --quiet ruff==0.17.8 mypy==2.5.0 databricks-sdk==0.178.0
+	touch $@

@@ -25,7 +25,7 @@ func (f *fixture) recordingSettings(name string) settings {
 	case "pg-avro":
 		return settings{"value.converter.schema.registry.url": env.RegistryURL}
 	case "pg-schemaless":
-		return settings{"column.types": "born:DATE, amount:DECIMAL(12,2), paid_at:TIMESTAMP, booked_at:TIMESTAMP_NTZ"}
+		return settings{"column.types": "born:DATE, amount:DECIMAL(12,2), paid_at:TIMESTAMP, booked_at:TIMESTAMP_NTZ, cutoff:TIME"}
 	}
 	return nil
 }
