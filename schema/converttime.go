@@ -123,8 +123,8 @@ func (n *node) appendTime(dst, value []byte) (_ []byte, err error) {
 	case wireStruct:
 		clock, offset = n.structuredClock(value)
 	default:
-		ticks := time.Duration(intOf(value))
-		if clock = ticks * n.unit; clock/n.unit != ticks {
+		ticks := intOf(value)
+		if clock = time.Duration(ticks) * n.unit; int64(clock/n.unit) != ticks {
 			return dst, errCalendar
 		}
 	}

@@ -56,7 +56,7 @@ var convertersByName = map[string]converter{
 	"short": shortConverter, "integer": integerConverter, "long": longConverter,
 }
 
-// NewDecoders checks the options. It sends nothing to a registry.
+// NewDecoders checks the options; an error starts with the setting at fault. It sends nothing to a registry.
 func NewDecoders(o Options) (_ *Decoders, err error) {
 	ds := &Decoders{
 		key:   side{stage: keyStage, setting: "key.converter"},
@@ -76,10 +76,10 @@ func NewDecoders(o Options) (_ *Decoders, err error) {
 	}
 	ds.placeholderLiterals = ds.placeholder.literals()
 	if ds.fieldRoles, err = addedRoles(o.Flattened.FieldPrefix, o.Flattened.Fields); err != nil {
-		return nil, fmt.Errorf("add.fields: %w", err)
+		return nil, fmt.Errorf("flattened.add.fields: %w", err)
 	}
 	if ds.headerRoles, err = addedRoles(o.Flattened.HeaderPrefix, o.Flattened.Headers); err != nil {
-		return nil, fmt.Errorf("add.headers: %w", err)
+		return nil, fmt.Errorf("flattened.add.headers: %w", err)
 	}
 	return ds, nil
 }

@@ -97,7 +97,8 @@ func outcome(t testing.TB, d *schema.Decoder, r schema.Record) string {
 func check(t testing.TB, got, want string) {
 	t.Helper()
 	part, wantsError := strings.CutPrefix(want, "error: ")
-	if got != want && !(wantsError && strings.HasPrefix(got, "error: ") && strings.Contains(got, part)) {
+	isThatError := wantsError && strings.HasPrefix(got, "error: ") && strings.Contains(got, part)
+	if got != want && !isThatError {
 		t.Errorf("\n got %.500s\nwant %.500s", got, want)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 )
 
 // looseValue holds the members of a value that has no schema. Those of an envelope's blocks are read in the same
@@ -203,7 +204,8 @@ func (d *Decoder) takeLooseKey(c *Change) (err error) {
 // looseRow puts members in the order of their shape.
 func (d *Decoder) looseRow(f fit, row members) (Row, error) {
 	v := &d.loose
-	v.slots = append(v.slots[:0], make([]*member, len(f.shape.Columns))...)
+	v.slots = slices.Grow(v.slots[:0], len(f.shape.Columns))[:len(f.shape.Columns)]
+	clear(v.slots)
 	for i := range row {
 		slot := &v.slots[f.known.find(row[i].name, i)]
 		if *slot != nil {
