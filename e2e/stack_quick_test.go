@@ -5,3 +5,6 @@ package e2e
 import "github.com/lakesink/lakesink/testenv"
 
 var stack = testenv.Options{}
+
+// statementTimeout is short, yet enough for a small MERGE on a busy machine.
+const statementTimeout = "3s"

@@ -8,3 +8,6 @@ import (
 )
 
 var stack = testenv.Options{Engine: workspace.Spark, Kafka: testenv.RealKafka}
+
+// statementTimeout is short, yet enough for a small MERGE on a busy machine.
+const statementTimeout = "20s"

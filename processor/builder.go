@@ -126,9 +126,7 @@ func (b *builder) fill(ctx context.Context, now time.Time) (outcome, error) {
 		if errors.Is(err, sink.ErrBadRecord) {
 			// Blame the Insert of a key change first: the Delete is then tried alone.
 			u.last().fail(stagePut, err)
-			if !b.halts {
-				continue
-			}
+			continue
 		}
 		if err != nil {
 			return waiting, fmt.Errorf("%s: %w", u.last().place(), err)
@@ -159,7 +157,7 @@ func (b *builder) add(ctx context.Context, u unit) (err error) {
 		j.letters, j.letterBytes = append(j.letters, e), j.letterBytes+e.size
 		j.batch.Skip()
 		return nil
-	case e.Op == schema.Ignore, b.repeats(e), b.state.isFloor(e), !appends && b.state.belowFloor(e):
+	case e.Op == schema.Ignore, b.repeats(e), !appends && b.state.belowFloor(e):
 		return nil
 	case e.Op == schema.Truncate:
 		err = b.addTruncate(ctx, e)

@@ -151,7 +151,9 @@ func (m *merge) isHalf(e *event) bool {
 	return e.Half && (e.Op == schema.Insert || e.Op == schema.Delete) && e.err == nil && !m.repeats(e)
 }
 
-func (m *merge) repeats(e *event) bool { return m.state.partitions[e.Partition].repeats(e) }
+func (m *merge) repeats(e *event) bool {
+	return m.state.partitions[e.Partition].repeats(e) || m.state.isFloor(e)
+}
 
 type search struct {
 	partner  *event
@@ -195,7 +197,7 @@ func (m *merge) afterOwnHead(l *lane) *event {
 	p.note(head, false)
 	for i := 1; ; i++ {
 		e := l.at(i)
-		if e == nil || e.err != nil || e.Op != schema.Ignore && !p.repeats(e) {
+		if e == nil || e.err != nil || e.Op != schema.Ignore && !p.repeats(e) && !m.state.isFloor(e) {
 			return e
 		}
 		p.note(e, true)

@@ -115,7 +115,7 @@ func (s *shaper) convert(r *reader, cell schema.Cell, to *column, isKey bool) (s
 	from := len(s.values)
 	values, err := r.convert(s.values, cell.Value)
 	if err != nil {
-		return cell, badRecord("column %s (%s): %w. Widen the column, or set column.types for a new one", to.name, to.typ, err)
+		return cell, badRecord("column %s (%s): %w. Widen the column, or send the values to another with column.rename and column.types", to.name, to.typ, err)
 	}
 	s.values, cell.Value = values, values[from:]
 	if isKey && (to.typ.Kind == schema.Float || to.typ.Kind == schema.Double) {

@@ -153,7 +153,9 @@ func (f *fold) carry(fromID, toID keyID, to *row) error {
 		f.carried, f.tied = map[keyID]struct{}{}, map[uint32]struct{}{}
 	}
 	originID := idOf(to.origin)
-	f.carried[originID] = struct{}{}
+	if f.mode != config.History { // there a repeat adds no version, so it copies nothing
+		f.carried[originID] = struct{}{}
+	}
 	f.tied[originID.piece()], f.tied[toID.piece()] = struct{}{}, struct{}{}
 	f.widenBounds(to.origin.Cells(nil))
 	return nil

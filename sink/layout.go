@@ -120,6 +120,9 @@ func (f *Feed) place(t *target, l *layout, field *field) (int, error) {
 	if wider, ok := widened(c.typ, want); ok && (pinned || !field.natural.Inferred) && f.mayWiden(t.found) {
 		c.typ = wider
 	}
+	if pinned {
+		c.typ.TimeOfDay = want.TimeOfDay // a table shows it as STRING
+	}
 	if pinned && !c.typ.Equal(want) {
 		f.warn(t.name, "type of "+c.name, "column %s is %s, not the %s of column.types, and stays so. To change it, add a column of "+
 			"the new type, fill it, and send the values there with column.rename", c.name, c.typ, want)

@@ -272,17 +272,25 @@ func (s statement) joinKey(alias string, origin bool) string {
 	return and(on...)
 }
 
-// current holds for the stored rows that the source still had before this batch, or, outside history, has now.
-// The mode's columns are NULL in rows that the table had before we took it on.
-func (s statement) current() []string {
+// live holds for the stored rows that the source has. The mode's columns are NULL in rows that the table had before
+// we took it on.
+func (s statement) live() []string {
 	switch s.mode {
 	case config.SoftDelete:
 		return []string{fmt.Sprintf("NOT coalesce(t.%s, false)", databricks.Ident(s.added.Deleted))}
 	case config.History:
-		return []string{fmt.Sprintf("t.%s IS NULL", databricks.Ident(s.added.ValidTo)), s.beforeBatch()}
+		return []string{fmt.Sprintf("t.%s IS NULL", databricks.Ident(s.added.ValidTo))}
 	default:
 		return nil
 	}
+}
+
+// current holds for the live rows that this batch may end or take values from: in history, not its own.
+func (s statement) current() []string {
+	if s.mode == config.History {
+		return append(s.live(), s.beforeBatch())
+	}
+	return s.live()
 }
 
 func (s statement) beforeBatch() string {

@@ -100,8 +100,8 @@ func (s statement) onSnapshotKeys() string {
 }
 
 func (s statement) countAbsent(keys string) string {
-	return fmt.Sprintf("SELECT count(*) AS total, count(*) - count(s.found) AS absent\nFROM %s AS t\nLEFT JOIN %s AS s ON %s%s",
-		s.name.SQL(), keys, s.onSnapshotKeys(), clause("\nWHERE ", s.current()))
+	return fmt.Sprintf("SELECT count(*) AS total, count(CASE WHEN %s THEN 1 END) AS absent\nFROM %s AS t\nLEFT JOIN %s AS s ON %s%s",
+		and(append(s.current(), "s.found IS NULL")...), s.name.SQL(), keys, s.onSnapshotKeys(), clause("\nWHERE ", s.live()))
 }
 
 func (s statement) removeAbsent(keys string) string {

@@ -1,0 +1,148 @@
+//go:build !real
+
+package e2e
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/lakesink/lakesink/testenv/debezium"
+)
+
+func rowsFrom(first, end int, value string) []row {
+	var rows []row
+	for id := first; id < end; id++ {
+		rows = append(rows, row{id, value})
+	}
+	return rows
+}
+
+func TestASecondSnapshot(t *testing.T) {
+	const swept, unswept = "new | 19", "old | 1"
+	whole := func(s *debezium.Table) { s.Snapshot(rowsFrom(1, 20, "new")...) }
+	for name, c := range map[string]struct {
+		settings settings
+		snapshot func(s *debezium.Table)
+		log      string
+		rows     []string
+	}{
+		"sweeps":           {nil, whole, "RESTORE TABLE", []string{swept}},
+		"truncates":        {settings{"snapshot.replace": "truncate"}, whole, "flushed", []string{swept}},
+		"replaces nothing": {settings{"snapshot.replace": "off"}, whole, "flushed", []string{swept, unswept}},
+		"as literals":      {settings{"staging": "none"}, whole, "staging=none has no place", []string{swept, unswept}},
+		"of a shared table": {settings{"table.shared": true, "snapshot.replace": "truncate"}, whole, "other sources feed",
+			[]string{swept, unswept}},
+		"that is filtered": {nil, func(s *debezium.Table) { s.Snapshot(rowsFrom(3, 20, "new")...) },
+			"3 of 20 rows would go", []string{"new | 17", "old | 3"}},
+		"without a start marker": {nil, func(s *debezium.Table) { s.Emit(s.Reads(rowsFrom(0, 20, "new")...)[1:]...) },
+			"start marker was not seen", []string{swept, unswept}},
+		"with a streamed change in it": {nil, func(s *debezium.Table) {
+			reads := s.Reads(rowsFrom(1, 20, "new")...)
+			s.Emit(reads[:9]...)
+			s.Update(1, "new")
+			s.Emit(reads[9:]...)
+		}, "a streamed change came before", []string{swept, unswept}},
+		"that is interrupted and begun again": {nil, func(s *debezium.Table) {
+			s.Emit(s.Reads(rowsFrom(0, 20, "first try")...)[:12]...)
+			whole(s)
+		}, "RESTORE TABLE", []string{swept}},
+		"that is incremental": {nil, func(s *debezium.Table) {
+			for _, read := range s.Reads(rowsFrom(1, 20, "new")...) {
+				read.Snapshot = "incremental"
+				s.Emit(read)
+			}
+		}, "flushed", []string{swept, unswept}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := newFixture(t)
+			s := f.source("t", 3, "id int32, v string")
+			config := f.config(merged(settings{"snapshot.file.rows": 8}, c.settings))
+			s.Snapshot(rowsFrom(0, 20, "old")...)
+			if log := f.sync(config, s); strings.Contains(log, "WARN") || len(f.statements("BY SOURCE")) > 0 {
+				t.Errorf("a snapshot into a new table has nothing to replace:\n%s", log)
+			}
+			if loads := len(f.statements("MERGE")); loads != 3 {
+				t.Errorf("20 rows took %d loads of 8", loads)
+			}
+			c.snapshot(s)
+			f.mentions(f.sync(config, s), c.log)
+			f.expect("SELECT v, count(*) FROM $t GROUP BY v", c.rows...)
+			if files := f.stagedFiles(); len(files) > 0 {
+				t.Errorf("files are left: %v", files)
+			}
+		})
+	}
+}
+
+func (f *fixture) files(method, path string) {
+	f.Helper()
+	req, err := http.NewRequestWithContext(f.Context(), method, env.Workspace.URL+"/api/2.0/fs/files"+path, strings.NewReader("x"))
+	f.must(err)
+	req.Header.Set("Authorization", "Bearer "+env.Workspace.Token)
+	req.Header.Set("Content-Type", "application/octet-stream")
+	resp, err := http.DefaultClient.Do(req)
+	f.must(err)
+	defer resp.Body.Close()
+	if resp.StatusCode != http.StatusNoContent {
+		f.Fatalf("%s %s: %s", method, path, resp.Status)
+	}
+}
+
+func TestASnapshotAcrossRestarts(t *testing.T) {
+	for _, lose := range []bool{false, true} {
+		t.Run(map[bool]string{false: "keeps its keys", true: "with a key file lost"}[lose], func(t *testing.T) {
+			t.Parallel()
+			f := newFixture(t)
+			s := f.source("t", 2, "id int32, v string")
+			config := f.config(settings{"snapshot.file.rows": 4, "snapshot.sweep.limit": "100%"})
+			s.Snapshot(rowsFrom(0, 20, "old")...)
+			reads := s.Reads(rowsFrom(1, 20, "new")...)
+			s.Emit(reads[:12]...)
+			f.sync(config, s)
+
+			keys := f.stagedFiles()
+			if len(keys) != 3 {
+				t.Fatalf("three loads left %v", keys)
+			}
+			dir := keys[0][:strings.LastIndex(keys[0], "/")]
+			f.files(http.MethodPut, dir+"/batch-"+strings.Repeat("a", 26)+".parquet") // as a crash leaves it
+			f.files(http.MethodPut, dir+"/notes.txt")
+			want := []string{"new | 19"}
+			if lose {
+				f.files(http.MethodDelete, keys[1])
+				want = append(want, "old | 1")
+			}
+			s.Emit(reads[12:]...)
+			if log := f.sync(config, s); lose {
+				f.mentions(log, "a file of its keys is gone")
+			}
+			f.expect("SELECT v, count(*) FROM $t GROUP BY v", want...)
+			f.runOnce(config)
+			if left := f.stagedFiles(); len(left) != 1 || left[0] != dir+"/notes.txt" {
+				t.Errorf("only the user's file should be left, not %v", left)
+			}
+		})
+	}
+}
+
+func TestSQLRunsAroundSnapshotsAndStreams(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	s := f.source("t", 1, "id int32, v string")
+	f.sql("CREATE TABLE $calls (n BIGINT, hook STRING, seen BIGINT) USING DELTA")
+	hooks := settings{}
+	for _, hook := range []string{"before.snapshot", "after.snapshot", "before.stream", "after.stream"} {
+		hooks["sql."+hook] = f.expand("INSERT INTO $calls SELECT (SELECT count(*) FROM $calls), '" + hook + "', count(*) FROM {table}")
+	}
+	s.Insert(0, "a")
+	s.Snapshot(rowsFrom(0, 3, "b")...)
+	s.Insert(3, "c")
+	f.sync(f.config(hooks), s)
+	f.expect("SELECT * FROM $calls", "0 | before.stream | 0", "1 | after.stream | 1", "2 | before.snapshot | 1", "3 | after.snapshot | 3",
+		"4 | before.stream | 3", "5 | after.stream | 4")
+
+	s.Insert(4, "d")
+	f.stops(f.config(settings{"sql.before.stream": "SELECT nothing FROM {table}"}), s, "sql.before", "UNRESOLVED_COLUMN")
+}
