@@ -96,6 +96,8 @@ func (e entry) resolved(r *report) entry {
 	return e
 }
 
+func (e entry) inOverride() bool { return strings.HasPrefix(e.written, "overrides.") }
+
 func precedence(key string) int {
 	switch {
 	case strings.HasPrefix(key, "consumer.override."):

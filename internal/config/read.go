@@ -6,7 +6,6 @@ import (
 	"io"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -16,9 +15,6 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	textual "golang.org/x/text/transform"
 )
-
-// maxNodes stops YAML aliases that multiply without end. A file for ten thousand tables stays under it.
-const maxNodes = 200_000
 
 // entry is one key and its value, wherever and however it was written.
 type entry struct {
@@ -68,7 +64,10 @@ func parseProperties(text []byte) (*properties.Properties, error) {
 	return (&properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}).LoadBytes(text)
 }
 
-var propertyKey = regexp.MustCompile(`^\s*([^\s=:]+)`)
+var (
+	propertyKey = regexp.MustCompile(`^\s*([^\s=:]+)`)
+	quoted      = regexp.MustCompile(`^(".*"|'.*')$`)
+)
 
 func readProperties(text []byte, r *report) *document {
 	all, err := parseProperties(text)
@@ -85,7 +84,13 @@ func readProperties(text []byte, r *report) *document {
 	doc := &document{}
 	for _, key := range all.Keys() {
 		text, _ := all.Get(key)
-		doc.top = append(doc.top, entry{written: key, line: lines[key], raw: value{text: strings.TrimSpace(text)}})
+		e := entry{written: key, line: lines[key], raw: value{text: strings.TrimSpace(text)}}
+		// Left in, they would make column.exclude="email" exclude nothing.
+		if quoted.MatchString(e.raw.text) {
+			r.problem(e, "a properties file keeps quotes as part of the value: take them out")
+			e.raw.text = e.raw.text[1 : len(e.raw.text)-1]
+		}
+		doc.top = append(doc.top, e)
 	}
 	return doc
 }
@@ -101,16 +106,7 @@ func readYAML(text []byte, r *report) *document {
 			break
 		}
 		if err != nil {
-			at, message := entry{}, err.Error()
-			if m := yamlError.FindStringSubmatch(message); m != nil {
-				at.line, _ = strconv.Atoi(m[1])
-				message = m[2]
-			}
-			if strings.HasPrefix(message, "unknown anchor") { // what it quotes may be a password that begins with *
-				message = "a value that begins with * names no anchor"
-			}
-			r.problem(at, "not valid YAML at or just after this point: %s. Indent with spaces, "+
-				"and put single quotes around a value that holds a backslash or a colon, or begins with { or *", message)
+			reportYAML(err, r)
 			return nil
 		}
 		if root := node.Content[0]; root.Tag != "!!null" {
@@ -130,158 +126,18 @@ func readYAML(text []byte, r *report) *document {
 	return nil
 }
 
-// flattener turns nested YAML into dotted keys.
-type flattener struct {
-	*report
-	nodes int
-}
-
-type pair struct{ key, value *yaml.Node }
-
-func (f *flattener) document(root *yaml.Node) *document {
-	doc := &document{}
-	var top []pair
-	for _, p := range f.pairs(root) {
-		if p.key.Value != "connectors" {
-			top = append(top, p)
-			continue
-		}
-		if p.value.Kind != yaml.SequenceNode || len(p.value.Content) == 0 {
-			f.problem(entry{written: "connectors", line: p.key.Line}, "expected a list, with each connector beginning \"- name:\"")
-			return nil
-		}
-		for _, item := range p.value.Content {
-			if item = dereference(item); item.Kind != yaml.MappingNode {
-				f.problem(entry{written: "connectors", line: item.Line}, "expected a connector's settings, beginning \"- name:\"")
-				return nil
-			}
-			doc.connectors = append(doc.connectors, block{item.Line, f.block(f.pairs(item))})
-		}
+func reportYAML(err error, r *report) {
+	at, message := entry{}, err.Error()
+	if m := yamlError.FindStringSubmatch(message); m != nil {
+		at.line, _ = strconv.Atoi(m[1])
+		message = m[2]
 	}
-	doc.top = f.block(top)
-	if f.nodes > maxNodes {
-		f.problem(entry{}, "the file holds more than %d values once its aliases are expanded", maxNodes)
-		return nil
+	if at.line == 0 && strings.HasPrefix(message, "found ") { // the parser does not name the first line
+		at.line = 1
 	}
-	return doc
-}
-
-// block flattens the top level or one connector. The body that is posted to Connect has its settings under config.
-func (f *flattener) block(pairs []pair) []entry {
-	var entries []entry
-	for _, p := range pairs {
-		if p.key.Value == "config" && p.value.Kind == yaml.MappingNode {
-			entries = f.flatten(entries, "", f.pairs(p.value))
-		} else {
-			entries = f.flatten(entries, "", []pair{p})
-		}
+	if strings.HasPrefix(message, "unknown anchor") { // what it quotes may be a password that begins with *
+		message = "a value that begins with * names no anchor"
 	}
-	return entries
-}
-
-func (f *flattener) flatten(entries []entry, prefix string, pairs []pair) []entry {
-	for _, p := range pairs {
-		e := entry{written: prefix + strings.TrimSpace(p.key.Value), line: p.key.Line}
-		switch {
-		case p.value.Kind == yaml.ScalarNode:
-			e.raw.text = f.scalar(e, p.value)
-		case p.value.Kind == yaml.SequenceNode:
-			e.raw.items = []string{}
-			for _, item := range p.value.Content {
-				if item = dereference(item); item.Kind == yaml.MappingNode && takesPairs(e.written) {
-					e.raw.items = append(e.raw.items, f.items(e, item)...)
-				} else {
-					e.raw.items = append(e.raw.items, f.scalar(e, item))
-				}
-			}
-		case takesPairs(e.written):
-			e.raw.items = f.items(e, p.value)
-		case isPlaceholder(p.value):
-			e.raw.text = "{" + p.value.Content[0].Value + "}"
-		case len(prefix) > 500:
-			f.problem(entry{line: e.line}, "the settings are nested too deeply")
-			continue
-		default:
-			children := f.pairs(p.value)
-			entries = f.flatten(entries, e.written+".", children)
-			if !listsAliases(e.written) {
-				continue
-			}
-			// Nesting leaves no place for the list of aliases, so it is the order that they were written in.
-			for _, child := range children {
-				if alias, _, _ := strings.Cut(child.key.Value, "."); !slices.Contains(e.raw.items, alias) {
-					e.raw.items = append(e.raw.items, alias)
-				}
-			}
-		}
-		entries = append(entries, e)
-	}
-	return entries
-}
-
-// isPlaceholder recognises table.name: {topic}, which YAML reads as a mapping.
-func isPlaceholder(n *yaml.Node) bool {
-	return n.Style == yaml.FlowStyle && len(n.Content) == 2 && n.Content[1].Tag == "!!null" && n.Content[1].Value == ""
-}
-
-// items spells a mapping as the name:value items that its setting takes.
-func (f *flattener) items(at entry, mapping *yaml.Node) []string {
-	items := []string{}
-	for _, p := range f.pairs(mapping) {
-		items = append(items, p.key.Value+":"+f.scalar(at, p.value))
-	}
-	return items
-}
-
-// scalar returns the text as it was typed, so that 007, 1e5 and off stay what they are.
-func (f *flattener) scalar(at entry, n *yaml.Node) string {
-	f.nodes++
-	switch {
-	case n.Kind != yaml.ScalarNode:
-		f.problem(at, "expected a plain value; quote it if it holds a colon or begins with { or [")
-	case n.Style&yaml.TaggedStyle != 0 && !strings.HasPrefix(n.Tag, "!!"):
-		f.problem(at, "YAML reads a value that begins with ! as a tag: quote it")
-	case n.Tag != "!!null":
-		return strings.TrimSpace(n.Value)
-	}
-	return ""
-}
-
-// pairs returns a mapping's keys and values, with those that it merges through <<.
-func (f *flattener) pairs(mapping *yaml.Node) []pair {
-	var own, merged []pair
-	if f.nodes += 1 + len(mapping.Content); f.nodes > maxNodes {
-		return nil
-	}
-	for kv := range slices.Chunk(mapping.Content, 2) {
-		p := pair{dereference(kv[0]), dereference(kv[1])}
-		if p.key.Tag != "!!merge" {
-			own = append(own, p)
-			continue
-		}
-		sources := []*yaml.Node{p.value}
-		if p.value.Kind == yaml.SequenceNode {
-			sources = p.value.Content
-		}
-		for _, source := range sources {
-			if source = dereference(source); source.Kind != yaml.MappingNode {
-				f.problem(entry{line: p.key.Line}, "<< merges only mappings")
-				continue
-			}
-			merged = append(merged, f.pairs(source)...)
-		}
-	}
-	for _, p := range merged {
-		if !slices.ContainsFunc(own, func(q pair) bool { return q.key.Value == p.key.Value }) {
-			own = append(own, p)
-		}
-	}
-	return own
-}
-
-func dereference(n *yaml.Node) *yaml.Node {
-	if n.Kind == yaml.AliasNode {
-		return n.Alias
-	}
-	return n
+	r.problem(at, "not valid YAML at or just after this point: %s. Indent with spaces, "+
+		"and put single quotes around a value that holds a backslash or a colon, or begins with { or *", message)
 }

@@ -69,6 +69,8 @@ func TestFilesThatCannotBeRead(t *testing.T) {
 		{"a.json", "{\n\"flush.rows\": 1e3}", `line 2: flush.rows: "1e3"`},
 		{"a.yaml", "connectors:\n  shop: {}", "line 1: connectors: expected a list"},
 		{"a.yaml", "name: a\ntopics.regex: \"shop\\..*\"", "line 2: not valid YAML"},
+		{"a.yaml", "```yaml\nname: a\n```", "line 1: not valid YAML"},
+		{"a.properties", `column.exclude="email"`, "line 1: column.exclude: a properties file keeps quotes"},
 		{"a.properties", "name=a\n\nflush.rows = lots\n", `line 3: flush.rows: "lots" is not a whole number`},
 	} {
 		if _, err := Parse(c.name, []byte(c.text)); err == nil || !strings.Contains(err.Error(), c.want) {
@@ -84,6 +86,7 @@ func FuzzParse(f *testing.F) {
 	}
 	f.Add(minimal+"transforms: {r: {type: RegexRouter, regex: '(.*)', replacement: $1}, m: {type: MaskField, fields: a}}\ntable.name: '{source.db}.x'", ".yaml")
 	f.Fuzz(func(t *testing.T, text, ending string) {
+		text = strings.ReplaceAll(text, "${", "$(") // a reference would read this machine's files
 		file, err := Parse("a"+ending, []byte(text))
 		if err != nil {
 			if problems, ok := errors.AsType[*Error](err); !ok || len(problems.Problems) == 0 {

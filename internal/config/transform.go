@@ -50,12 +50,12 @@ func (d *draft) transformSettings() section {
 
 // applyTransforms folds the transforms into the topic's settings, and returns the name that they leave it with.
 func (d *draft) applyTransforms() string {
-	// An override may set an empty or a shorter list, and leave the rest unused.
-	if list := d.entries["transforms"]; list.written == list.key {
-		for name, e := range d.under("transforms.") {
-			if alias, _, _ := strings.Cut(name, "."); !slices.Contains(d.transforms, alias) && !list.broken {
-				d.problem(e, "has no effect until %s is listed in transforms", alias)
-			}
+	list := d.entries["transforms"]
+	for name, e := range d.under("transforms.") {
+		// An override may set a shorter list, and so leave some of the connector's transforms unused.
+		excused := list.broken || list.inOverride() && !e.inOverride()
+		if alias, _, _ := strings.Cut(name, "."); !slices.Contains(d.transforms, alias) && !excused {
+			d.problem(e, "has no effect until %s is listed in transforms", alias)
 		}
 	}
 	p := &pipeline{topic: &d.topic, routed: d.topic.Name, modeSet: d.has("table.mode"), deletedSet: d.has("column.name.deleted")}
@@ -64,7 +64,7 @@ func (d *draft) applyTransforms() string {
 			d.failure(d.entries["transforms."+alias+".type"], t.apply(p))
 		}
 	}
-	d.failure(d.entries["transforms"], p.finish())
+	d.failure(list, p.finish())
 	return p.routed
 }
 

@@ -78,8 +78,9 @@ func TestTransformsThatAreRefused(t *testing.T) {
 		"{a: {type: MaskField, fields: a}, b: {type: ExtractNewRecordState}}":        "list ExtractNewRecordState first",
 		"{a: {type: ReplaceField, include: a}, b: {type: ReplaceField, include: b}}": "leave none of the source's columns",
 		"{a: {type: ReplaceField, renames: 'a:b'}, b: {type: MaskField, fields: a}}": "a cannot be masked",
-		"a":                              "transforms.a.type is not set",
-		"\ntransforms.a.type: MaskField": "has no effect until a is listed",
+		"a": "transforms.a.type is not set",
+		"\noverrides: {o: {topics: t, transforms: '', transforms.b.type: MaskField}}": "has no effect until b is listed",
+		"\ntransforms.a.type: MaskField":                                              "has no effect until a is listed",
 	} {
 		if _, err := Parse("test.yaml", []byte(minimal+"transforms: "+transforms)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s:\n got %v\nwant %s", transforms, err, want)

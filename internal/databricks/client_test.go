@@ -163,7 +163,7 @@ func TestReadsAreRetried(t *testing.T) {
 func TestBackoffFollowsRetryAfter(t *testing.T) {
 	backoff := connect(t, &workspace.Server{URL: "http://localhost", Token: "t", WarehouseID: "w"}).retrying(0).Backoff
 	for header, want := range map[string]time.Duration{"7": 7 * time.Second, "": 4 * time.Second, "86400": maxRetryWait} {
-		wait := backoff(time.Second, maxRetryWait, 2, &http.Response{StatusCode: 429, Header: http.Header{"Retry-After": {header}}})
+		wait := backoff(time.Second, maxRetryWait, 2, &http.Response{StatusCode: http.StatusTooManyRequests, Header: http.Header{"Retry-After": {header}}})
 		if wait < want || wait > want+want/4 {
 			t.Errorf("Retry-After %q: waits %s, want %s and some jitter", header, wait, want)
 		}

@@ -107,6 +107,11 @@ func (c *Client) run(ctx context.Context, sql, disposition string, writes bool) 
 	}
 	e := errorIn(interrupted)
 	e.Settled, e.Ended = false, last.ended()
+	if e.Ended {
+		e.Message += " (it was cancelled)"
+	} else {
+		e.Message += " (it may still be running)"
+	}
 	return nil, &e
 }
 
@@ -163,7 +168,7 @@ func (c *Client) await(ctx context.Context, s *statement) (*statement, error) {
 			return s, &Error{
 				Kind:    Timeout,
 				Op:      s.op(),
-				Message: fmt.Sprintf("did not finish in %s and was cancelled", c.cfg.Timeout),
+				Message: fmt.Sprintf("did not finish in %s", c.cfg.Timeout),
 				Hint:    "raise databricks.statement.timeout, lower flush.rows or use a larger warehouse",
 			}
 		}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/url"
 	"os"
@@ -59,6 +60,8 @@ func (a Azure) Check() error {
 		}
 	} else if a.Entra.Check() != nil {
 		problems = append(problems, errors.New("set staging.adls.key, or staging.adls.tenant.id, .client.id and .client.secret"))
+	} else if a.Entra.LoginURL != "" && !databricks.Private(a.Entra.LoginURL) {
+		problems = append(problems, errors.New("databricks.azure.login.url must begin with https://"))
 	}
 	return errors.Join(problems...)
 }
@@ -92,7 +95,7 @@ func newContainer(cfg Config, workspace *databricks.Client) (Area, error) {
 
 func (a Azure) connect(address string, workspace *databricks.Client) (*container.Client, error) {
 	options := &container.ClientOptions{ClientOptions: azcore.ClientOptions{
-		Transport: &http.Client{Transport: workspace.Transport()},
+		Transport: sender{workspace.Transport()},
 		Retry:     policy.RetryOptions{MaxRetries: 5, RetryDelay: a.RetryWait, TryTimeout: time.Hour},
 	}}
 	if a.Key == "" {
@@ -104,6 +107,21 @@ func (a Azure) connect(address string, workspace *databricks.Client) (*container
 		return nil, err
 	}
 	return container.NewClientWithSharedKeyCredential(address, key, options)
+}
+
+// sender gives each attempt at an upload a reader of its own. The SDK would rewind a shared one, which the transport
+// can still be reading if the server answered early.
+type sender struct{ transport http.RoundTripper }
+
+// contentKey holds an upload's *io.SectionReader in its context.
+type contentKey struct{}
+
+func (s sender) Do(r *http.Request) (*http.Response, error) {
+	if content, ok := r.Context().Value(contentKey{}).(*io.SectionReader); ok && r.ContentLength > 0 {
+		r = r.Clone(r.Context())
+		r.Body, r.GetBody = io.NopCloser(io.NewSectionReader(content, 0, content.Size())), nil
+	}
+	return s.transport.RoundTrip(r)
 }
 
 // entraCredential gives Azure's SDK tokens from the same code, proxy and certificates that serve the workspace.
@@ -118,15 +136,16 @@ func (c entraCredential) GetToken(ctx context.Context, _ policy.TokenRequestOpti
 }
 
 func (a *adls) Put(ctx context.Context, name string, f *os.File) error {
-	upload := func() error {
-		content, err := whole(f)
-		if err != nil {
-			return err
-		}
-		_, err = a.client.NewBlockBlobClient(under(a.root, name)).Upload(ctx, streaming.NopCloser(content), nil)
+	content, err := whole(f)
+	if err != nil {
 		return err
 	}
-	err := upload()
+	upload := func() error {
+		body := streaming.NopCloser(io.NewSectionReader(content, 0, content.Size()))
+		_, err := a.client.NewBlockBlobClient(under(a.root, name)).Upload(context.WithValue(ctx, contentKey{}, content), body, nil)
+		return err
+	}
+	err = upload()
 	if bloberror.HasCode(err, bloberror.ContainerNotFound) {
 		if _, err := a.client.Create(ctx, nil); err != nil && !bloberror.HasCode(err, bloberror.ContainerAlreadyExists) {
 			return storageError("create "+a.origin, err)

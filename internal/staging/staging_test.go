@@ -71,7 +71,9 @@ func parquetFile(t *testing.T, value string) *os.File {
 	must(t, err)
 	var content bytes.Buffer
 	w := file.NewParquetWriter(&content, schema.MustGroup(schema.NewGroupNode("row", parquet.Repetitions.Required, schema.FieldList{column}, -1)))
-	chunk, err := w.AppendRowGroup().NextColumn()
+	group, err := w.AppendRowGroupChecked()
+	must(t, err)
+	chunk, err := group.NextColumn()
 	must(t, err)
 	_, err = chunk.(*file.ByteArrayColumnChunkWriter).WriteBatch([]parquet.ByteArray{[]byte(value)}, nil, nil)
 	must(t, err)
