@@ -61,17 +61,23 @@ func (p *process) signal(signal os.Signal) {
 	}
 }
 
-// wait returns the exit code, which is -1 if a signal ended the process.
+// wait returns the exit code, which is -1 if a signal ended the process. It
+// waits for as long as batches are being flushed, which on Spark can be long.
 func (p *process) wait() int {
 	p.f.Helper()
-	select {
-	case <-p.exited:
-	case <-time.After(patience):
-		p.signal(syscall.SIGQUIT) // for its goroutines' stacks
-		<-p.exited
-		p.f.Fatalf("lakesink was still running after %s", patience)
+	for flushes := 0; ; {
+		select {
+		case <-p.exited:
+			return p.cmd.ProcessState.ExitCode()
+		case <-time.After(patience):
+		}
+		before := flushes
+		if flushes = strings.Count(p.output(), "flushed"); flushes == before {
+			p.signal(syscall.SIGQUIT) // for its goroutines' stacks
+			<-p.exited
+			p.f.Fatalf("lakesink neither flushed nor ended in %s", patience)
+		}
 	}
-	return p.cmd.ProcessState.ExitCode()
 }
 
 // expectExit waits for the process to end with this code, and returns its output.

@@ -19,6 +19,9 @@ func (s *Server) routeAuth() {
 	s.handleOpen("GET /oidc/.well-known/oauth-authorization-server", func(http.ResponseWriter, *http.Request) (any, error) {
 		return object{"issuer": s.URL + "/oidc", "authorization_endpoint": s.URL + "/oidc/v1/authorize", "token_endpoint": s.URL + "/oidc/v1/token"}, nil
 	})
+	s.handleOpen("GET /.well-known/databricks-config", func(http.ResponseWriter, *http.Request) (any, error) {
+		return object{"oidc_endpoint": s.URL + "/oidc", "workspace_id": "1234567890", "host_type": "workspace"}, nil
+	})
 	s.handleOpen("POST /oidc/v1/token", s.workspaceToken)
 	s.handleOpen("POST /"+s.TenantID+"/oauth2/token", s.entraToken)
 	s.handleOpen("POST /"+s.TenantID+"/oauth2/v2.0/token", s.entraToken)

@@ -43,7 +43,7 @@ public class Driver {
     // Spark finds PausingLogStore through the context's loader.
     Thread.currentThread().setContextClassLoader(Driver.class.getClassLoader());
     SparkSession spark = SparkSession.builder().getOrCreate();
-    spark.sparkContext().setLogLevel("WARN");
+    spark.sparkContext().setLogLevel("ERROR");
 
     var in = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
     for (String line; (line = in.readLine()) != null; ) {

@@ -44,7 +44,18 @@ var settings = []string{
 	"spark.sql.shuffle.partitions=2",
 	"spark.databricks.delta.snapshotPartitions=1",
 	"spark.sql.codegen.wholeStage=false",
-	"spark.sql.codegen.cache.maxEntries=2000",
+	"spark.sql.codegen.factoryMode=NO_CODEGEN",
+	"spark.sql.adaptive.enabled=false",
+	"spark.sql.artifact.isolation.enabled=false",
+	"spark.sql.constraintPropagation.enabled=false",
+	"spark.sql.leafNodeDefaultParallelism=1",
+	"spark.sql.dataFrameQueryContext.enabled=false",
+	"spark.sql.lightweightPlanChangeValidation=false",
+	"spark.sql.analyzer.singlePassResolver.enabledTentatively=false",
+	"spark.sql.ui.explainMode=simple",
+	"spark.sql.maxPlanStringLength=100",
+	"spark.broadcast.compress=false",
+	"spark.shuffle.compress=false",
 }
 
 var openedPackages = strings.Fields(`java.lang java.lang.invoke java.lang.reflect java.io java.net java.nio java.util
@@ -94,7 +105,10 @@ func startDriver(ctx context.Context, dir string) (*driver, error) {
 	if err := errors.Join(os.MkdirAll(dir, 0o750), os.WriteFile(source, driverSource, 0o600)); err != nil {
 		return nil, err
 	}
-	args := []string{"-Xms1g", "-Xmx4g", "-Xss16m", "-XX:ReservedCodeCacheSize=400m", "-Duser.timezone=UTC", "-Djava.io.tmpdir=" + dir}
+	args := []string{
+		"-Xms2g", "-Xmx4g", "-Xss16m", "-XX:MetaspaceSize=400m", "-XX:ReservedCodeCacheSize=400m",
+		"-Duser.timezone=UTC", "-Djava.io.tmpdir=" + dir,
+	}
 	for _, setting := range settings {
 		args = append(args, "-D"+setting)
 	}
