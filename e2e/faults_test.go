@@ -40,7 +40,10 @@ func (f *fixture) through(handle func(w http.ResponseWriter, r *http.Request, ne
 
 func TestAWriteWhoseAnswerIsLostTakesEffectOnce(t *testing.T) {
 	for name, lose := range map[string]func(http.ResponseWriter){
-		"503":                func(w http.ResponseWriter) { w.WriteHeader(http.StatusServiceUnavailable) },
+		"503": func(w http.ResponseWriter) {
+			w.Header().Set("Retry-After", "0")
+			http.Error(w, `{"error_code":"TEMPORARILY_UNAVAILABLE"}`, http.StatusServiceUnavailable)
+		},
 		"dropped connection": func(http.ResponseWriter) { panic(http.ErrAbortHandler) },
 	} {
 		t.Run(name, func(t *testing.T) {

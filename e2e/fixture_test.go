@@ -48,11 +48,12 @@ func (f *fixture) config(connector settings, worker ...settings) string {
 		"bootstrap.servers": strings.Join(env.Brokers, ","),
 		"listeners":         "http://127.0.0.1:0",
 		"connectors": []settings{merged(settings{
-			"name":               f.name,
-			"topics.regex":       regexp.QuoteMeta(f.prefix) + ".*",
-			"databricks.catalog": "main",
-			"table.name":         f.name + ".{table}",
-			"flush.interval":     "1s",
+			"name":                    f.name,
+			"topics.regex":            regexp.QuoteMeta(f.prefix) + ".*",
+			"databricks.catalog":      "main",
+			"table.name":              f.name + ".{table}",
+			"flush.interval":          "1s",
+			"table.optimize.interval": "off",
 		}, connector)},
 	}, worker...)
 	text, err := json.MarshalIndent(file, "", "  ")

@@ -63,7 +63,7 @@ func TestASecondSnapshot(t *testing.T) {
 			if log := f.sync(config, s); strings.Contains(log, "WARN") || len(f.statements("BY SOURCE")) > 0 {
 				t.Errorf("a snapshot into a new table has nothing to replace:\n%s", log)
 			}
-			if loads := len(f.statements("MERGE")); loads != 3 {
+			if loads := len(f.statements("parquet.")) + len(f.statements("FROM (VALUES")); loads != 3 {
 				t.Errorf("20 rows took %d loads of 8", loads)
 			}
 			c.snapshot(s)

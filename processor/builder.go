@@ -71,8 +71,8 @@ func newBuilder(m *mirror, at checkpoint, bounds []int64) *builder {
 
 // open starts the next batch. While an intent is open, batches end where it does.
 func (b *builder) open(from checkpoint) {
-	b.job = &job{batch: b.mirror.feed.NewBatch(from.offsets()), from: from}
 	b.replaying = from.short()
+	b.job = &job{batch: b.mirror.feed.NewBatch(from.offsets(), b.replaying), from: from}
 	for i := range b.lanes {
 		switch {
 		case b.replaying:
@@ -123,7 +123,7 @@ func (b *builder) fill(ctx context.Context, now time.Time) (outcome, error) {
 		if errors.Is(err, sink.ErrCut) {
 			return cut, nil
 		}
-		if errors.Is(err, sink.ErrBadRecord) {
+		if errors.Is(err, sink.ErrBadRecord) && u.last().err == nil {
 			// Blame the Insert of a key change first: the Delete is then tried alone.
 			u.last().fail(stagePut, err)
 			continue
@@ -164,6 +164,7 @@ func (b *builder) add(ctx context.Context, u unit) (err error) {
 	case u.partner != nil:
 		err = j.batch.Move(ctx, &e.Event, &u.partner.Event)
 	default:
+		e.Doubled = e.Emitted <= b.state.partitions[e.Partition].Newest
 		if e.Late = e.Marker == schema.SnapshotStart && b.state.late(e); e.Late && b.mayReorder(e) {
 			return errReorder
 		}
@@ -226,16 +227,22 @@ func (b *builder) full() bool {
 	if limit := b.hunt.limit(); limit > 0 && b.job.units >= limit {
 		return true
 	}
-	return !b.replaying && (b.job.batch.Full() || b.job.letterBytes >= maxLetterBytes)
+	if b.replaying || !b.job.batch.Full(false) && b.job.letterBytes < maxLetterBytes {
+		return false
+	}
+	_, drained := b.progress()
+	return b.job.batch.Full(!drained) || b.job.letterBytes >= maxLetterBytes
 }
 
 // due returns when the batch is to be written even if it is not full, or false if there is no such time.
 func (b *builder) due() (time.Time, bool) {
-	since := b.job.began
-	if b.job.batch.Loading() {
-		since = b.job.touched // a snapshot goes in few, large loads
+	j, interval := b.job, b.mirror.settings.FlushInterval
+	// Topics write at the same moments, so that a warehouse can stop in between.
+	at := j.began.Truncate(interval).Add(interval)
+	if j.batch.Loading() {
+		at = j.touched.Add(interval) // a snapshot goes in few, large loads
 	}
-	return since.Add(b.mirror.settings.FlushInterval), !since.IsZero() && !b.replaying
+	return at, !j.began.IsZero() && !b.replaying
 }
 
 // seal closes the batch and opens the next.
@@ -247,7 +254,7 @@ func (b *builder) seal() *job {
 		b.state.Incomplete = ""
 	}
 	if len(j.tables) > 0 {
-		b.state.Unfenced = false
+		b.state.Unfenced, b.state.LastWrite = false, time.Now().UTC().Truncate(time.Second)
 	}
 	b.state.settle()
 	j.to = b.state.clone()

@@ -54,8 +54,7 @@ func (m *mirror) begin(ctx context.Context, at checkpoint, bounds []int64) (*bui
 			delete(m.rejected, p)
 		}
 	}
-	resumed := slices.ContainsFunc(at.partitions, func(p partitionState) bool { return p.Newest != 0 })
-	if err := m.feed.Begin(ctx, at.Snapshots, resumed); err != nil {
+	if err := m.feed.Begin(ctx, at.Snapshots, at.LastWrite); err != nil {
 		return nil, err
 	}
 	m.status.reached(at)

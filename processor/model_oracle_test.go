@@ -72,6 +72,9 @@ func (o *oracle) read() ([]storedRow, error) {
 		config.Append:     "false, 0, 0, _op",
 	}[o.mode]
 	cells, err := o.ws.Query(context.Background(), fmt.Sprintf("SELECT id, version, doc, %s FROM %s", extra, o.table))
+	if err != nil && strings.Contains(err.Error(), "TABLE_OR_VIEW_NOT_FOUND") {
+		return nil, nil // a truncate came first, and left nothing to write
+	}
 	var rows []storedRow
 	for _, row := range cells {
 		text := func(i int) string {

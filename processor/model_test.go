@@ -53,20 +53,17 @@ func defaultFlag(t *testing.T, name string, value any) {
 	}
 }
 
-// TestModelCanFail shows that the model would notice the loss of each safeguard. The seeds are the first that do.
+// TestModelCanFail shows that the model would notice the loss of each safeguard.
 func TestModelCanFail(t *testing.T) {
 	ws := startWorkspace(t)
-	for name, c := range map[string]struct {
-		mutation mutation
-		seed     uint64
-	}{"fence": {noFence, 0}, "intent": {noIntent, 0}, "cut rule": {noCutRule, 0}} {
+	for name, without := range map[string]mutation{"fence": noFence, "intent": noIntent, "cut rule": noCutRule} {
 		t.Run("without the "+name, func(t *testing.T) {
 			run := func(seed uint64, m mutation) error {
 				random := rand.New(rand.NewPCG(seed, 0))
 				return runHistory(ws, func(n int, _ string) int { return random.IntN(n) }, config.Mirror, m)
 			}
-			for seed := c.seed; seed < c.seed+500; seed++ {
-				if err := run(seed, c.mutation); errors.Is(err, errWrongTable) {
+			for seed := range uint64(500) {
+				if err := run(seed, without); errors.Is(err, errWrongTable) {
 					t.Logf("seed %d: %.120s", seed, err)
 					if err := run(seed, intact); err != nil {
 						t.Fatalf("seed %d fails with the safeguard too: %v", seed, err)
@@ -237,7 +234,7 @@ func (w *world) cleanUp(ctx context.Context) {
 	w.ws.Intercept(nil)
 	for _, o := range w.owners {
 		if o == w.current && o.mirror.feed != nil {
-			_ = o.mirror.feed.Begin(ctx, nil, false) // for the files that it deletes
+			_ = o.mirror.feed.Begin(ctx, nil, time.Time{}) // for the files that it deletes
 		}
 		o.mirror.sink.Close()
 	}

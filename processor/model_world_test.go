@@ -319,6 +319,8 @@ func (o *owner) write(ctx context.Context, fate int) error {
 			o.jobs = o.jobs[1:]
 		case errors.Is(err, errCrash):
 			return o.takeOver(ctx)
+		case errors.Is(err, sink.ErrStale):
+			return o.begin(ctx)
 		case !errors.Is(err, sink.ErrPassing):
 			return err
 		}
@@ -327,7 +329,7 @@ func (o *owner) write(ctx context.Context, fate int) error {
 }
 
 func changesRows(sql string) bool {
-	return strings.Contains(sql, "MERGE INTO") || strings.Contains(sql, "INSERT OVERWRITE")
+	return strings.Contains(sql, "MERGE INTO") || strings.Contains(sql, "INSERT OVERWRITE") || strings.Contains(sql, "INSERT INTO")
 }
 
 func (w *world) onStatement(st *workspace.Statement) {

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/lakesink/lakesink/schema"
 	"github.com/lakesink/lakesink/sink"
@@ -57,7 +58,8 @@ type streamed struct {
 // topicState is kept with partition 0.
 type topicState struct {
 	// Unfenced says that nothing has been written since the offsets came from elsewhere.
-	Unfenced bool `json:"unfenced,omitempty"`
+	Unfenced  bool      `json:"unfenced,omitempty"`
+	LastWrite time.Time `json:"lastWrite,omitzero"`
 	// Era counts the times that the log was cut short and its offsets used again.
 	Era         int             `json:"era,omitempty"`
 	Floors      []floor         `json:"floors,omitempty"`
@@ -160,7 +162,7 @@ func (c checkpoint) intending(end checkpoint, table, file string) checkpoint {
 	c = c.clone()
 	for i := range c.partitions {
 		p := &c.partitions[i]
-		next := intent{End: end.partitions[i].offset, Table: table, File: file}
+		next := intent{End: end.partitions[i].offset, Table: fmt.Sprintf("%.80s", table), File: file}
 		if until := p.furthestEnd(); until > next.End {
 			next.Until = until
 		}

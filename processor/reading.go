@@ -80,6 +80,7 @@ func (r *reading) loop(ctx, writes context.Context) error {
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	var pause backoff
+	heard := time.Now()
 	for ctx.Err() == nil {
 		if err := r.in.exchange(b); err != nil {
 			return err
@@ -109,11 +110,18 @@ func (r *reading) loop(ctx, writes context.Context) error {
 			}
 			return r.flush(ctx, writes)
 		}
+		if arrived || outcome != waiting || b.job.touched.Equal(now) {
+			heard = now
+		} else if now.Sub(heard) > silence {
+			r.skipEmptyTails(ctx)
+			heard = time.Now()
+			continue
+		}
 		due, timed := b.due()
 		bytes := b.job.batch.Memory()
 		r.hold(bytes)
 		// A batch that is due goes on growing while the one before it is being written.
-		if outcome == cut || timed && (r.writing == nil && !now.Before(due) || r.processor.budget.squeezes(bytes)) {
+		if outcome == cut || timed && (r.writing == nil && (!now.Before(due) || drained && b.job.batch.Full(false)) || r.processor.budget.squeezes(bytes)) {
 			if err := r.flush(ctx, writes); err != nil {
 				return err
 			}
@@ -179,6 +187,9 @@ func (r *reading) flush(ctx, writes context.Context) error {
 	go func() {
 		err := r.writeUntilDone(ctx, writes, j)
 		release(writes, j, err == nil)
+		if err == nil {
+			r.mirror.feed.Optimize(ctx)
+		}
 		r.written <- err
 	}()
 	return nil

@@ -121,7 +121,7 @@ func (t *tracker) reached(c checkpoint) {
 	if c.Incomplete != "" && c.Incomplete != t.status.Incomplete {
 		t.log.Warn("incomplete until a whole snapshot is loaded; run lakesink backfill --blocking", "reason", c.Incomplete)
 	}
-	t.status.Incomplete, t.status.DeadLetters = c.Incomplete, c.DeadLetters
+	t.status.Incomplete, t.status.DeadLetters, t.status.LastWrite = c.Incomplete, c.DeadLetters, c.LastWrite
 	t.offsets = t.offsets[:0]
 	for _, p := range c.partitions {
 		t.offsets = append(t.offsets, p.offset)
@@ -135,7 +135,6 @@ func (t *tracker) wrote(j *job) {
 	t.reading, t.writing = "", ""
 	t.status.Events += int64(j.events)
 	for _, table := range j.tables {
-		t.status.LastWrite = time.Now().UTC()
 		if i, found := slices.BinarySearch(t.status.Tables, table); !found {
 			t.status.Tables = slices.Insert(t.status.Tables, i, table)
 		}

@@ -26,10 +26,12 @@ func (b *Batch) Apply(ctx context.Context) error {
 			continue
 		}
 		if err := b.apply(ctx, p); err != nil {
+			p.mayExist = true
 			b.noteFailure(p, err)
 			return classify(fmt.Errorf("%s: %w", p.name, err))
 		}
 		p.done = true
+		f.noteWrite(p)
 	}
 	if limit := f.rowLimit.Load(); limit > 0 && int64(b.streamed+b.bulk) >= limit {
 		f.rowLimit.Store(limit + limit/8)
@@ -111,7 +113,7 @@ func (b *Batch) writeRows(ctx context.Context, p *part) error {
 
 // write sends a statement that changes rows. If it may yet commit, the next attempt fences it.
 func (b *Batch) write(ctx context.Context, p *part, sql string) (*databricks.Result, error) {
-	result, err := b.feed.exec(ctx, sql)
+	result, err := b.feed.exec(ctx, p.name, sql)
 	if err != nil && !databricks.Settled(err) {
 		b.feed.state(p.name).mustFence, p.relation = true, ""
 	}
@@ -152,7 +154,7 @@ func (b *Batch) check(ctx context.Context, p *part, c counts) error {
 	// A placeholder can only be lost where a row that the events speak of was not found, so look only then.
 	unresolved := p.unresolved
 	if p.placeholders && (c.unknown || c.updated+c.deleted != p.stored) {
-		result, err := f.query(ctx, b.statement(p).countUnresolved())
+		result, err := f.query(ctx, p.name, b.statement(p).countUnresolved())
 		if err != nil {
 			return err
 		}
@@ -187,7 +189,7 @@ func (f *Feed) runHooks(ctx context.Context, table databricks.Name, hooks ...str
 		if hook == "" {
 			continue
 		}
-		_, err := f.exec(ctx, strings.ReplaceAll(hook, "{table}", table.SQL()))
+		_, err := f.exec(ctx, table, strings.ReplaceAll(hook, "{table}", table.SQL()))
 		if errors.Is(classify(err), ErrPassing) {
 			return err
 		}

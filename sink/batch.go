@@ -20,7 +20,8 @@ const maxLiteralChars = 3_000_000
 type Batch struct {
 	feed   *Feed
 	start  map[int32]int64 // the offsets before the batch
-	parts  []*part         // one for each table
+	repeat bool
+	parts  []*part // one for each table
 	shaper shaper
 
 	streamed, bulk int // events added
@@ -38,11 +39,16 @@ type part struct {
 	chars  int             // about the length of its rows as literals
 	closed bool            // it takes no more events
 
+	// mayExist is false only while each row is sure to have a key that the table lacks.
+	mayExist bool
+
 	clearedAt int64
 	only      []string // conditions that confine the clearing to one source's rows
 
 	bulk                    bool // it opens with a snapshot row
 	hooksBefore, hooksAfter []string
+	assumesNew              bool   // it was built for a table that did not exist
+	ends                    bool   // it has the last row of a snapshot
 	keyFile                 string // where its keys go, for a later sweep
 	sweep                   *sweep
 
@@ -53,8 +59,11 @@ type part struct {
 	done       bool
 }
 
-// NewBatch starts the batch that follows the given offsets, which the batch keeps.
-func (f *Feed) NewBatch(start map[int32]int64) *Batch { return &Batch{feed: f, start: start} }
+// NewBatch starts the batch that follows the given offsets, which the batch keeps. repeat says that its events
+// may have been applied before.
+func (f *Feed) NewBatch(start map[int32]int64, repeat bool) *Batch {
+	return &Batch{feed: f, start: start, repeat: repeat}
+}
 
 // Add puts the next event in the batch. After ErrCut, ErrBadRecord or ErrPassing, the batch is as it was.
 func (b *Batch) Add(ctx context.Context, e *Event) error {
@@ -107,7 +116,7 @@ func (b *Batch) Add(ctx context.Context, e *Event) error {
 			"its old row behind and a delete may miss. Have the source send whole rows (REPLICA IDENTITY FULL)")
 	}
 	b.count(t, p, e)
-	b.afterRow(t, p, e)
+	b.afterRow(t, p, m, e)
 	return nil
 }
 
@@ -196,7 +205,7 @@ func (b *Batch) rowOf(t *target, e *Event) (*mapping, row, error) {
 func (b *Batch) partFor(t *target, e *Event, r *row) (*part, error) {
 	p := b.find(t.name)
 	if p == nil {
-		p = &part{name: t.name, last: map[int32]int64{}, pieces: 1, bulk: inSnapshot(e), clearedAt: noTime}
+		p = &part{name: t.name, last: map[int32]int64{}, pieces: 1, bulk: inSnapshot(e), clearedAt: noTime, mayExist: b.repeat}
 		p.mode, p.spool.dir = b.feed.topic.Mode, b.feed.sink.spoolDir
 		b.parts = append(b.parts, p)
 	}
@@ -233,7 +242,7 @@ func (b *Batch) count(t *target, p *part, e *Event) {
 	if inSnapshot(e) {
 		b.bulk++
 	} else {
-		b.streamed++
+		b.streamed, p.mayExist = b.streamed+1, true
 	}
 }
 
@@ -248,10 +257,10 @@ func literalLength(l *layout, r *row) int {
 	return n
 }
 
-// Full reports whether the batch should be written now.
-func (b *Batch) Full() bool {
+// Full reports whether the batch should be written now. behind says that more events are waiting.
+func (b *Batch) Full(behind bool) bool {
 	topic, limit := b.feed.topic, int(b.feed.rowLimit.Load())
-	return b.streamed >= topic.FlushRows || b.bulk >= topic.SnapshotRows || limit > 0 && b.streamed+b.bulk >= limit ||
+	return b.streamed >= topic.FlushRows && (!behind || b.streamed >= topic.BehindRows) || b.bulk >= topic.SnapshotRows || limit > 0 && b.streamed+b.bulk >= limit ||
 		slices.ContainsFunc(b.parts, func(p *part) bool { return p.closed })
 }
 

@@ -2,6 +2,7 @@ package sink
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -35,7 +36,7 @@ func (f *Feed) prepare(ctx context.Context, p *part) error {
 	}
 	if state.mustFence && f.sink.area == nil {
 		// With no file to delete, this is all that can stop a statement which is still queued.
-		if err := client.CancelMatching(ctx, f.comment); err != nil {
+		if err := client.CancelMatching(ctx, f.signature); err != nil {
 			return err
 		}
 	}
@@ -48,24 +49,27 @@ func (f *Feed) prepare(ctx context.Context, p *part) error {
 			return err
 		}
 		// The old files were deleted while there was no table, so nothing can be running on it.
-		state.mustFence = false
+		state.mustFence, state.created = false, true
+	}
+	if p.assumesNew && !state.created {
+		return kindError{errors.New("the table was created by another while its first load was built"), ErrStale}
 	}
 	if err := f.checkKind(p.name, table); err != nil {
 		return err
 	}
 	if p.cleared && p.only == nil && f.sharedByRecord(table, p.source) {
-		return kindError{fmt.Errorf("another source began to feed the table before it could be truncated"), ErrStale}
+		return kindError{errors.New("another source began to feed the table before it could be truncated"), ErrStale}
 	}
 	statements, err := f.alterations(p, table, state.mustFence)
 	if err != nil {
 		return err
 	}
 	for _, sql := range statements {
-		if _, err := f.exec(ctx, sql); err != nil {
+		if _, err := f.exec(ctx, p.name, sql); err != nil {
 			return err
 		}
 	}
-	*state = tableState{ready: p.layout, shared: p.shared, streaming: state.streaming}
+	state.mustFence, state.ready, state.shared, state.selfOptimizing = false, p.layout, p.shared, table.SelfOptimizing
 	return nil
 }
 
@@ -74,17 +78,17 @@ func (f *Feed) create(ctx context.Context, p *part) (*databricks.Table, error) {
 	if err := client.EnsureSchema(ctx, p.name); err != nil {
 		return nil, err
 	}
-	if _, err := f.exec(ctx, f.createTable(p)); err != nil {
+	if _, err := f.exec(ctx, p.name, f.createTable(p)); err != nil {
 		return nil, err
 	}
 	f.log.Info("created the table", "table", p.name.String())
-	if f.resumed && !f.namesBySource() {
+	if !f.lastWrite.IsZero() && !f.namesBySource() {
 		f.warn(p.name, "created", "the table was missing although the topic has been read before, so it lacks the earlier rows. "+
 			"Run lakesink backfill, or reset the consumer group's offsets for this topic")
 	}
 	table, err := client.Table(ctx, p.name)
 	if table == nil && err == nil {
-		err = kindError{fmt.Errorf("the table was created, but the catalog does not show it yet"), ErrPassing}
+		err = kindError{errors.New("the table was created, but the catalog does not show it yet"), ErrPassing}
 	}
 	return table, err
 }

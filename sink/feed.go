@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/lakesink/lakesink/internal/config"
 	"github.com/lakesink/lakesink/internal/databricks"
@@ -40,12 +41,12 @@ type FeedOptions struct {
 // One goroutine may build and stage a batch while another applies the one before it. Begin and End need both
 // to be at rest.
 type Feed struct {
-	sink    *Sink
-	opts    FeedOptions
-	topic   *config.Topic
-	log     *slog.Logger
-	dir     string // of this topic's files in the staging area
-	comment string // opens every statement
+	sink      *Sink
+	opts      FeedOptions
+	topic     *config.Topic
+	log       *slog.Logger
+	dir       string // of this topic's files in the staging area
+	signature string // is in every statement
 
 	// The building side.
 	targets   map[databricks.Name]*target
@@ -54,9 +55,9 @@ type Feed struct {
 	ahead     map[databricks.Name]map[int32]int64 // per table and partition, the last offset that it already holds
 
 	// The applying side.
-	tables  map[databricks.Name]*tableState
-	outrun  map[databricks.Name]map[int32]int64 // the next Begin's ahead
-	resumed bool
+	tables    map[databricks.Name]*tableState
+	outrun    map[databricks.Name]map[int32]int64 // the next Begin's ahead
+	lastWrite time.Time
 
 	rowLimit atomic.Int64 // lowered while statements time out
 }
@@ -64,33 +65,32 @@ type Feed struct {
 // tableState is what the applying side remembers of a table.
 type tableState struct {
 	mustFence bool
+	created   bool    // by this feed
 	ready     *layout // the layout that the table was last brought up to
 	shared    bool    // it was then marked as shared
 	streaming bool    // sql.before.stream has run, and sql.after.stream has not
+	upkeep
 }
-
-var unsafeInName = regexp.MustCompile(`[^A-Za-z0-9._-]`)
 
 // Feed returns the Feed of a topic that the caller has come to own. Call Begin before the first batch.
 func (s *Sink) Feed(opts FeedOptions) *Feed {
-	plain := func(text string) string { return unsafeInName.ReplaceAllString(text, "_") }
 	owner := fmt.Sprintf("%.6x", sha256.Sum256([]byte(opts.Cluster+"\x00"+s.connector.Group)))
 	return &Feed{
 		sink: s, opts: opts, topic: opts.Topic,
 		log: s.log.With("topic", opts.Topic.Name),
 		// The prefixes matter: Spark skips names that begin with a dot or an underscore.
-		dir:     path.Join("lakesink", "g-"+owner, "t-"+plain(opts.Topic.Name)),
-		comment: fmt.Sprintf("/* lakesink connector=%s topic=%s owner=%s */", plain(s.connector.Name), plain(opts.Topic.Name), owner),
-		tables:  map[databricks.Name]*tableState{},
-		outrun:  map[databricks.Name]map[int32]int64{},
+		dir:       path.Join("lakesink", "g-"+owner, "t-"+plain(opts.Topic.Name)),
+		signature: fmt.Sprintf("lakesink connector=%s topic=%s owner=%s", plain(s.connector.Name), plain(opts.Topic.Name), owner),
+		tables:    map[databricks.Name]*tableState{},
+		outrun:    map[databricks.Name]map[int32]int64{},
 	}
 }
 
 // Begin starts from the topic's committed offsets, where the given snapshots were open. It forgets what was
 // planned, and deletes the files of earlier batches, so that a statement still queued for one cannot start.
-// resumed says that changes before those offsets have been applied.
-func (f *Feed) Begin(ctx context.Context, open []Snapshot, resumed bool) error {
-	f.resumed = resumed
+// lastWrite is when the topic last wrote to a table, or zero if it is not known to have.
+func (f *Feed) Begin(ctx context.Context, open []Snapshot, lastWrite time.Time) error {
+	f.lastWrite = lastWrite
 	f.targets = map[databricks.Name]*target{}
 	f.routes = map[schema.Source]*target{}
 	f.snapshots = slices.Clone(open)
@@ -118,7 +118,7 @@ func (f *Feed) End(ctx context.Context) error {
 func (f *Feed) state(table databricks.Name) *tableState {
 	state := f.tables[table]
 	if state == nil {
-		state = &tableState{mustFence: f.opts.Unsure}
+		state = &tableState{mustFence: f.opts.Unsure, upkeep: upkeep{lastWrite: f.lastWrite}}
 		f.tables[table] = state
 	}
 	return state
@@ -142,13 +142,29 @@ func (f *Feed) withdraw(table databricks.Name, subject string) {
 	f.opts.Warn(table.String()+" "+subject, "")
 }
 
-func (f *Feed) exec(ctx context.Context, sql string) (*databricks.Result, error) {
-	return f.sink.client.Exec(ctx, f.comment+"\n"+sql)
+func (f *Feed) exec(ctx context.Context, table databricks.Name, sql string) (*databricks.Result, error) {
+	return f.send(ctx, f.sink.client.Exec, table, sql)
 }
 
-func (f *Feed) query(ctx context.Context, sql string) (*databricks.Result, error) {
-	return f.sink.client.Query(ctx, f.comment+"\n"+sql)
+func (f *Feed) query(ctx context.Context, table databricks.Name, sql string) (*databricks.Result, error) {
+	return f.send(ctx, f.sink.client.Query, table, sql)
 }
+
+// send opens each statement with a comment, by which query history can split the bill.
+func (f *Feed) send(ctx context.Context, run func(context.Context, string) (*databricks.Result, error), table databricks.Name, sql string,
+) (*databricks.Result, error) {
+	release, err := acquire(ctx, f.sink.statements)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	return run(ctx, fmt.Sprintf("/* %s table=%s */\n%s", f.signature, plain(table.String()), sql))
+}
+
+var unsafeInName = regexp.MustCompile(`[^A-Za-z0-9._-]`)
+
+// plain makes a name safe in a path or a comment.
+func plain(name string) string { return unsafeInName.ReplaceAllString(name, "_") }
 
 var batchFileName = regexp.MustCompile(`^batch-[a-z2-7]{26}\.parquet$`)
 

@@ -25,6 +25,8 @@ type Event struct {
 
 	// Late says that another partition has delivered events which belong after this one.
 	Late bool
+	// Doubled says that the event may be a producer's second copy of an earlier one.
+	Doubled bool
 }
 
 // Sink is a connector's way into its workspace. It is safe for concurrent use.
@@ -35,8 +37,9 @@ type Sink struct {
 	spoolDir  string
 	log       *slog.Logger
 
-	encoders chan struct{} // bounds the Parquet files being built at once, and so their memory
-	locks    sync.Map      // table name to chan struct{}: topics that share a table take turns
+	encoders   chan struct{} // bounds the Parquet files being built at once, and so their memory
+	statements chan struct{} // bounds those running; a channel serves in order, so no table starves another
+	locks      sync.Map      // table name to chan struct{}: topics that share a table take turns
 }
 
 // New returns the Sink of a connector. Rows wait in spoolDir; empty means the system's temporary folder.
@@ -51,7 +54,7 @@ func New(c *config.Connector, spoolDir string, log *slog.Logger) (*Sink, error) 
 	}
 	return &Sink{
 		connector: c, client: client, area: area, spoolDir: spoolDir, log: log,
-		encoders: make(chan struct{}, min(runtime.GOMAXPROCS(0), 4)),
+		encoders: make(chan struct{}, min(runtime.GOMAXPROCS(0), 4)), statements: make(chan struct{}, c.MaxStatements),
 	}, nil
 }
 

@@ -19,6 +19,9 @@ type Snapshot struct {
 	Replaces bool   `json:"replaces,omitempty"` // the table had rows that the snapshot is still to replace
 	Keys     string `json:"keys,omitempty"`     // the newest of its key files
 	Doubt    string `json:"doubt,omitempty"`    // why it may not be whole
+	// Fresh is set while the table has no rows but this snapshot's, each once. It is a digest of the position and the
+	// connector run that all its rows share.
+	Fresh string `json:"fresh,omitempty"`
 }
 
 // The reasons to doubt a snapshot, as they are stored.
@@ -58,6 +61,20 @@ func (t *target) digest() string {
 		t.tag = fmt.Sprintf("%.8x", sha256.Sum256([]byte(t.name.String())))
 	}
 	return t.tag
+}
+
+// readDigest stands for the snapshot that a row was read in.
+func (t *target) readDigest(e *Event) string {
+	if read := (snapshotRead{e.Position, e.Run}); read != t.read || t.readTag == "" {
+		position, _ := e.Position.MarshalText()
+		t.read, t.readTag = read, fmt.Sprintf("%.8x", sha256.Sum256(append(position, e.Run...)))
+	}
+	return t.readTag
+}
+
+type snapshotRead struct {
+	position schema.Position
+	run      string
 }
 
 func (f *Feed) openSnapshot(t *target) *Snapshot {
@@ -117,6 +134,10 @@ func (b *Batch) beforeRow(ctx context.Context, t *target, p *part, e *Event) err
 		s.doubt(doubtLiterals)
 	}
 
+	if s.Doubt == "" && (t.empty() || p.cleared) && !e.Position.IsZero() && !f.shared(t) {
+		s.Fresh, p.assumesNew = t.readDigest(e), t.empty()
+	}
+
 	if open != nil {
 		b.forget(*open) // it was interrupted, and the source has begun again
 	} else if len(f.snapshots) == maxOpenSnapshots {
@@ -127,17 +148,23 @@ func (b *Batch) beforeRow(ctx context.Context, t *target, p *part, e *Event) err
 	return nil
 }
 
-// afterRow ends the table's snapshot if the event that was added to p is its last row.
-func (b *Batch) afterRow(t *target, p *part, e *Event) {
-	if !inSnapshot(e) || e.Marker != schema.SnapshotEnd {
+// afterRow follows the table's snapshot past the event that was added to p, and ends it at its last row.
+func (b *Batch) afterRow(t *target, p *part, m *mapping, e *Event) {
+	if !inSnapshot(e) {
 		return
 	}
 	s := b.feed.openSnapshot(t)
+	if s.Fresh == "" || e.Doubled || e.Key == nil || m.ownKey || s.Fresh != t.readDigest(e) {
+		s.Fresh, p.mayExist = "", true
+	}
+	if e.Marker != schema.SnapshotEnd {
+		return
+	}
 	if s.sweeps() {
 		p.sweep = &sweep{keys: s.Keys, at: e.SourceTime}
 	}
 	b.whole = b.whole || s.Doubt == "" || s.Doubt == doubtShared || s.Doubt == doubtLiterals
-	p.closed = true
+	p.closed, p.ends = true, true
 	p.hooksAfter = append(p.hooksAfter, b.feed.topic.Hooks.AfterSnapshot)
 	b.closeSnapshot(t)
 }

@@ -18,8 +18,9 @@ type statement struct {
 	topicID string
 	start   map[int32]int64
 
-	filter []string // confines b to one piece
-	clears bool
+	filter  []string // confines b to one piece
+	clears  bool
+	inserts bool // every key is new, so the table need not be read
 }
 
 func (b *Batch) statement(p *part) statement {
@@ -31,6 +32,7 @@ func (s statement) writePiece(piece int, first bool) string {
 	if s.clears = s.cleared && first; s.pieces > 1 {
 		s.filter = []string{fmt.Sprintf("b.piece %% %d = %d", s.pieces, piece)}
 	}
+	s.inserts = !s.mayExist && !s.cleared
 	switch {
 	case s.clears && s.mode == config.Mirror && s.only == nil && len(s.layout.columns) > 0:
 		return s.overwrite()
@@ -93,6 +95,9 @@ func (s statement) mergeRows() string {
 			a.set(databricks.Ident(s.added.OpTime), "s.began")
 		}
 		arms[0] = fmt.Sprintf("WHEN MATCHED AND %s THEN %s", and(append([]string{"s.act = 1"}, s.current()...)...), mark.update())
+	}
+	if s.inserts {
+		return fmt.Sprintf("INSERT INTO %s (%s)\nSELECT %s\nFROM %s AS s", s.name.SQL(), commas(insert.names), commas(insert.values), s.source(selects, joins))
 	}
 	if s.upserts > 0 {
 		arms = append(arms, "WHEN MATCHED AND s.act <> 1 THEN "+update.update(), "WHEN NOT MATCHED AND s.act <> 1 THEN "+insert.insert())

@@ -36,7 +36,7 @@ func (b *Batch) sweep(ctx context.Context, p *part) error {
 
 	s := b.statement(p)
 	keys := s.snapshotKeys(f.relations(files))
-	counts, err := f.query(ctx, s.countAbsent(keys))
+	counts, err := f.query(ctx, p.name, s.countAbsent(keys))
 	if err != nil {
 		return err
 	}
@@ -53,7 +53,7 @@ func (b *Batch) sweep(ctx context.Context, p *part) error {
 		return nil
 	}
 
-	history, err := f.query(ctx, "DESCRIBE HISTORY "+p.name.SQL()+" LIMIT 1")
+	history, err := f.query(ctx, p.name, "DESCRIBE HISTORY "+p.name.SQL()+" LIMIT 1")
 	if err != nil {
 		return err
 	}
@@ -72,7 +72,7 @@ func (b *Batch) sweep(ctx context.Context, p *part) error {
 
 func (f *Feed) reportUnswept(table databricks.Name, reason string) {
 	f.warn(table, "sweep", "a snapshot was loaded, but rows that it lacks were not removed, because %s. The table may hold rows "+
-		"that the source has deleted. To replace them all, take another snapshot with snapshot.replace=truncate", reason)
+		"that the source has deleted. Remove them by hand, or mend the cause and run lakesink backfill --blocking", reason)
 }
 
 // snapshotKeys is the subquery of the keys in the given key files and in the part itself. Reading the part's own

@@ -39,6 +39,8 @@ type target struct {
 	written  bool                    // a batch has had rows for it since Begin
 
 	tag         string // see digest
+	read        snapshotRead
+	readTag     string // see readDigest
 	warnedOfKey bool
 }
 

@@ -20,9 +20,10 @@ type Connector struct {
 	Name  string
 	Group string // the consumer group
 
-	Workspace   databricks.Config
-	Staging     staging.Config
-	LiteralRows int // rows in a statement, with staging=none
+	Workspace     databricks.Config
+	Staging       staging.Config
+	MaxStatements int // running at once
+	LiteralRows   int // rows in a statement, with staging=none
 
 	DeadLetterTopic    string
 	DeadLetterReplicas int16 // -1 is the broker's default

@@ -26,7 +26,7 @@ func (d *draft) workerSettings() section {
 		{"listeners", each("list of URLs", func(s string) error {
 			f.Listeners = append(f.Listeners, s)
 			return checkURL(s)
-		}), "", "Addresses for the REST API. They are checked, but nothing serves them yet."},
+		}), "", "Loopback addresses that serve `lakesink status`. The default is `http://127.0.0.1:8083`, if that port is free."},
 	}}
 }
 
@@ -71,6 +71,7 @@ func (d *draft) workspaceSettings() section {
 			"Entra ID's address, for staging too. The default is that of Azure's public cloud, or of `ARM_ENVIRONMENT`."},
 		{"databricks.statement.timeout", duration(&w.Timeout), "10m",
 			"A statement that takes longer is cancelled. Waiting for a stopped warehouse does not count."},
+		{"databricks.max.statements", count(&d.connector.MaxStatements), "8", "How many statements the connector has running at once, on each worker."},
 		{"databricks.retry.backoff", duration(&w.RetryWait), "250ms",
 			"The wait before a failed request is sent again. It doubles with each of up to five retries."},
 		{"databricks.proxy.url", masked(checked("", &w.Proxy, func(s string) error { return failureOf(databricks.ParseProxy)(Secret(s)) })), "",

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -34,8 +35,11 @@ func (d *draft) tableSettings() section {
 			"What the table keeps: the current rows, deleted rows too, every event, or every version of each row."},
 		{"table.keys", columnList(&t.Keys), "", "The key, by the table's column names. The default is the record's key, or else the table's primary key."},
 		{"table.shared", boolean(&t.Shared), "false", "Other sources feed the table too, so it is never overwritten or swept."},
-		{"table.cluster.by", clusterBy(&t.ClusterBy), "", "Up to four columns to cluster a new table by, or `none`. The default is the key."},
+		{"table.cluster.by", clusterBy(&t.ClusterBy), "", "Up to four columns to cluster the table by, or `none`. By default a new table is clustered by its key."},
 		{"table.change.feed", optional(&d.changeFeed, boolean), "", "Turns on Delta's change data feed, for readers downstream."},
+		{"table.optimize.interval", durationOrOff(&t.OptimizeInterval), "24h",
+			"How often a table that is being written gets an OPTIMIZE, as it also does after a large snapshot. " +
+				"A table under predictive optimization gets none."},
 		{"table.properties.<name>", syntax{name: "text"}, "", "A table property, such as `table.properties.delta.logRetentionDuration`."},
 		{"table.features.allow", boolean(&t.Features), "false",
 			"Allows turning on a Delta feature, which can shut out older readers, in a table that lakesink did not create."},
@@ -73,11 +77,18 @@ func (d *draft) columnSettings() section {
 	}}
 }
 
+const defaultBehindRows = 2_000_000
+
 func (d *draft) flowSettings() section {
 	t := &d.topic
 	return section{"Batches, snapshots and errors", topicScope, "", []setting{
-		{"flush.interval", duration(&t.FlushInterval), "30s", "The longest a change waits to be written. Shorter is fresher and costs more warehouse time."},
+		{"flush.interval", duration(&t.FlushInterval), "30s",
+			"The longest a change waits to be written. All topics write at multiples of it, so that a warehouse can stop in between. " +
+				"Shorter is fresher and costs more warehouse time."},
 		{"flush.rows", count(&t.FlushRows), "500000", "A batch of this many rows is written without waiting."},
+		{"flush.rows.behind", count(&t.BehindRows), "",
+			"The same while more records are waiting, when larger batches cost less. The default is `flush.rows` if that is set, and else " +
+				strconv.Itoa(defaultBehindRows) + "."},
 		{"snapshot.file.rows", count(&t.SnapshotRows), "1000000", "Snapshot rows in one load."},
 		{"snapshot.replace", choice(&t.Replace, "sweep", "truncate", "off"), "sweep",
 			"What a whole snapshot does to the rows that it lacks: removes them at its end, empties the table at its start, or nothing."},
@@ -99,6 +110,11 @@ func (d *draft) buildTopic(name string) *Topic {
 	for _, s := range d.sections() {
 		if s.scope == topicScope {
 			d.apply(s)
+		}
+	}
+	if t.BehindRows == 0 {
+		if t.BehindRows = defaultBehindRows; d.has("flush.rows") {
+			t.BehindRows = t.FlushRows
 		}
 	}
 	d.finishFormat()

@@ -41,8 +41,11 @@ type Topic struct {
 	Columns    Columns
 	Hooks      Hooks
 
+	OptimizeInterval time.Duration // table.optimize.interval; 0 is off
+
 	FlushInterval time.Duration // flush.interval, 30s
 	FlushRows     int           // flush.rows, 500000
+	BehindRows    int           // flush.rows.behind
 	SnapshotRows  int           // snapshot.file.rows, 1000000
 	Replace       string        // snapshot.replace: sweep, truncate or off
 	SweepLimit    float64       // snapshot.sweep.limit as a share of 1; written as 10% or 0.1

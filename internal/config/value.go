@@ -235,6 +235,17 @@ func duration(into *time.Duration) syntax {
 	})
 }
 
+// durationOrOff stores off as 0.
+func durationOrOff(into *time.Duration) syntax {
+	return single("duration, or `off`", func(s string) error {
+		// YAML 1.1 tools write off as false.
+		if *into = 0; strings.EqualFold(s, "off") || strings.EqualFold(s, "false") {
+			return nil
+		}
+		return duration(into).store(value{text: s})
+	})
+}
+
 func size(into *int64) syntax {
 	return parsed("size", into, func(s string) (int64, error) {
 		n, err := humanize.ParseBytes(s)

@@ -18,6 +18,8 @@ type Table struct {
 	Properties map[string]string
 	PrimaryKey []string
 	Columns    []Column
+	// SelfOptimizing is true under predictive optimization, when the workspace runs OPTIMIZE by itself.
+	SelfOptimizing bool
 }
 
 // Column is a column of a Table.
@@ -66,13 +68,16 @@ func (c *Client) Table(ctx context.Context, name Name) (*Table, error) {
 				Columns []string `json:"child_columns"`
 			} `json:"primary_key_constraint"`
 		} `json:"table_constraints"`
+		Predictive struct {
+			Value string `json:"value"`
+		} `json:"effective_predictive_optimization_flag"`
 	}
 	found, err := c.lookUp(ctx, "table", name.String(), &reply)
 	if !found {
 		return nil, withHint(err, "grant USE CATALOG, USE SCHEMA, and SELECT and MODIFY on the table")
 	}
 
-	table := &Table{Type: reply.Type, Format: reply.Format, Properties: reply.Properties}
+	table := &Table{Type: reply.Type, Format: reply.Format, Properties: reply.Properties, SelfOptimizing: reply.Predictive.Value == "ENABLE"}
 	for _, constraint := range reply.Constraints {
 		table.PrimaryKey = append(table.PrimaryKey, constraint.PrimaryKey.Columns...)
 	}

@@ -110,7 +110,7 @@ func (c *Client) send(ctx context.Context, r request) ([]byte, *Error) {
 		if failure == nil {
 			return false, nil
 		}
-		if failure.Status != 0 && turnedAway(failure, resp.Header) {
+		if failure.Status != 0 && turnedAway(failure) {
 			inDoubt.Store(false)
 		}
 		retry := failure.Kind == Passing && ctx.Err() == nil && (!r.once || !inDoubt.Load())
@@ -201,12 +201,9 @@ func readReply(resp *http.Response, err error) ([]byte, *Error) {
 	return body, nil
 }
 
-// turnedAway reports whether a reply proves that the request had no effect. A bare 503 does not: a gateway sends
-// one when it loses the server, which may have read the request by then.
-func turnedAway(e *Error, header http.Header) bool {
-	if e.Status == http.StatusServiceUnavailable {
-		return e.Code != "" || header.Get("Retry-After") != ""
-	}
+// turnedAway reports whether a reply proves that the request had no effect. A 503 does not: a gateway sends one
+// when it loses the server, which may have read the request by then.
+func turnedAway(e *Error) bool {
 	return e.Status < 500 && e.Status != http.StatusRequestTimeout || e.Code == "REQUEST_LIMIT_EXCEEDED"
 }
 

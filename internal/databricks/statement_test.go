@@ -102,7 +102,7 @@ func TestAWriteIsResentOnlyIfItWasTurnedAway(t *testing.T) {
 		resent bool
 	}{
 		"429":         {answer(429, ""), true},
-		"own 503":     {answer(503, `{"error_code":"TEMPORARILY_UNAVAILABLE"}`), true},
+		"own 503":     {answer(503, `{"error_code":"TEMPORARILY_UNAVAILABLE"}`), false},
 		"gateway 503": {answer(503, "upstream connect error"), false},
 		"500":         {answer(500, ""), false},
 		"502":         {answer(502, ""), false},

@@ -1,0 +1,77 @@
+/* lakesink connector=shop topic=shop-db.public.t owner=ID table=main.shop.t */
+CREATE TABLE IF NOT EXISTS `main`.`shop`.`t` (
+  `id` INT NOT NULL,
+  `name` STRING,
+  `doc` STRING,
+  `_deleted` BOOLEAN,
+  `_op_time` TIMESTAMP,
+  CONSTRAINT `pk_t` PRIMARY KEY (`id`)
+) USING DELTA
+CLUSTER BY (`id`)
+TBLPROPERTIES ('delta.enableDeletionVectors' = 'true', 'lakesink.created' = 'true', 'lakesink.format' = '1', 'lakesink.mode' = 'soft-delete', 'lakesink.source' = 'shop-db.db.public.t', 'lakesink.topic' = 'shop-db.public.t', 'lakesink.topic.id' = 'TOPIC-ID');
+
+/* lakesink connector=shop topic=shop-db.public.t owner=ID table=main.shop.t */
+INSERT INTO `main`.`shop`.`t` (`id`, `name`, `doc`, `_deleted`, `_op_time`)
+SELECT s.c0, s.c1, s.c2, s.act <> 0, s.began
+FROM (
+  SELECT b.act, b.c0 AS c0, b.c1 AS c1, b.c2 AS c2, timestamp_micros(b.began) AS began
+  FROM parquet.`/Volumes/main/lakesink_staging/files/lakesink/g-ID/t-shop-db.public.t/batch-ID.parquet` AS b
+) AS s;
+
+/* lakesink connector=shop topic=shop-db.public.t owner=ID table=main.shop.t */
+MERGE INTO `main`.`shop`.`t` AS t
+USING (
+  SELECT b.act, b.c0 AS c0, b.c1 AS c1, CASE WHEN b.f2 IS NULL THEN b.c2 ELSE o.v2 END AS c2, b.f2 IS NOT NULL AND o.found IS NULL AS keep2, timestamp_micros(b.began) AS began
+  FROM parquet.`/Volumes/main/lakesink_staging/files/lakesink/g-ID/t-shop-db.public.t/batch-ID.parquet` AS b
+  LEFT JOIN (SELECT 1 AS found, t.`id` AS k0, t.`doc` AS v2 FROM `main`.`shop`.`t` AS t WHERE t.`id` >= 1 AND t.`id` <= 3 AND NOT coalesce(t.`_deleted`, false)) AS o ON b.carried = 1 AND o.k0 = b.o0
+) AS s
+ON t.`id` = s.c0 AND t.`id` >= 1 AND t.`id` <= 3
+WHEN MATCHED AND s.act = 1 AND NOT coalesce(t.`_deleted`, false) THEN UPDATE SET `_deleted` = s.act <> 0, `_op_time` = s.began
+WHEN MATCHED AND s.act <> 1 THEN UPDATE SET `name` = s.c1, `doc` = CASE WHEN s.keep2 THEN t.`doc` ELSE s.c2 END, `_deleted` = s.act <> 0, `_op_time` = s.began
+WHEN NOT MATCHED AND s.act <> 1 THEN INSERT (`id`, `name`, `doc`, `_deleted`, `_op_time`) VALUES (s.c0, s.c1, s.c2, s.act <> 0, s.began);
+
+/* lakesink connector=shop topic=shop-db.public.t owner=ID table=main.shop.t */
+MERGE INTO `main`.`shop`.`t` AS t
+USING (
+  SELECT b.act, b.c0 AS c0, b.c1 AS c1, b.c2 AS c2, timestamp_micros(b.began) AS began
+  FROM parquet.`/Volumes/main/lakesink_staging/files/lakesink/g-ID/t-shop-db.public.t/batch-ID.parquet` AS b
+) AS s
+ON t.`id` = s.c0 AND t.`id` >= 4 AND t.`id` <= 4
+WHEN MATCHED AND s.act = 1 AND NOT coalesce(t.`_deleted`, false) THEN UPDATE SET `_deleted` = s.act <> 0, `_op_time` = s.began
+WHEN MATCHED AND s.act <> 1 THEN UPDATE SET `name` = s.c1, `doc` = s.c2, `_deleted` = s.act <> 0, `_op_time` = s.began
+WHEN NOT MATCHED AND s.act <> 1 THEN INSERT (`id`, `name`, `doc`, `_deleted`, `_op_time`) VALUES (s.c0, s.c1, s.c2, s.act <> 0, s.began)
+WHEN NOT MATCHED BY SOURCE AND NOT coalesce(t.`_deleted`, false) THEN UPDATE SET `_deleted` = true, `_op_time` = TIMESTAMP'1970-01-01 00:00:00.005060Z';
+
+/* lakesink connector=shop topic=shop-db.public.t owner=ID table=main.shop.t */
+MERGE INTO `main`.`shop`.`t` AS t
+USING (
+  SELECT b.act, b.c0 AS c0, b.c1 AS c1, b.c2 AS c2, timestamp_micros(b.began) AS began
+  FROM parquet.`/Volumes/main/lakesink_staging/files/lakesink/g-ID/t-shop-db.public.t/batch-ID.parquet` AS b
+) AS s
+ON t.`id` = s.c0 AND t.`id` >= 5 AND t.`id` <= 6
+WHEN MATCHED AND s.act = 1 AND NOT coalesce(t.`_deleted`, false) THEN UPDATE SET `_deleted` = s.act <> 0, `_op_time` = s.began
+WHEN MATCHED AND s.act <> 1 THEN UPDATE SET `name` = s.c1, `doc` = s.c2, `_deleted` = s.act <> 0, `_op_time` = s.began
+WHEN NOT MATCHED AND s.act <> 1 THEN INSERT (`id`, `name`, `doc`, `_deleted`, `_op_time`) VALUES (s.c0, s.c1, s.c2, s.act <> 0, s.began);
+
+/* lakesink connector=shop topic=shop-db.public.t owner=ID table=main.shop.t */
+SELECT count(*) AS total, count(CASE WHEN NOT coalesce(t.`_deleted`, false) AND s.found IS NULL THEN 1 END) AS absent
+FROM `main`.`shop`.`t` AS t
+LEFT JOIN (
+  SELECT DISTINCT 1 AS found, k0 AS k0 FROM (
+    SELECT c0 AS k0 FROM parquet.`/Volumes/main/lakesink_staging/files/lakesink/g-ID/t-shop-db.public.t/batch-ID.parquet` AS b
+  ) AS u
+) AS s ON t.`id` <=> s.k0
+WHERE NOT coalesce(t.`_deleted`, false);
+
+/* lakesink connector=shop topic=shop-db.public.t owner=ID table=main.shop.t */
+DESCRIBE HISTORY `main`.`shop`.`t` LIMIT 1;
+
+/* lakesink connector=shop topic=shop-db.public.t owner=ID table=main.shop.t */
+MERGE INTO `main`.`shop`.`t` AS t
+USING (
+  SELECT DISTINCT 1 AS found, k0 AS k0 FROM (
+    SELECT c0 AS k0 FROM parquet.`/Volumes/main/lakesink_staging/files/lakesink/g-ID/t-shop-db.public.t/batch-ID.parquet` AS b
+  ) AS u
+) AS s
+ON t.`id` <=> s.k0
+WHEN NOT MATCHED BY SOURCE AND NOT coalesce(t.`_deleted`, false) THEN UPDATE SET `_deleted` = true, `_op_time` = TIMESTAMP'1970-01-01 00:00:00.007080Z';
