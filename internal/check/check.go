@@ -1,0 +1,81 @@
+// Package check tests a config against Kafka, the schema registry and the workspace, and reports every problem
+// in one pass. It only reads: it joins no group, commits no offset, stages no file and starts no warehouse.
+package check
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"github.com/lakesink/lakesink/internal/config"
+)
+
+// requestTimeout bounds one exchange with a broker, retries included.
+const requestTimeout = 20 * time.Second
+
+// ErrFailed is returned by Run if some check failed. Warnings do not count.
+var ErrFailed = errors.New("the check failed")
+
+// Run checks each connector of a config, and writes the report to w as it goes.
+func Run(ctx context.Context, file *config.File, w io.Writer) error {
+	out := &printer{w: w}
+	out.print(checkWorker(file))
+	claims := claims{}
+	for _, c := range file.Connectors {
+		sections := checkConnector(ctx, c, file.SpoolDir, claims)
+		if ctx.Err() != nil { // what failed since then says nothing of the set-up
+			return fmt.Errorf("the check was interrupted: %w", ctx.Err())
+		}
+		out.print(sections...)
+	}
+	out.summarize()
+	if out.err == nil && out.counts[failed] > 0 {
+		return ErrFailed
+	}
+	return out.err
+}
+
+func checkWorker(file *config.File) *section {
+	s := &section{title: "Worker"}
+	for _, warning := range file.Warnings {
+		s.add(warned, "config", "%s", warning)
+	}
+	probe, err := os.CreateTemp(file.SpoolDir, "lakesink-*")
+	if err == nil {
+		err = errors.Join(probe.Close(), os.Remove(probe.Name()))
+	}
+	if err != nil {
+		s.add(failed, "spool", "%v; set spool.dir to a writable folder", err)
+	}
+	return s
+}
+
+func checkConnector(ctx context.Context, c *config.Connector, spoolDir string, claims claims) []*section {
+	head := &section{title: "Connector " + c.Name}
+	topics := checkKafka(ctx, c, head)
+	for _, t := range topics {
+		t.decode(ctx)
+	}
+	checkRegistries(ctx, c, topics, head)
+	checkCollisions(c, topics, claims)
+
+	ws := openWorkspace(ctx, c, spoolDir, head)
+	if ws != nil {
+		defer ws.close()
+		ws.checkCatalog(ctx, c.Staging.Catalog)
+		ws.checkStaging(ctx)
+	}
+	sections := []*section{head}
+	for _, t := range topics {
+		t.checkTargets(ctx, ws)
+		t.reportBadRecords(c)
+		sections = append(sections, t.report)
+	}
+	if ws != nil {
+		ws.checkGrants(ctx)
+	}
+	return append(sections, checkSources(c, topics))
+}

@@ -1,0 +1,173 @@
+package check
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/lakesink/lakesink/internal/config"
+	"github.com/lakesink/lakesink/internal/databricks"
+	"github.com/lakesink/lakesink/sink"
+)
+
+// target is the topic's table, with any placeholders for the source left in.
+func (t *topic) target() string { return strings.Join(t.settings.Target[:], ".") }
+
+// rowless reports whether the topic is like a heartbeat's: it has records, and they lead to no table.
+func (t *topic) rowless() bool { return t.ignored > 0 && t.ignored == len(t.records) }
+
+// keptByDebezium reports whether name is one of Debezium's own topics, beside the topic of a table.
+func keptByDebezium(name, beside string) bool {
+	prefix, rest, _ := strings.Cut(name, ".")
+	return prefix == "__debezium-heartbeat" ||
+		strings.HasPrefix(beside, prefix+".") && (rest == "" || rest == "transaction" || rest == "message")
+}
+
+// claims has the first topic to lead to each table of each workspace, over all connectors.
+type claims map[[2]string]struct{ connector, topic string }
+
+// checkCollisions finds topics that lead to one table by accident. It needs no workspace.
+func checkCollisions(c *config.Connector, topics []*topic, claims claims) {
+	byTarget := map[string][]string{}
+	for _, t := range topics {
+		if t.settings != nil {
+			byTarget[t.target()] = append(byTarget[t.target()], t.name)
+		}
+	}
+	for _, t := range topics {
+		if t.settings == nil || t.rowless() {
+			continue
+		}
+		t.rivals = slices.DeleteFunc(slices.Clone(byTarget[t.target()]), func(other string) bool {
+			return other == t.name || keptByDebezium(other, t.name) || keptByDebezium(t.name, other)
+		})
+		others := slices.Clone(t.rivals)
+		key := [2]string{c.Workspace.Host, t.target()}
+		if first, taken := claims[key]; !taken {
+			first.connector, first.topic = c.Name, t.name
+			claims[key] = first
+		} else if first.connector != c.Name && !strings.Contains(t.target(), "{source.") {
+			others = append(others, first.topic+" of connector "+first.connector)
+		}
+		if len(others) > 0 && !t.settings.Shareable {
+			t.collides = true
+			t.report.add(failed, "table", "%s is also the table of %s; give each its own with table.name, or set table.shared=true", t.target(), few(others))
+		}
+	}
+}
+
+// checkTargets shows what a run would do to the topic's tables. The workspace is nil without a sign-in.
+func (t *topic) checkTargets(ctx context.Context, w *workspace) {
+	if t.settings == nil || t.collides {
+		return
+	}
+	skip := func(why string) {
+		t.report.add(unknown, "table", "%s (%s) is not checked %s", t.target(), t.settings.Mode, why)
+	}
+	catalog := t.settings.Target[0]
+	switch {
+	case t.rowless():
+		t.report.add(passed, "table", "none: the sampled records change no rows")
+		return
+	case w == nil:
+		skip("without a sign-in")
+		return
+	case w.sink == nil:
+		skip("without a staging area")
+		return
+	case !w.running && t.mayReachHive():
+		skip("while the warehouse is not running: in hive_metastore that takes a statement, which would start it")
+		return
+	case !strings.Contains(catalog, "{") && w.checkCatalog(ctx, catalog) == absent:
+		skip("without its catalog")
+		return
+	}
+
+	warnings := map[string]string{}
+	feed := w.sink.Feed(sink.FeedOptions{
+		Topic: t.settings, TopicID: t.id,
+		Rivals: func() []string { return slices.Clone(t.rivals) },
+		Warn:   func(subject, text string) { warnings[subject] = text },
+	})
+	previews := feed.Preview(ctx, t.events, t.reject)
+	if len(previews) == 0 {
+		skip("until the topic has a row that names it")
+	}
+	for _, p := range previews {
+		t.reportTable(ctx, w, p)
+	}
+	for _, subject := range slices.Sorted(maps.Keys(warnings)) {
+		if text := warnings[subject]; text != "" {
+			t.report.add(warned, "table", "%s", text)
+		}
+	}
+}
+
+// mayReachHive allows for a catalog that is named after the source.
+func (t *topic) mayReachHive() bool {
+	return databricks.InHiveMetastore(t.settings.Target[0]) || slices.ContainsFunc(t.events, func(e *sink.Event) bool {
+		s := e.Source
+		fill := strings.NewReplacer("{source.name}", s.Name, "{source.db}", s.Database, "{source.schema}", s.Schema, "{source.table}", s.Table)
+		return databricks.InHiveMetastore(fill.Replace(t.settings.Target[0]))
+	})
+}
+
+func (t *topic) reportTable(ctx context.Context, w *workspace, p sink.Preview) {
+	schema := hidden
+	if p.Table != (databricks.Name{}) {
+		schema = w.noteNeeds(ctx, p)
+	}
+	about := string(t.settings.Mode)
+	if len(p.Keys) > 0 {
+		about += ", key " + strings.Join(p.Keys, ", ")
+	}
+	name := fmt.Sprintf("%s (%s)", p.Table, about)
+
+	var f *finding
+	switch {
+	case forbidden(p.Refusal) && !databricks.InHiveMetastore(p.Table.Catalog):
+		f = t.report.add(unknown, "table", "%s is not checked, as it cannot be looked up; see the connector's grants", name)
+	case p.Refusal != nil:
+		f = t.report.add(failed, "table", "%v", p.Refusal)
+	case len(t.events) == 0 && (t.unread || len(t.bad) > 0):
+		f = t.report.add(unknown, "table", "%s: its columns are not checked without records", name)
+	case !p.Exists && len(p.DDL) == 0:
+		f = t.report.add(passed, "table", "%s would be created with the topic's first row", name)
+	case !p.Exists:
+		f = t.report.add(passed, "table", "%s would be created:", name)
+		if schema == absent {
+			f.details = []string{"CREATE SCHEMA IF NOT EXISTS " + databricks.Ident(p.Table.Catalog).String() + "." + databricks.Ident(p.Table.Schema).String() + ";"}
+		}
+	case len(p.DDL) > 0:
+		f = t.report.add(passed, "table", "%s would be altered:", name)
+	case len(t.events) == 0:
+		f = t.report.add(passed, "table", "%s exists; the topic has no rows to compare with it", name)
+	default:
+		f = t.report.add(passed, "table", "%s needs no change", name)
+	}
+	for _, sql := range p.DDL {
+		f.details = append(f.details, sql+";")
+	}
+}
+
+// noteNeeds notes the grants that writing a table takes, and returns what is known of its schema.
+func (w *workspace) noteNeeds(ctx context.Context, p sink.Preview) presence {
+	if w.checkCatalog(ctx, p.Table.Catalog) == absent || databricks.InHiveMetastore(p.Table.Catalog) {
+		return hidden
+	}
+	table := object{p.Table.Catalog, p.Table.Schema, p.Table.Table, "table"}
+	schema := w.enterSchema(ctx, p.Table)
+	switch {
+	case forbidden(p.Refusal):
+		w.refusals = append(w.refusals, refusal{table, p.Refusal})
+		// The table may not exist, and a GRANT on it would then fail.
+		w.need(table.parent(), "CREATE TABLE", "SELECT", "MODIFY")
+	case p.Exists:
+		w.need(table, "SELECT", "MODIFY")
+	case schema != absent && p.Refusal == nil:
+		w.need(table.parent(), "CREATE TABLE")
+	}
+	return schema
+}
