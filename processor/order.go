@@ -16,7 +16,7 @@ import (
 const (
 	maxDigests = 8
 	maxDeleted = 4
-	maxFloors  = 10
+	maxFloors  = 8
 )
 
 // repeats reports whether the event says nothing new to its partition: it is the tombstone of a delete, or a
@@ -94,13 +94,18 @@ func (f *floor) follows(e *event) bool {
 // isFloor reports whether the event is a truncate that has been taken, sent again to any partition.
 func (c *checkpoint) isFloor(e *event) bool {
 	return e.Op == schema.Truncate && !e.Position.IsZero() && slices.ContainsFunc(c.Floors, func(f floor) bool {
-		return f.Position == e.Position && f.Time == e.SourceTime && f.Source == sourceDigest(e.Source)
+		return !f.Intended && f.is(e)
 	})
+}
+
+func (f floor) is(truncate *event) bool {
+	return f.Position == truncate.Position && f.Time == truncate.SourceTime && f.Source == sourceDigest(truncate.Source)
 }
 
 // addFloor remembers a truncate. To make room it forgets the oldest that is not the last of its table.
 func (c *checkpoint) addFloor(truncate *event) {
-	c.Floors = append(c.Floors, floor{sourceDigest(truncate.Source), moment{truncate.Position, truncate.SourceTime}, truncate.Emitted})
+	c.Floors = append(slices.DeleteFunc(c.Floors, func(f floor) bool { return f.is(truncate) }),
+		floor{Source: sourceDigest(truncate.Source), moment: moment{truncate.Position, truncate.SourceTime}, Emitted: truncate.Emitted})
 	if len(c.Floors) <= maxFloors {
 		return
 	}

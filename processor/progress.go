@@ -73,6 +73,9 @@ type floor struct {
 	Source uint64 `json:"source"` // a digest
 	moment
 	Emitted int64 `json:"emitted"`
+	// Intended marks the truncate of the open intent. The batch dropped whatever came late from before it, and so
+	// must its replay, which meets those changes first.
+	Intended bool `json:"intended,omitempty"`
 }
 
 type metadata struct {
@@ -167,6 +170,11 @@ func (c checkpoint) intending(end checkpoint, table, file string) checkpoint {
 			next.Until = until
 		}
 		p.Intent = &next
+	}
+	before := c.Floors
+	c.Floors = slices.Clone(end.Floors)
+	for i, f := range c.Floors {
+		c.Floors[i].Intended = f.Intended || !slices.Contains(before, f)
 	}
 	return c
 }

@@ -209,7 +209,10 @@ func (b *Batch) partFor(t *target, e *Event, r *row) (*part, error) {
 		p.mode, p.spool.dir = b.feed.topic.Mode, b.feed.sink.spoolDir
 		b.parts = append(b.parts, p)
 	}
-	if p.closed || p.layout != t.layout && p.spool.count > 0 {
+	if p.ends && b.repeat {
+		b.reopen(p)
+	}
+	if p.closed || p.layout != t.layout && p.spool.count > 0 && !t.layout.extends(p.layout) {
 		return nil, ErrCut
 	}
 	if b.feed.sink.area == nil {

@@ -47,11 +47,14 @@ const indexEntrySize = 56
 
 func (id keyID) piece() uint32 { return uint32(id[0] >> 33) }
 
+// setLayout takes any layout while the fold has no rows, and later one that extends its own.
 func (f *fold) setLayout(l *layout) {
-	f.layout = l
-	f.used, f.gaps = make([]bool, len(l.columns)), make([]bool, len(l.columns))
-	f.bounds = make([]bound, len(l.keys))
-	f.latest = map[keyID]slot{}
+	if f.layout = l; f.spool.count == 0 {
+		f.used, f.gaps, f.bounds, f.latest = nil, nil, make([]bound, len(l.keys)), map[keyID]slot{}
+	}
+	for len(f.used) < len(l.columns) {
+		f.used, f.gaps = append(f.used, false), append(f.gaps, f.spool.count > 0)
+	}
 }
 
 // identify leaves the key's cells in f.key.
@@ -236,7 +239,7 @@ func (f *fold) supersede(id keyID, r *row, existed bool) error {
 
 func (f *fold) load(into *row, buffer int, at slot) (err error) {
 	if f.buffers[buffer], err = f.spool.read(f.buffers[buffer], at); err == nil {
-		into.decode(f.buffers[buffer])
+		into.decode(f.buffers[buffer], len(f.layout.columns))
 	}
 	return err
 }
@@ -273,7 +276,7 @@ func (f *fold) each(visit func(*row) error) error {
 	var r row
 	f.rows, f.upserts = 0, 0
 	return f.spool.each(func(record []byte) error {
-		r.decode(record)
+		r.decode(record, len(f.layout.columns))
 		if _, ok := f.tied[r.piece]; ok {
 			r.piece = 0
 		}

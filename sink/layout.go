@@ -21,7 +21,7 @@ type column struct {
 func (c column) ident() databricks.Ident { return databricks.Ident(c.name) }
 
 // layout is the columns that a topic fills, with the types that the table has or is about to have. It never
-// changes: a schema change makes a new one, and the rows of one statement all have the same.
+// changes: a schema change makes a new one, which keeps each column in its place.
 type layout struct {
 	columns []column
 	keys    []int // into columns; none in append mode, or before the first keyed event
@@ -43,9 +43,10 @@ func (l *layout) routerKey() int {
 	return -1
 }
 
-func (l *layout) equal(o *layout) bool {
-	return slices.Equal(l.keys, o.keys) && slices.EqualFunc(l.columns, o.columns, func(a, b column) bool {
-		return a.name == b.name && a.required == b.required && a.typ.Equal(b.typ)
+// extends reports whether l is o with more columns, or none, at its end. Rows made for o are then good for l.
+func (l *layout) extends(o *layout) bool {
+	return slices.Equal(l.keys, o.keys) && slices.EqualFunc(l.columns[:len(o.columns)], o.columns, func(a, b column) bool {
+		return a.required == b.required && a.typ.Equal(b.typ)
 	})
 }
 

@@ -103,7 +103,7 @@ func (f *Feed) plan(t *target, k mappingKey) (*mapping, error) {
 			return nil, err
 		}
 	}
-	if m.layout = l; l.equal(t.layout) {
+	if m.layout = l; len(l.columns) == len(t.layout.columns) && l.extends(t.layout) {
 		m.layout = t.layout
 	}
 	return m, nil

@@ -53,8 +53,8 @@ func (r *row) encode(dst []byte) []byte {
 	return dst
 }
 
-// decode points r into record.
-func (r *row) decode(record []byte) {
+// decode points r into record. Columns that were added after it was written are absent.
+func (r *row) decode(record []byte, columns int) {
 	le := binary.LittleEndian
 	r.action, r.op, r.closed = action(record[0]), schema.Op(record[1]), record[2] == 1
 	r.piece = le.Uint32(record[3:])
@@ -65,6 +65,9 @@ func (r *row) decode(record []byte) {
 	end := rowHeader + le.Uint32(record[35:])
 	r.origin = record[rowHeader:end]
 	r.cells = schema.Row(record[end:]).Cells(r.cells[:0])
+	for len(r.cells) < columns {
+		r.cells = append(r.cells, schema.Cell{State: schema.Absent})
+	}
 }
 
 // live reports whether the key has a row once r is applied.

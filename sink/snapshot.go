@@ -101,7 +101,9 @@ func (b *Batch) beforeRow(ctx context.Context, t *target, p *part, e *Event) err
 	if !starts && (bulk || open == nil) {
 		return nil
 	}
-	if !p.empty() && (f.topic.Hooks != config.Hooks{} || e.Marker == schema.SnapshotStart && f.replaces()) {
+	// A repeat is cut only where its first attempt was, which had these events together: some of them came late.
+	mustLead := !p.empty() && (f.topic.Hooks != config.Hooks{} || e.Marker == schema.SnapshotStart && f.replaces())
+	if mustLead && !b.repeat {
 		return ErrCut
 	}
 	if !bulk {
@@ -115,7 +117,7 @@ func (b *Batch) beforeRow(ctx context.Context, t *target, p *part, e *Event) err
 	switch {
 	case e.Marker != schema.SnapshotStart:
 		s.doubt(doubtNoStart)
-	case e.Late || open != nil && open.Doubt == doubtNoStart:
+	case e.Late || mustLead || open != nil && open.Doubt == doubtNoStart:
 		s.doubt(doubtOrder)
 	case f.replaces():
 		// Another connector may have begun to write here.
@@ -167,6 +169,15 @@ func (b *Batch) afterRow(t *target, p *part, m *mapping, e *Event) {
 	p.closed, p.ends = true, true
 	p.hooksAfter = append(p.hooksAfter, b.feed.topic.Hooks.AfterSnapshot)
 	b.closeSnapshot(t)
+}
+
+// reopen lets a repeat go on past the end of a snapshot. Its first attempt did, as the end marker came late, and to
+// stop there now would take rows back in time.
+func (b *Batch) reopen(p *part) {
+	if p.sweep != nil {
+		b.feed.reportUnswept(p.name, doubts[doubtStreamed])
+	}
+	p.closed, p.ends, p.sweep = false, false, nil
 }
 
 func (b *Batch) closeSnapshot(t *target) {
