@@ -13,6 +13,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/lakesink/lakesink/internal/config"
 )
 
 // discoveryInterval is how often topics are listed, to find new ones, deleted ones and added partitions.
@@ -102,10 +104,7 @@ func (p *Processor) rivals(topic string) []string {
 	defer p.mu.Unlock()
 	var rivals []string
 	for name, info := range p.topics {
-		prefix, rest, _ := strings.Cut(name, ".")
-		housekeeping := prefix == "__debezium-heartbeat" ||
-			strings.HasPrefix(topic, prefix+".") && (rest == "" || rest == "transaction" || rest == "message")
-		if name != topic && info.target == p.topics[topic].target && !housekeeping {
+		if name != topic && info.target == p.topics[topic].target && !config.KeptByDebezium(name, topic) {
 			rivals = append(rivals, name)
 		}
 	}

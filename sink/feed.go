@@ -22,7 +22,7 @@ import (
 // FeedOptions describes the topic behind a Feed.
 type FeedOptions struct {
 	Topic   *config.Topic
-	TopicID string
+	TopicID string // Kafka's, and after a dot whatever else it takes for an offset to name one event
 	Cluster string // Kafka's cluster id, which keeps two clusters apart in one staging area
 
 	// Unsure says that an earlier owner may have left a statement running, so that each table must be fenced

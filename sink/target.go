@@ -106,7 +106,7 @@ func (f *Feed) look(ctx context.Context, t *target) (err error) {
 	}
 	owner := property(t.found, propTopic)
 	if owner == f.topic.Name {
-		if id := property(t.found, propTopicID); id != f.opts.TopicID && !f.topic.SkipGaps {
+		if id := property(t.found, propTopicID); kafkaID(id) != kafkaID(f.opts.TopicID) && !f.topic.SkipGaps {
 			return fmt.Errorf("%s was filled from an earlier topic of this name, which has been deleted and created again; "+
 				"changes may have been lost with it. Set offsets.lost=continue to go on, then take a new snapshot", t.name)
 		}
@@ -122,6 +122,11 @@ func (f *Feed) look(ctx context.Context, t *target) (err error) {
 			f.topic.Name, strings.Join(rivals, ", "), t.name, propTopic)
 	}
 	return nil
+}
+
+func kafkaID(topicID string) string {
+	id, _, _ := strings.Cut(topicID, ".")
+	return id
 }
 
 func (f *Feed) checkKind(name databricks.Name, table *databricks.Table) error {

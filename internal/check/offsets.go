@@ -3,7 +3,6 @@ package check
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"strconv"
 	"strings"
@@ -51,7 +50,6 @@ func (k *cluster) checkOffsets(ctx context.Context, topics []*topic, committed k
 			p := partition{offset(starts, startErr, i), offset(stables, stableErr, i), offset(ends, endErr, i), -1}
 			if o, ok := committed.Lookup(t.name, i); ok && o.Err == nil {
 				p.committed = o.At
-				t.takeEra(o.Metadata)
 			}
 			t.partitions = append(t.partitions, p)
 		}
@@ -61,18 +59,6 @@ func (k *cluster) checkOffsets(ctx context.Context, topics []*topic, committed k
 		} else if t.settings != nil {
 			t.checkGaps()
 		}
-	}
-}
-
-// takeEra makes the topic's id the one that its table records. Once a log has been cut back, a run adds a count
-// to the id, and keeps that count with the offset of partition 0.
-func (t *topic) takeEra(metadata string) {
-	var stored struct {
-		TopicID string
-		Topic   struct{ Era int }
-	}
-	if json.Unmarshal([]byte(metadata), &stored) == nil && stored.TopicID == t.id && stored.Topic.Era > 0 {
-		t.id = fmt.Sprintf("%s.%d", t.id, stored.Topic.Era)
 	}
 }
 

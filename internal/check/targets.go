@@ -18,13 +18,6 @@ func (t *topic) target() string { return strings.Join(t.settings.Target[:], ".")
 // rowless reports whether the topic is like a heartbeat's: it has records, and they lead to no table.
 func (t *topic) rowless() bool { return t.ignored > 0 && t.ignored == len(t.records) }
 
-// keptByDebezium reports whether name is one of Debezium's own topics, beside the topic of a table.
-func keptByDebezium(name, beside string) bool {
-	prefix, rest, _ := strings.Cut(name, ".")
-	return prefix == "__debezium-heartbeat" ||
-		strings.HasPrefix(beside, prefix+".") && (rest == "" || rest == "transaction" || rest == "message")
-}
-
 // claims has the first topic to lead to each table of each workspace, over all connectors.
 type claims map[[2]string]struct{ connector, topic string }
 
@@ -41,7 +34,7 @@ func checkCollisions(c *config.Connector, topics []*topic, claims claims) {
 			continue
 		}
 		t.rivals = slices.DeleteFunc(slices.Clone(byTarget[t.target()]), func(other string) bool {
-			return other == t.name || keptByDebezium(other, t.name) || keptByDebezium(t.name, other)
+			return other == t.name || config.KeptByDebezium(other, t.name) || config.KeptByDebezium(t.name, other)
 		})
 		others := slices.Clone(t.rivals)
 		key := [2]string{c.Workspace.Host, t.target()}

@@ -73,3 +73,11 @@ func (d *draft) finishTarget(routed string) {
 	}
 	t.Shareable = t.Shared || routed != t.Name || !slices.ContainsFunc(d.tableName, placeholderPattern.MatchString)
 }
+
+// KeptByDebezium reports whether name is one of Debezium's own topics, beside the topic of a table. It has no rows,
+// so it is no rival for that table even if table.name gives both the same.
+func KeptByDebezium(name, beside string) bool {
+	prefix, rest, _ := strings.Cut(name, ".")
+	return prefix == "__debezium-heartbeat" ||
+		strings.HasPrefix(beside, prefix+".") && (rest == "" || rest == "transaction" || rest == "message")
+}
