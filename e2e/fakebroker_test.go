@@ -9,12 +9,25 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/lakesink/lakesink/processor"
+	"github.com/lakesink/lakesink/testenv/recording"
 )
 
 // These tests watch or steer the broker, which only the fake one allows.
+
+// onFetch shows the test each request to fetch, whoever sends it, so the test must not be parallel.
+func (f *fixture) onFetch(see func(*kmsg.FetchRequest)) {
+	env.FakeKafka.ControlKey(int16(kmsg.Fetch), func(r kmsg.Request) (kmsg.Response, error, bool) {
+		if f.Context().Err() != nil {
+			env.FakeKafka.DropControl()
+		}
+		see(r.(*kmsg.FetchRequest))
+		return nil, nil, false
+	})
+}
 
 func TestFetchingPausesWhileNothingCanBeWritten(t *testing.T) {
 	f := newFixture(t)
@@ -26,16 +39,12 @@ func TestFetchingPausesWhileNothingCanBeWritten(t *testing.T) {
 		}
 	}
 	var furthest atomic.Int64
-	env.FakeKafka.ControlKey(int16(kmsg.Fetch), func(r kmsg.Request) (kmsg.Response, error, bool) {
-		if f.Context().Err() != nil {
-			env.FakeKafka.DropControl()
-		}
-		for _, topic := range r.(*kmsg.FetchRequest).Topics {
+	f.onFetch(func(r *kmsg.FetchRequest) {
+		for _, topic := range r.Topics {
 			for _, p := range topic.Partitions {
 				furthest.Store(max(furthest.Load(), p.FetchOffset))
 			}
 		}
-		return nil, nil, false
 	})
 	var mended atomic.Bool
 	p := f.start("run", "-c", f.config(f.through(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
@@ -52,6 +61,24 @@ func TestFetchingPausesWhileNothingCanBeWritten(t *testing.T) {
 	}
 	mended.Store(true)
 	f.await("SELECT count(*) FROM $t", "4000")
+}
+
+func TestFetchesAreSizedByWhatTheyDecompressTo(t *testing.T) {
+	f := newFixture(t)
+	s := f.source("t", 16, "id int32, v string")
+	for id := range 3000 {
+		if s.Insert(id, strings.Repeat("x", 20_000)); id%100 == 99 {
+			f.must(recording.Produce(f.Context(), env.Brokers, s.Take(), kgo.ProducerBatchCompression(kgo.ZstdCompression())))
+		}
+	}
+	var largest atomic.Int32
+	f.onFetch(func(r *kmsg.FetchRequest) { largest.Store(max(largest.Load(), r.MaxBytes)) })
+	f.runOnce(f.config(nil, settings{"buffer.bytes": "32MiB"}))
+	f.expect("SELECT count(*) FROM $t", "3000")
+	// These records shrink more than fiftyfold, and a fetch may take a sixteenth of the buffer.
+	if asked := largest.Load(); asked == 0 || asked > 32<<20/16/50 {
+		t.Errorf("a fetch asked for %d bytes", asked)
+	}
 }
 
 func TestALogThatWasCutBackAndWrittenOver(t *testing.T) {

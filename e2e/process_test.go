@@ -27,7 +27,7 @@ func (f *fixture) start(args ...string) *process {
 	output, err := os.Create(p.log)
 	f.must(err)
 	defer output.Close()
-	p.cmd.Stdout, p.cmd.Stderr, p.cmd.Env = output, output, append(env.Environ(), "HOME="+dir, "TMPDIR="+dir)
+	p.cmd.Stdout, p.cmd.Stderr, p.cmd.Env = output, output, append(env.Environ(), "HOME="+dir, "TMPDIR="+dir, "TZ=America/Chicago")
 	f.must(p.cmd.Start())
 	go func() {
 		_ = p.cmd.Wait() // wait reads the exit code

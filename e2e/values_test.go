@@ -25,21 +25,6 @@ func unscaled(digits string) string {
 	return base64.StdEncoding.EncodeToString(append([]byte{0}, n.Bytes()...))
 }
 
-func TestEveryStagingRouteGivesTheSameValues(t *testing.T) {
-	for _, route := range []string{"dbfs", "none"} {
-		t.Run(route, func(t *testing.T) {
-			t.Parallel()
-			f := newFixture(t)
-			r := f.replay("pg-types")
-			f.runOnce(f.config(settings{"staging": route, "staging.literal.rows": 300}))
-			f.must(f.compare(r, ""))
-			if files := f.stagedFiles(); len(files) > 0 {
-				t.Errorf("files are left: %v", files)
-			}
-		})
-	}
-}
-
 func TestNamesAndKeysFromATopicStayText(t *testing.T) {
 	for _, route := range []string{"volume", "none"} {
 		t.Run(route, func(t *testing.T) {

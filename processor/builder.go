@@ -197,7 +197,7 @@ func (b *builder) addTruncate(ctx context.Context, e *event) error {
 		return err
 	}
 	if b.state.addFloor(e); again {
-		b.state.expectAgain()
+		b.state.expectAgain(e)
 	}
 	return nil
 }

@@ -14,13 +14,11 @@ import (
 	"github.com/lakesink/lakesink/internal/config"
 )
 
-// Fetch limits count compressed bytes, and Debezium's JSON shrinks some thirtyfold.
-const compressionAllowance = 128
-
 // fetcher reads the partitions of all owned topics with one client, and runs their pipelines. It decodes one
 // fetch while the next is on its way, so raw records never pile up.
 type fetcher struct {
 	client  *kgo.Client
+	meter   *fetchMeter
 	inboxes map[string]*inbox // only run touches it
 
 	mu        sync.Mutex
@@ -29,18 +27,18 @@ type fetcher struct {
 }
 
 func newFetcher(c *config.Connector, bufferBytes int64) (*fetcher, error) {
-	fetchBytes := int32(min(max(bufferBytes/compressionAllowance, 64<<10), 16<<20))
+	meter := &fetchMeter{target: min(bufferBytes/16, maxFetchBytes), brokers: map[int32]bool{}}
 	client, err := kgo.NewClient(append(c.KafkaOptions(),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
 		kgo.KeepControlRecords(),
 		kgo.ConsumeResetOffset(kgo.NoResetOffset()), // or it would pass over what retention took, without a word
-		kgo.FetchMaxBytes(fetchBytes),
-		kgo.FetchMaxPartitionBytes(fetchBytes/4),
-		kgo.MaxConcurrentFetches(3),
+		kgo.FetchMaxBytes(minFetchBytes),
+		kgo.FetchMaxPartitionBytes(minFetchBytes),
+		kgo.WithHooks(meter),
 		kgo.FetchMaxWait(holdBack), // also how long a resumed partition can wait
 		kgo.MetadataMinAge(100*time.Millisecond),
 	)...)
-	return &fetcher{client: client, inboxes: map[string]*inbox{}}, err
+	return &fetcher{client: client, meter: meter, inboxes: map[string]*inbox{}}, err
 }
 
 func (f *fetcher) run(ctx context.Context) {
@@ -53,7 +51,11 @@ func (f *fetcher) run(ctx context.Context) {
 		for _, change := range pending {
 			change()
 		}
-		f.deliver(ctx, f.client.PollFetches(poll))
+		fetches := f.client.PollFetches(poll)
+		if limit, ok := f.meter.limit(); ok {
+			f.client.UpdateFetchMaxBytes(limit, limit/4)
+		}
+		f.deliver(ctx, fetches)
 		interrupt()
 	}
 }

@@ -50,13 +50,14 @@ func newModelSource(choose chooser, topic string, partitions int32) *modelSource
 	if choose.oneIn(2, "initial snapshot") {
 		s.snapshot()
 	}
-	for range 5 + choose(30, "changes") {
-		switch choose(24, "kind") {
-		case 21:
+	calm := []int{24, 8}[choose(2, "turbulence")]
+	for range 5 + choose(calm+6, "changes") {
+		switch choose(calm, "kind") {
+		case 1:
 			s.truncate()
-		case 22:
+		case 2, 3:
 			s.restart()
-		case 23:
+		case 4:
 			s.snapshot()
 		default:
 			s.change()

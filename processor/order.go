@@ -26,6 +26,9 @@ func (p *partitionState) repeats(e *event) bool {
 		return e.Half || slices.Contains(p.Deleted, keyDigest(e))
 	}
 	last := &p.Last
+	if isStreamed(e) && e.Emitted < last.Restart {
+		return true
+	}
 	if !isStreamed(e) || e.Run == last.Run || e.Run == "" || e.SourceTime > last.Time {
 		return false
 	}
@@ -52,7 +55,7 @@ func (p *partitionState) note(e *event, repeated bool) {
 	case !isStreamed(e):
 		p.Unplaced = max(p.Unplaced, e.Emitted)
 	case e.Position != p.Last.Position:
-		p.Last = streamed{moment{e.Position, e.SourceTime}, e.Run, append(p.Last.Digests[:0], changeDigest(e))}
+		p.Last = streamed{moment: moment{e.Position, e.SourceTime}, Run: e.Run, Digests: append(p.Last.Digests[:0], changeDigest(e))}
 	case len(p.Last.Digests) > 0 && len(p.Last.Digests) < maxDigests:
 		p.Last.Run, p.Last.Digests = e.Run, append(p.Last.Digests, changeDigest(e))
 	default:
@@ -136,10 +139,11 @@ func (c *checkpoint) overtaken(truncate *event) (overtaken, again bool) {
 	return overtaken, overtaken && again
 }
 
-// expectAgain forgets how far each partition has come, so that what is sent again after a truncate counts.
-func (c *checkpoint) expectAgain() {
+// expectAgain forgets how far each partition has come, so that what is sent again after a truncate counts, and
+// the rest of the earlier run does not.
+func (c *checkpoint) expectAgain(truncate *event) {
 	for i := range c.partitions {
-		c.partitions[i].Last = streamed{}
+		c.partitions[i].Last = streamed{Restart: truncate.Emitted}
 	}
 }
 

@@ -53,6 +53,8 @@ type streamed struct {
 	Run string `json:"run,omitempty"`
 	// Digests tells apart the changes at this very position. It is empty if there were too many.
 	Digests []uint64 `json:"digests,omitempty"`
+	// Restart is set in place of all that when changes emitted before this time are going to be sent again.
+	Restart int64 `json:"restart,omitempty"`
 }
 
 // topicState is kept with partition 0.

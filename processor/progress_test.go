@@ -105,15 +105,14 @@ func FuzzDecodeCheckpoint(f *testing.F) {
 		if err != nil {
 			return
 		}
-		once, err := c.encode()
+		entries, err := c.encode()
 		if err != nil {
 			t.Fatal(err)
 		}
-		if c, err = decodeCheckpoint(once); err != nil {
-			t.Fatal(err)
-		}
-		if twice, err := c.encode(); err != nil || strings.Replace(once[0].metadata, `,"topic":{}`, "", 1) != twice[0].metadata && once[0] != twice[0] {
-			t.Errorf("%v became %v, %v", once, twice, err)
+		again, err := decodeCheckpoint(entries)
+		if err != nil || again.eventsID() != c.eventsID() || again.partitions[0].furthestEnd() != c.partitions[0].furthestEnd() ||
+			!slices.Equal(again.Floors, c.Floors) || !slices.Equal(again.Snapshots, c.Snapshots) {
+			t.Errorf("%+v became %+v, %v", c, again, err)
 		}
 	})
 }

@@ -1,0 +1,43 @@
+package processor
+
+import (
+	"sync"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+const (
+	minFetchBytes = 16 << 10
+	maxFetchBytes = 16 << 20 // once decompressed
+)
+
+// fetchMeter sizes fetches by what they decompress to. A broker's limit counts compressed bytes, and Debezium's JSON
+// can shrink to a hundredth. The broker always sends one batch, however large.
+type fetchMeter struct {
+	target int64 // for all brokers together, each of which has one fetch on its way
+
+	mu      sync.Mutex
+	worst   float64 // the highest ratio of late
+	heard   bool
+	brokers map[int32]bool
+}
+
+// OnFetchBatchRead is a hook of the client's.
+func (m *fetchMeter) OnFetchBatchRead(broker kgo.BrokerMetadata, _ string, _ int32, batch kgo.FetchBatchMetrics) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.brokers[broker.NodeID] = true
+	m.worst, m.heard = max(m.worst, 1, float64(batch.UncompressedBytes)/float64(max(1, batch.CompressedBytes))), true
+}
+
+// limit returns the compressed bytes to ask for next, or false if nothing has been read since it was last called.
+func (m *fetchMeter) limit() (int32, bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if !m.heard {
+		return 0, false
+	}
+	limit := int32(max(minFetchBytes, float64(m.target)/m.worst/float64(len(m.brokers))))
+	m.worst, m.heard = 0.9*m.worst, false
+	return limit, true
+}
