@@ -25,8 +25,9 @@ soak:
 	go test -tags soak -count=1 -timeout 12h -v -run Soak ./processor
 	go test -tags real,soak -count=1 -timeout 12h -v -run Soak ./e2e
 
+# For example: make bench BENCH='-only cpu,lag -runs 3'
 bench:
-	go test -run '^$$' -bench . -benchmem ./...
+	go run ./bench $(BENCH)
 
 lint: bin/venv/ready
 	go vet ./...

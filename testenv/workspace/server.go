@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -35,6 +36,9 @@ type Options struct {
 	Engine    string // DuckDB (the default) or Spark
 	Dir       string // the server works in a new folder here, and removes it on Close
 	ChunkRows int    // rows in a chunk of a result; 10,000 by default
+
+	// LargeTables tunes Spark for throughput instead of a quick start, and gives it its Kafka source.
+	LargeTables bool
 
 	// ExternalLocations maps a prefix such as abfss://c@account.dfs.core.windows.net
 	// to the URL that serves the files below it. The URL may have a query.
@@ -120,7 +124,7 @@ func (s *Server) openLakehouse(opts Options) error {
 	case DuckDB, "":
 		engine, err = duck.Open(s.ctx, dir)
 	case Spark:
-		engine, err = spark.Open(s.ctx, dir)
+		engine, err = spark.Open(s.ctx, dir, opts.LargeTables)
 	default:
 		err = fmt.Errorf("unknown engine %q: use %s or %s", opts.Engine, DuckDB, Spark)
 	}
@@ -193,6 +197,16 @@ func (s *Server) SparkSQL(ctx context.Context, sql string) ([][]*string, error) 
 		return nil, err
 	}
 	return result.Text(), nil
+}
+
+// PySpark prepares python3 with these arguments and with PySpark, which is fetched on first use. In it,
+// pyspark.java_gateway.launch_gateway connects to the Spark engine's JVM. The catalog does not see what it does.
+func (s *Server) PySpark(ctx context.Context, args ...string) (*exec.Cmd, error) {
+	engine, ok := s.engine.(*spark.Engine)
+	if !ok {
+		return nil, errors.New("PySpark needs the spark engine")
+	}
+	return engine.Python(ctx, args...)
 }
 
 // SparkName returns Spark's quoted name for a table named catalog.schema.table.

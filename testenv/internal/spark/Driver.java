@@ -21,6 +21,7 @@ import java.util.concurrent.ConcurrentHashMap;
 import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.fs.Path;
 import org.apache.spark.SparkThrowable;
+import org.apache.spark.api.python.Py4JServer;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
 import org.apache.spark.sql.SparkSession;
@@ -52,11 +53,20 @@ public class Driver {
       switch (request.path("op").asText()) {
         case "run" -> new Thread(() -> run(spark, id, request)).start();
         case "cancel" -> spark.sparkContext().cancelJobGroupAndFutureJobs(id);
+        case "gateway" -> openGateway(spark, id);
         case "commit" -> PAUSED.remove(id).complete(true);
         default -> PAUSED.remove(id).complete(false);
       }
     }
     Runtime.getRuntime().halt(0);
+  }
+
+  /** Lets one PySpark program use this JVM, on a loopback port and with a secret. */
+  static void openGateway(SparkSession spark, String id) {
+    var server = new Py4JServer(spark.sparkContext().getConf());
+    server.start();
+    String port = Integer.toString(server.getListeningPort());
+    reply(Map.of("id", id, "rows", List.of(List.of(port, server.secret()))));
   }
 
   static void run(SparkSession spark, String id, JsonNode request) {

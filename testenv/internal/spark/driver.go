@@ -8,6 +8,8 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -22,7 +24,12 @@ import (
 //go:embed Driver.java
 var driverSource []byte
 
-var artifacts = []string{"org.apache.spark:spark-sql_2.13:4.2.0", "io.delta:delta-spark_4.2_2.13:4.4.1"}
+const (
+	sparkVersion = "4.2.0"
+	kafkaSource  = "org.apache.spark:spark-sql-kafka-0-10_2.13:" + sparkVersion
+)
+
+var artifacts = []string{"org.apache.spark:spark-sql_2.13:" + sparkVersion, "io.delta:delta-spark_4.2_2.13:4.4.1"}
 
 var settings = []string{
 	"spark.master=local[4]",
@@ -39,8 +46,19 @@ var settings = []string{
 	"spark.sql.session.timeZone=UTC",
 	"spark.sql.legacy.timeParserPolicy=EXCEPTION",
 	"spark.sql.parquet.datetimeRebaseModeInRead=LEGACY",
+}
 
-	// Tables are small, so planning is most of the cost.
+// For large tables, Spark keeps its defaults but for the number of tasks, and the JVM gets its optimizing compiler.
+var largeTableOptions = []string{
+	"-XX:TieredStopAtLevel=4", "-XX:-UseSerialGC", "-XX:+UseParallelGC", "-Xms4g", "-Xmx6g",
+	"-Dspark.master=local[*]",
+	"-Dspark.sql.shuffle.partitions=" + strconv.Itoa(runtime.NumCPU()),
+	"-Dspark.databricks.delta.snapshotPartitions=1",
+	"-Dspark.sql.artifact.isolation.enabled=false", // or each streaming query compiles its code anew
+}
+
+// When tables are small, planning is most of the cost.
+var smallTableSettings = []string{
 	"spark.sql.shuffle.partitions=2",
 	"spark.databricks.delta.snapshotPartitions=1",
 	"spark.sql.codegen.wholeStage=false",
@@ -63,7 +81,7 @@ var openedPackages = strings.Fields(`java.lang java.lang.invoke java.lang.reflec
 
 type request struct {
 	ID    string `json:"id"`
-	Op    string `json:"op"` // run, cancel; and when paused, commit or abort
+	Op    string `json:"op"` // run, cancel, gateway; and when paused, commit or abort
 	SQL   string `json:"sql,omitempty"`
 	Pause bool   `json:"pause,omitzero"`
 }
@@ -96,8 +114,12 @@ type driver struct {
 	waiting map[string]chan *reply
 }
 
-func startDriver(ctx context.Context, dir string) (*driver, error) {
-	jars, err := tools.Jars(ctx, "spark", artifacts...)
+func startDriver(ctx context.Context, dir string, large bool) (*driver, error) {
+	needed, tuning, options := artifacts, smallTableSettings, []string(nil)
+	if large {
+		needed, tuning, options = append(slices.Clone(artifacts), kafkaSource), nil, largeTableOptions
+	}
+	jars, err := tools.Jars(ctx, "spark", needed...)
 	if err != nil {
 		return nil, fmt.Errorf("the spark engine: %w", err)
 	}
@@ -109,9 +131,10 @@ func startDriver(ctx context.Context, dir string) (*driver, error) {
 		"-Xms2g", "-Xmx4g", "-Xss16m", "-XX:MetaspaceSize=400m", "-XX:ReservedCodeCacheSize=400m",
 		"-Duser.timezone=UTC", "-Djava.io.tmpdir=" + dir,
 	}
-	for _, setting := range settings {
+	for _, setting := range slices.Concat(settings, tuning) {
 		args = append(args, "-D"+setting)
 	}
+	args = append(args, options...) // of two that disagree, the JVM takes the later
 	for _, name := range openedPackages {
 		args = append(args, "--add-opens=java.base/"+name+"=ALL-UNNAMED")
 	}
@@ -159,6 +182,10 @@ func (d *driver) send(r request) {
 
 // run waits for a statement's outcome, even after it has cancelled it.
 func (d *driver) run(ctx context.Context, sql string, pause func() error) (*reply, error) {
+	return d.call(ctx, request{Op: "run", SQL: sql, Pause: pause != nil}, pause)
+}
+
+func (d *driver) call(ctx context.Context, req request, pause func() error) (*reply, error) {
 	replies := make(chan *reply, 2)
 	d.mu.Lock()
 	d.lastID++
@@ -166,7 +193,8 @@ func (d *driver) run(ctx context.Context, sql string, pause func() error) (*repl
 	d.waiting[id] = replies
 	d.mu.Unlock()
 
-	d.send(request{ID: id, Op: "run", SQL: sql, Pause: pause != nil})
+	req.ID = id
+	d.send(req)
 	defer context.AfterFunc(ctx, func() { d.send(request{ID: id, Op: "cancel"}) })()
 	var aborted error
 	for {

@@ -22,9 +22,9 @@ import (
 // Engine is a lakehouse.Engine that keeps real Delta tables.
 type Engine struct{ driver *driver }
 
-// Open starts Spark in dir, after fetching it if need be.
-func Open(ctx context.Context, dir string) (*Engine, error) {
-	d, err := startDriver(ctx, dir)
+// Open starts Spark in dir, after fetching it if need be. It is tuned for large tables or for small ones.
+func Open(ctx context.Context, dir string, large bool) (*Engine, error) {
+	d, err := startDriver(ctx, dir, large)
 	if err != nil {
 		return nil, err
 	}

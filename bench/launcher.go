@@ -1,0 +1,49 @@
+package main
+
+import (
+	"encoding/json"
+	"os"
+	"os/exec"
+	"os/signal"
+	"runtime"
+	"syscall"
+	"time"
+)
+
+// launcherCommand is the first argument that makes this program the launcher.
+const launcherCommand = "launch"
+
+// usage is what a process cost.
+type usage struct {
+	Wall, CPU time.Duration
+	PeakBytes int64
+}
+
+// launch runs the command in the arguments after a file's name, and writes its usage to that file.
+//
+// Linux starts a child's peak RSS at its parent's, and the parent here would be one that holds DuckDB's tables.
+// So a small process goes in between.
+func launch() error {
+	report, cmd := os.Args[2], exec.Command(os.Args[3], os.Args[4:]...)
+	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, syscall.SIGTERM)
+	began := time.Now()
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	go func() { _ = cmd.Process.Signal(<-signals) }() // fails if it has ended
+	if err := cmd.Wait(); err != nil {
+		return err
+	}
+	state := cmd.ProcessState
+	u := usage{Wall: time.Since(began), CPU: state.UserTime() + state.SystemTime(), PeakBytes: state.SysUsage().(*syscall.Rusage).Maxrss}
+	if runtime.GOOS != "darwin" { // which alone counts in bytes
+		u.PeakBytes <<= 10
+	}
+	text, err := json.Marshal(u)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(report, text, 0o600)
+}
