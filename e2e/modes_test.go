@@ -9,9 +9,13 @@ import (
 	"github.com/lakesink/lakesink/testenv/debezium"
 )
 
-func TestSoftDeleteAndHistoryHaveTheCurrentRowsOfEveryRecording(t *testing.T) {
+func TestSoftDeleteAndHistoryHaveTheCurrentRows(t *testing.T) {
+	haveCurrentRows(t, modeRecordings)
+}
+
+func haveCurrentRows(t *testing.T, recordings []string) {
 	for mode, current := range map[string]string{"soft-delete": "NOT _deleted", "history": "_valid_to IS NULL"} {
-		for _, name := range []string{"pg-shop", "pg-types", "mysql-shop", "pg-key-moves", "pg-truncate", "pg-evolve", "pg-restart"} {
+		for _, name := range recordings {
 			t.Run(mode+"/"+name, func(t *testing.T) {
 				t.Parallel()
 				f := newFixture(t)

@@ -16,3 +16,7 @@ func TestSoakKills(t *testing.T) {
 	}
 	pairs.Wait()
 }
+
+func TestSoakSoftDeleteAndHistoryOnSpark(t *testing.T) {
+	haveCurrentRows(t, []string{"pg-shop", "pg-types", "mysql-shop", "pg-key-moves", "pg-truncate", "pg-evolve"})
+}

@@ -8,3 +8,5 @@ var stack = testenv.Options{}
 
 // statementTimeout is short, yet enough for a small MERGE on a busy machine.
 const statementTimeout = "3s"
+
+var modeRecordings = []string{"pg-shop", "pg-types", "mysql-shop", "pg-key-moves", "pg-truncate", "pg-evolve", "pg-restart"}

@@ -11,3 +11,6 @@ var stack = testenv.Options{Engine: workspace.Spark, Kafka: testenv.RealKafka, K
 
 // statementTimeout is short, yet enough for a small MERGE on a busy machine.
 const statementTimeout = "20s"
+
+// The other recordings take Spark too long to run every time; the soak has them.
+var modeRecordings = []string{"pg-restart"}

@@ -83,7 +83,7 @@ func TestTheLargestMetadataFitsABroker(t *testing.T) {
 	p := &c.partitions[0]
 	p.Last.Digests, p.Deleted = slices.Repeat([]uint64{math.MaxUint64}, maxDigests), slices.Repeat([]uint64{math.MaxUint64}, maxDeleted)
 	c.Floors[0].Source, c.Snapshots[0].Doubt = math.MaxUint64, "streamed"
-	c.Floors, c.Snapshots = slices.Repeat(c.Floors, maxFloors), slices.Repeat([]sink.Snapshot{c.Snapshots[0]}, 8)
+	c.Floors, c.Snapshots = slices.Repeat(c.Floors, maxFloors), slices.Repeat([]sink.Snapshot{c.Snapshots[0]}, 4)
 	long := strings.Repeat("<", 255)
 	entries, err := c.intending(c, long+"."+long+"."+long, p.Intent.File).encode()
 	if err != nil {

@@ -11,7 +11,7 @@ import (
 )
 
 // maxOpenSnapshots keeps the stored state small. One that is forgotten counts as having had no start marker.
-const maxOpenSnapshots = 8
+const maxOpenSnapshots = 4
 
 // Snapshot is a snapshot whose end has not been seen. Its JSON is stored data.
 type Snapshot struct {
@@ -19,6 +19,10 @@ type Snapshot struct {
 	Replaces bool   `json:"replaces,omitempty"` // the table had rows that the snapshot is still to replace
 	Keys     string `json:"keys,omitempty"`     // the newest of its key files
 	Doubt    string `json:"doubt,omitempty"`    // why it may not be whole
+	// Began and Run are the emit time and the connector run of its first row. Rows from before that, or from another
+	// run, are another snapshot's.
+	Began int64  `json:"began,omitempty"`
+	Run   string `json:"run,omitempty"`
 	// Fresh is set while the table has no rows but this snapshot's, each once. It is a digest of the position and the
 	// connector run that all its rows share.
 	Fresh string `json:"fresh,omitempty"`
@@ -36,7 +40,7 @@ const (
 
 var doubts = map[string]string{
 	doubtNoStart:  "its start marker was not seen",
-	doubtOrder:    "its start marker arrived after later events of another partition",
+	doubtOrder:    "its markers were out of step with the events of another partition",
 	doubtStreamed: "a streamed change came before its end marker",
 	doubtSkipped:  "one of its records was set aside",
 	doubtShared:   "other sources feed this table (see its lakesink.* properties)",
@@ -113,7 +117,7 @@ func (b *Batch) beforeRow(ctx context.Context, t *target, p *part, e *Event) err
 		return nil
 	}
 
-	s := Snapshot{Table: t.digest()}
+	s := Snapshot{Table: t.digest(), Began: e.Emitted, Run: e.Run}
 	switch {
 	case e.Marker != schema.SnapshotStart:
 		s.doubt(doubtNoStart)
@@ -156,6 +160,9 @@ func (b *Batch) afterRow(t *target, p *part, m *mapping, e *Event) {
 		return
 	}
 	s := b.feed.openSnapshot(t)
+	if e.Emitted < s.Began || e.Run != s.Run {
+		s.doubt(doubtOrder)
+	}
 	if s.Fresh == "" || e.Doubled || e.Key == nil || m.ownKey || s.Fresh != t.readDigest(e) {
 		s.Fresh, p.mayExist = "", true
 	}
