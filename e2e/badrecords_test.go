@@ -45,6 +45,7 @@ func TestABadRecordStopsItsTopicAloneOrIsSetAside(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)
 	s, other := f.source("t", 1, "id int32, at int64 io.debezium.time.MicroTimestamp, n int16"), f.source("other", 1, "id int32")
+	s.Now = s.Now.Add(-24 * time.Hour) // as in any backlog
 	columns := settings{"column.types": "n:TINYINT"}
 	for id := range 1000 {
 		if id == 600 {

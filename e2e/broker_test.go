@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/twmb/franz-go/pkg/kgo"
-
 	"github.com/lakesink/lakesink/processor"
 )
 
@@ -33,29 +31,4 @@ func TestABrokerThatIsDownIsWaitedFor(t *testing.T) {
 		return nil
 	})
 	p.stop()
-}
-
-func TestAPartitionWhoseLastRecordsAreCompactedAway(t *testing.T) {
-	t.Parallel()
-	f := newFixture(t)
-	s := f.source("t", 1, "id int32")
-	s.Topic += "_compacted"
-	configs := map[string]*string{}
-	for key, value := range map[string]string{"cleanup.policy": "compact", "max.compaction.lag.ms": "100", "delete.retention.ms": "0"} {
-		configs[key] = &value
-	}
-	_, err := f.admin().CreateTopic(f.Context(), 1, 1, configs, s.Topic)
-	f.must(err)
-	s.Insert(1)
-	s.Insert(2)
-	s.Delete(2)
-	f.send(s)
-
-	f.eventually(func() error {
-		client := f.kafka(kgo.ConsumeTopics(s.Topic))
-		defer client.Close()
-		return mentions(fmt.Sprint(client.PollFetches(f.Context()).NumRecords(), " left"), "1 left")
-	})
-	f.runOnce(f.config(nil))
-	f.expect("SELECT * FROM $t_compacted", "1")
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/lakesink/lakesink/testenv/workspace"
 )
 
-var stack = testenv.Options{Engine: workspace.Spark, Kafka: testenv.RealKafka, KafkaProperties: map[string]string{"log.cleaner.backoff.ms": "500"}}
+var stack = testenv.Options{Engine: workspace.Spark, Kafka: testenv.RealKafka}
 
 // statementTimeout is short, yet enough for a small MERGE on a busy machine.
 const statementTimeout = "20s"

@@ -11,10 +11,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// The broker decides what is too large. A dead letter is as large as its record was.
 var deadLetterOptions = []kgo.Opt{
+	// A dead letter is as large as its record was, so the broker decides what is too large.
 	kgo.ProducerBatchMaxBytesFn(func(string) int32 { return 90 << 20 }),
-	kgo.RecordDeliveryTimeout(requestTimeout),
+	// An idempotent write cannot be given up. A delivery timeout is no help: it counts from a record's own, old time.
+	kgo.DisableIdempotentWrite(),
 }
 
 // deadLetter sends bad records on as they came, with Kafka Connect's headers to say where from and why.
@@ -25,7 +26,8 @@ func (w *worker) deadLetter(ctx context.Context, events []*event) error {
 	defer cancel()
 	if !w.hasLetterTopic {
 		// Without the right to create topics this fails, and producing will tell whether the topic is there.
-		_, _ = p.admin.CreateTopic(ctx, 1, p.connector.DeadLetterReplicas, nil, topic)
+		// Letters keep their records' times, so any retention could remove one as soon as it is written.
+		_, _ = p.admin.CreateTopic(ctx, 1, p.connector.DeadLetterReplicas, map[string]*string{"retention.ms": new("-1")}, topic)
 	}
 	// A broker's limit is on a whole batch of records, so they go in handfuls.
 	const handfulBytes = 512 << 10

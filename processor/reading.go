@@ -80,7 +80,6 @@ func (r *reading) loop(ctx, writes context.Context) error {
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	var pause backoff
-	heard := time.Now()
 	for ctx.Err() == nil {
 		if err := r.in.exchange(b); err != nil {
 			return err
@@ -109,13 +108,6 @@ func (r *reading) loop(ctx, writes context.Context) error {
 				r.log.Info("half of a key change has no partner yet; it and what follows are left for the next run")
 			}
 			return r.flush(ctx, writes)
-		}
-		if arrived || outcome != waiting || b.job.touched.Equal(now) {
-			heard = now
-		} else if now.Sub(heard) > silence {
-			r.skipEmptyTails(ctx)
-			heard = time.Now()
-			continue
 		}
 		due, timed := b.due()
 		bytes := b.job.batch.Memory()
