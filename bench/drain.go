@@ -162,7 +162,8 @@ func (b *bench) drain(ctx context.Context, keys string, makeSource func(rows int
 	ours, job, ready := b.equalBatches(backlog)
 	defaults := &contender{name: "lakesink with defaults", race: backlog, drain: b.lakesinkWith(settings{})}
 	literals := &contender{name: "lakesink with `staging=none`", drain: b.lakesinkWith(settings{"staging": "none"})}
-	contenders := []*contender{ready, job, ours, defaults}
+	// The JVM goes on getting faster for a while. That must not favour lakesink, so it goes first.
+	contenders := []*contender{ours, defaults, job, ready}
 	if withLiterals {
 		if literals.race, err = b.newRace(ctx, makeSource(b.orders.rows), b.scaled(literalSlice), 0); err != nil {
 			return err
