@@ -71,7 +71,7 @@ func (b *bench) open(ctx context.Context) (err error) {
 	if b.kafka, err = realstack.StartKafka(ctx, b.dir, map[string]string{"log.segment.delete.delay.ms": "0"}); err != nil {
 		return err
 	}
-	if b.producer, err = kgo.NewClient(kgo.SeedBrokers(b.kafka.Address), kgo.ProducerBatchCompression(kgo.Lz4Compression())); err != nil {
+	if b.producer, err = kgo.NewClient(kgo.SeedBrokers(b.kafka.Address), kgo.WithCompressor(javaLZ4{})); err != nil {
 		return err
 	}
 	b.admin = kadm.NewClient(b.producer)

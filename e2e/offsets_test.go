@@ -59,6 +59,7 @@ func TestATopicThatIsCreatedAgain(t *testing.T) {
 		_, err := f.admin().CreateTopic(f.Context(), 1, 1, nil, s.Topic)
 		return err
 	})
+	f.createTopics(map[string]int32{s.Topic: 1}) // to wait until it is served
 	insertRange(s, 100, 103)
 	f.stops(f.config(appends), s, "deleted and created again", "offsets.lost=continue")
 	f.runOnce(f.config(merged(settings{}, appends, goOn)))

@@ -133,6 +133,18 @@ func TestTopicsComeAndGoWhileRunning(t *testing.T) {
 	p.stop()
 }
 
+func TestAWorkerCanStartBeforeAnyTopicExists(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	p := f.start("run", "-c", f.config(nil))
+	f.eventually(func() error { return mentions(p.output(), "no topic matches") })
+	s := f.source("t", 1, "id int32")
+	s.Insert(1)
+	f.send(s)
+	f.await("SELECT * FROM $t", "1")
+	p.stop()
+}
+
 func TestWorkersShareTopicsAndMoveFew(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)

@@ -35,6 +35,7 @@ func newFetcher(c *config.Connector, bufferBytes int64) (*fetcher, error) {
 		kgo.FetchMaxBytes(minFetchBytes),
 		kgo.FetchMaxPartitionBytes(minFetchBytes),
 		kgo.WithHooks(meter),
+		kgo.WithPools(new(fetchPool)),
 		kgo.FetchMaxWait(holdBack), // also how long a resumed partition can wait
 		kgo.MetadataMinAge(100*time.Millisecond),
 	)...)
@@ -110,6 +111,7 @@ func (f *fetcher) deliver(ctx context.Context, fetches kgo.Fetches) {
 		decoding.Go(func() {
 			for _, p := range fetched {
 				s.in.receive(ctx, p)
+				p.EachRecord((*kgo.Record).Recycle)
 			}
 			<-cores
 		})

@@ -1,8 +1,10 @@
 package processor
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"strings"
 	"unsafe"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -58,11 +60,20 @@ func (p *pipeline) decode(ctx context.Context, records []*kgo.Record) ([]*event,
 		p.emitted = e.Emitted
 		e.size = int(unsafe.Sizeof(*e)) + len(e.Key) + len(e.Row) + len(e.Before)
 		if p.keepRaw {
-			e.raw, e.size = r, e.size+len(r.Key)+len(r.Value)
+			e.raw, e.size = copyRecord(r), e.size+len(r.Key)+len(r.Value)
 		}
 		events = append(events, e)
 	}
 	return events, nil
+}
+
+// copyRecord copies what a dead letter needs out of the fetch, whose memory is used again.
+func copyRecord(r *kgo.Record) *kgo.Record {
+	c := &kgo.Record{Key: bytes.Clone(r.Key), Value: bytes.Clone(r.Value), Timestamp: r.Timestamp}
+	for _, h := range r.Headers {
+		c.Headers = append(c.Headers, kgo.RecordHeader{Key: strings.Clone(h.Key), Value: bytes.Clone(h.Value)})
+	}
+	return c
 }
 
 func (p *pipeline) decodeOne(ctx context.Context, r *kgo.Record, e *event) error {
@@ -71,7 +82,6 @@ func (p *pipeline) decodeOne(ctx context.Context, r *kgo.Record, e *event) error
 		p.headers = append(p.headers, schema.Header(h))
 	}
 	err := p.decoder.Decode(ctx, schema.Record{Key: r.Key, Value: r.Value, Headers: p.headers, Time: r.Timestamp}, &e.Change)
-	clear(p.headers) // they would keep the whole fetch alive
 	if err == nil {
 		return nil
 	}

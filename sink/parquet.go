@@ -4,17 +4,32 @@ import (
 	"bufio"
 	"errors"
 	"io"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/compress"
 	"github.com/apache/arrow-go/v18/parquet/file"
 	pq "github.com/apache/arrow-go/v18/parquet/schema"
+	"github.com/klauspost/compress/s2"
 
 	"github.com/lakesink/lakesink/schema"
 )
 
 // rowGroupBytes bounds the values held in memory while a file is written.
-const rowGroupBytes = 16 << 20
+const rowGroupBytes = 8 << 20
+
+// The library's Snappy searches hard for matches, which a file that is read once does not repay.
+type quickSnappy struct{ compress.Codec }
+
+func (quickSnappy) Encode(dst, src []byte) []byte { return s2.EncodeSnappy(dst, src) }
+
+func (c quickSnappy) EncodeLevel(dst, src []byte, _ int) []byte { return c.Encode(dst, src) }
+
+func init() {
+	if codec, err := compress.GetCodec(compress.Codecs.Snappy); err == nil {
+		compress.RegisterCodec(compress.Codecs.Snappy, quickSnappy{codec})
+	}
+}
 
 // writeParquet writes the rows that each visits as a Parquet file.
 func writeParquet(w io.Writer, columns []stagedColumn, each func(visit func(*row) error) error) error {
@@ -30,7 +45,7 @@ func writeParquet(w io.Writer, columns []stagedColumn, each func(visit func(*row
 	if err != nil {
 		return err
 	}
-	buffered := bufio.NewWriterSize(w, 1<<20)
+	buffered := bufio.NewWriterSize(w, spoolBuffer)
 	// The file is read once and whole, so statistics and dictionaries would only cost time.
 	out, err := file.NewParquetWriterWithError(buffered, root, file.WithWriterProps(parquet.NewWriterProperties(
 		parquet.WithCompression(compress.Codecs.Snappy), parquet.WithStats(false), parquet.WithDictionaryDefault(false))))
@@ -131,11 +146,19 @@ func writeRowGroup(out *file.Writer, vectors []vector) error {
 }
 
 func writeVector[T any](v *vector, write func(values []T, defined, repeated []int16) (int64, error), typed func([]byte) T) error {
-	values := make([]T, len(v.ends))
+	const step = 1024
+	values, ends := make([]T, 0, step), v.ends
 	var from int32
-	for i, end := range v.ends {
-		values[i], from = typed(v.data[from:end]), end
+	for levels := range slices.Chunk(v.levels, step) {
+		values = values[:0]
+		for _, level := range levels {
+			if level == 1 {
+				values, from, ends = append(values, typed(v.data[from:ends[0]])), ends[0], ends[1:]
+			}
+		}
+		if _, err := write(values, levels, nil); err != nil {
+			return err
+		}
 	}
-	_, err := write(values, v.levels, nil)
-	return err
+	return nil
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"runtime/debug"
 	"sync"
 
 	"github.com/spf13/cobra"
@@ -24,6 +26,11 @@ func run(ctx context.Context, path string, once bool) error {
 	file, log, err := loadConfig(path)
 	if err != nil {
 		return err
+	}
+	// Left alone, the collector lets the heap grow to twice what is live, and runs far too often while that is little.
+	if os.Getenv("GOMEMLIMIT") == "" && os.Getenv("GOGC") == "" {
+		debug.SetMemoryLimit(file.BufferBytes*3/2 + 32<<20)
+		debug.SetGCPercent(200)
 	}
 	var processors []*processor.Processor
 	for _, c := range file.Connectors {

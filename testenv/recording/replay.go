@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -35,8 +36,33 @@ func CreateTopics(ctx context.Context, brokers []string, partitions map[string]i
 		if err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
 			return fmt.Errorf("create topic %s: %w", topic, err)
 		}
+		if err := awaitTopic(ctx, brokers, topic, opts); err != nil {
+			return err
+		}
 	}
 	return nil
+}
+
+// awaitTopic returns once every partition has a leader that serves it, which is some time after its creation.
+func awaitTopic(ctx context.Context, brokers []string, topic string, opts []kgo.Opt) error {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
+	defer cancel()
+	for {
+		// A new client each time, as one remembers that a topic was missing.
+		admin, err := kadm.NewOptClient(append([]kgo.Opt{kgo.SeedBrokers(brokers...)}, opts...)...)
+		if err != nil {
+			return err
+		}
+		ends, err := admin.ListEndOffsets(ctx, topic)
+		admin.Close()
+		if err = errors.Join(err, ends.Error()); err == nil && len(ends[topic]) > 0 {
+			return nil
+		}
+		if ctx.Err() != nil {
+			return fmt.Errorf("topic %s is not served: %w", topic, errors.Join(err, ctx.Err()))
+		}
+		time.Sleep(50 * time.Millisecond)
+	}
 }
 
 // Produce writes records, each to the partition that it names, and waits for them.
