@@ -13,9 +13,9 @@ build:
 demo: build
 	bin/testenv demo --lakesink bin/lakesink
 
-# -count=1, as the test cache cannot see the binary that e2e builds.
+# -count=1, as the test cache cannot see the binary that e2e builds. Its tests mostly wait, so many run at once.
 test:
-	go test -race -count=1 ./...
+	go test -race -count=1 -parallel 8 ./...
 
 # One package at a time: each may run Spark, Kafka and PostgreSQL.
 test-real:

@@ -89,7 +89,7 @@ func TestDefaults(t *testing.T) {
 			Deleted: "_deleted", Op: "_op", OpTime: "_op_time", ValidFrom: "_valid_from", ValidTo: "_valid_to",
 			TopicID: "_topic_id", Partition: "_partition", Offset: "_offset",
 		},
-		FlushInterval: 30 * time.Second, FlushRows: 500000, SnapshotRows: 1000000, Replace: "sweep", SweepLimit: 0.1,
+		FlushInterval: 30 * time.Second, FlushRows: 500000, BehindRows: 2_000_000, OptimizeInterval: 24 * time.Hour, SnapshotRows: 1000000, Replace: "sweep", SweepLimit: 0.1,
 	})
 }
 
