@@ -10,6 +10,7 @@ import (
 
 // Four pairs of workers share the kills, since most of the time goes in waiting for sessions to end.
 func TestSoakKills(t *testing.T) {
+	t.Parallel()
 	var pairs sync.WaitGroup
 	for seed := range uint64(4) {
 		pairs.Go(func() { t.Run(fmt.Sprint(seed+2), func(t *testing.T) { survive(t, 50, seed+2) }) })
@@ -18,5 +19,6 @@ func TestSoakKills(t *testing.T) {
 }
 
 func TestSoakSoftDeleteAndHistoryOnSpark(t *testing.T) {
+	t.Parallel()
 	haveCurrentRows(t, []string{"pg-shop", "pg-types", "mysql-shop", "pg-key-moves", "pg-truncate", "pg-evolve"})
 }
