@@ -132,6 +132,7 @@ func (m *merge) join(e *event, now time.Time) (unit, bool) {
 		}
 		found := m.seekPartner(e)
 		switch {
+		case m.truncateIntervenes(e, cmp.Or(found.partner, found.first)):
 		case found.partner != nil && e.Op == schema.Delete:
 			return unit{e, found.partner}, true
 		case found.partner != nil:
@@ -145,6 +146,29 @@ func (m *merge) join(e *event, now time.Time) (unit, bool) {
 		break
 	}
 	return unit{event: e}, true
+}
+
+// truncateIntervenes reports whether a restarted Debezium sent a truncate from before a half, which its first run had
+// lost, ahead of the event that the half needs next. That event must not overtake the truncate; and the half can go
+// alone, as it will be sent again after it.
+func (m *merge) truncateIntervenes(half, next *event) bool {
+	if next == nil || next.Run == half.Run {
+		return false
+	}
+	for i := range m.lanes {
+		for _, e := range m.lanes[i].events {
+			if e.Emitted > next.Emitted {
+				break
+			}
+			if e.Op != schema.Truncate || *e.Source != *half.Source || m.state.isFloor(e) {
+				continue
+			}
+			if order, ok := half.Position.CompareToTruncate(e.Position); ok && order > 0 {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func (m *merge) isHalf(e *event) bool {

@@ -259,12 +259,14 @@ func (o *owner) write(ctx context.Context, fate int) error {
 	}
 	var held *workspace.Statement
 	hold := func(st *workspace.Statement) {
-		held = st
 		if st.IgnoreCancel(); fate == fateAnswerLostWhileQueued || fate == fateStallWhileQueued {
 			st.HoldQueued()
 		} else {
 			st.HoldRunning()
 		}
+		o.mu.Lock()
+		defer o.mu.Unlock()
+		held = st
 	}
 
 	o.mu.Lock()
