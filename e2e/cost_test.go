@@ -62,6 +62,18 @@ func TestAFirstSnapshotIsInsertedOnlyWhileItsKeysAreSurelyNew(t *testing.T) {
 	}
 }
 
+func TestASnapshotAfterATruncateAndAChangeIsMerged(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	s := f.source("t", 1, "id int32, v string")
+	s.Insert(0, "old")
+	s.Truncate()
+	s.Insert(3, "streamed")
+	s.Snapshot(rowsFrom(0, 4, "read")...)
+	f.sync(f.config(settings{"snapshot.file.rows": 2, "snapshot.replace": "off"}), s)
+	f.expect("SELECT v, count(*) FROM $t GROUP BY v", "read | 4")
+}
+
 func TestOptimizeFollowsTheFirstWriteOfAnInterval(t *testing.T) {
 	for name, c := range map[string]struct {
 		interval, predictive string

@@ -106,7 +106,7 @@ func (b *Batch) beforeRow(ctx context.Context, t *target, p *part, e *Event) err
 		return nil
 	}
 	// A repeat is cut only where its first attempt was, which had these events together: some of them came late.
-	mustLead := !p.empty() && (f.topic.Hooks != config.Hooks{} || e.Marker == schema.SnapshotStart && f.replaces())
+	mustLead := p.spool.count > 0 && (f.topic.Hooks != config.Hooks{} || e.Marker == schema.SnapshotStart && f.replaces())
 	if mustLead && !b.repeat {
 		return ErrCut
 	}
@@ -129,18 +129,19 @@ func (b *Batch) beforeRow(ctx context.Context, t *target, p *part, e *Event) err
 			return err
 		}
 	}
-	s.Replaces = f.replaces() && !t.empty()
+	noRows := t.empty() || p.cleared && p.spool.count == 0
+	s.Replaces = f.replaces() && !noRows
 	switch {
 	case !s.sweeps():
 	case f.shared(t):
 		s.doubt(doubtShared)
 	case f.topic.Replace == "truncate":
-		p.cleared, p.clearedAt, s.Replaces = true, e.SourceTime, false
+		p.cleared, p.clearedAt, s.Replaces, noRows = true, e.SourceTime, false, true
 	case f.sink.area == nil:
 		s.doubt(doubtLiterals)
 	}
 
-	if s.Doubt == "" && (t.empty() || p.cleared) && !e.Position.IsZero() && !f.shared(t) {
+	if s.Doubt == "" && noRows && !e.Position.IsZero() && !f.shared(t) {
 		s.Fresh, p.assumesNew = t.readDigest(e), t.empty()
 	}
 
