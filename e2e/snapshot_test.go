@@ -76,6 +76,21 @@ func TestASecondSnapshot(t *testing.T) {
 	}
 }
 
+func TestASnapshotThatTruncatesInTheModesThatKeepRows(t *testing.T) {
+	for mode, c := range map[string]struct{ current, rows string }{"soft-delete": {"NOT _deleted", "6"}, "history": {"_valid_to IS NULL", "11"}} {
+		t.Run(mode, func(t *testing.T) {
+			t.Parallel()
+			f := newFixture(t)
+			s := f.source("t", 2, "id int32, v string")
+			s.Snapshot(rowsFrom(0, 6, "old")...)
+			s.Snapshot(rowsFrom(1, 6, "new")...)
+			f.sync(f.config(settings{"table.mode": mode, "snapshot.replace": "truncate", "snapshot.file.rows": 2}), s)
+			f.expect("SELECT v, count(*) FROM $t WHERE "+c.current+" GROUP BY v", "new | 5")
+			f.expect("SELECT count(*) FROM $t", c.rows)
+		})
+	}
+}
+
 func (f *fixture) files(method, path string) {
 	f.Helper()
 	req, err := http.NewRequestWithContext(f.Context(), method, env.Workspace.URL+"/api/2.0/fs/files"+path, strings.NewReader("x"))

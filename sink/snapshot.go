@@ -141,7 +141,8 @@ func (b *Batch) beforeRow(ctx context.Context, t *target, p *part, e *Event) err
 		s.doubt(doubtLiterals)
 	}
 
-	if s.Doubt == "" && noRows && !e.Position.IsZero() && !f.shared(t) {
+	// Outside a mirror, a table that was cleared still has its keys.
+	if s.Doubt == "" && (t.empty() || noRows && p.mode == config.Mirror) && !e.Position.IsZero() && !f.shared(t) {
 		s.Fresh, p.assumesNew = t.readDigest(e), t.empty()
 	}
 
