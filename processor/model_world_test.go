@@ -155,6 +155,9 @@ func (o *owner) tick(d time.Duration) {
 func (o *owner) build(ctx context.Context, flush bool) error {
 	for len(o.jobs) < 2 {
 		outcome, err := o.fill(ctx)
+		if slices.ContainsFunc(o.builder.state.partitions, func(p partitionState) bool { return p.Last.Restart != 0 }) {
+			o.oracle.rewound() // a truncate's second copy came before its first
+		}
 		switch {
 		case errors.Is(err, errReorder):
 			o.note("reorder")
