@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/lakesink/lakesink/internal/config"
@@ -60,7 +61,9 @@ func newBuilder(m *mirror, at checkpoint, bounds []int64) *builder {
 	at.settle()
 	state := at.clone()
 	b := &builder{mirror: m, bounds: bounds, hunt: m.hunt, freed: make([]int, len(at.partitions))}
-	b.merge = merge{lanes: make([]lane, len(at.partitions)), state: &state, halts: !m.settings.TolerateAll}
+	b.merge = merge{lanes: make([]lane, len(at.partitions)), state: &state}
+	b.halts, b.appends = !m.settings.TolerateAll, m.settings.Mode == config.Append
+	b.truncates = slices.Contains(m.settings.Operations, "truncate")
 	for i, p := range at.partitions {
 		b.lanes[i].fetched = p.offset
 	}
@@ -149,7 +152,6 @@ func (u unit) last() *event {
 // add gives a unit to the batch, unless it does not count.
 func (b *builder) add(ctx context.Context, u unit) (err error) {
 	e, j := u.event, b.job
-	appends := b.mirror.settings.Mode == config.Append
 	switch {
 	case e.err != nil && b.halts:
 		return fmt.Errorf("%w. To set such records aside, use errors.tolerance=all with a dead-letter topic", e.err)
@@ -157,7 +159,7 @@ func (b *builder) add(ctx context.Context, u unit) (err error) {
 		j.letters, j.letterBytes = append(j.letters, e), j.letterBytes+e.size
 		j.batch.Skip()
 		return nil
-	case e.Op == schema.Ignore, b.repeats(e), !appends && b.state.belowFloor(e):
+	case e.Op == schema.Ignore, b.repeats(e), !b.appends && b.state.belowFloor(e):
 		return nil
 	case e.Op == schema.Truncate:
 		err = b.addTruncate(ctx, e)
@@ -180,11 +182,8 @@ func (b *builder) add(ctx context.Context, u unit) (err error) {
 }
 
 func (b *builder) addTruncate(ctx context.Context, e *event) error {
-	if !b.mirror.truncates() {
-		return nil
-	}
 	overtaken, again := b.state.overtaken(e)
-	if b.mirror.settings.Mode == config.Append {
+	if b.appends {
 		overtaken, again = false, false
 	}
 	if overtaken && !again {

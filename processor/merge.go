@@ -52,8 +52,8 @@ type merge struct {
 
 	// replaying says that the lanes end where an earlier batch did. What that batch lacked must not be waited for.
 	replaying bool
-	// halts says that a bad record stops the topic.
-	halts bool
+	// The topic's settings: a bad record stops it, truncates apply, and its table keeps every event.
+	halts, truncates, appends bool
 
 	observed     bool
 	waitingFor   *event
@@ -160,7 +160,7 @@ func (m *merge) truncateIntervenes(half, next *event) bool {
 			if e.Emitted > next.Emitted {
 				break
 			}
-			if e.Op != schema.Truncate || *e.Source != *half.Source || m.state.isFloor(e) {
+			if e.Op != schema.Truncate || *e.Source != *half.Source || m.spent(e) {
 				continue
 			}
 			if order, ok := half.Position.CompareToTruncate(e.Position); ok && order > 0 {
@@ -176,7 +176,12 @@ func (m *merge) isHalf(e *event) bool {
 }
 
 func (m *merge) repeats(e *event) bool {
-	return m.state.partitions[e.Partition].repeats(e) || m.state.isFloor(e)
+	return m.state.partitions[e.Partition].repeats(e) || m.spent(e)
+}
+
+// spent reports whether e is a truncate that will have no effect.
+func (m *merge) spent(e *event) bool {
+	return e.Op == schema.Truncate && (!m.truncates || m.state.isFloor(e) || !m.appends && m.state.belowFloor(e))
 }
 
 type search struct {
@@ -221,7 +226,7 @@ func (m *merge) afterOwnHead(l *lane) *event {
 	p.note(head, false)
 	for i := 1; ; i++ {
 		e := l.at(i)
-		if e == nil || e.err != nil || e.Op != schema.Ignore && !p.repeats(e) && !m.state.isFloor(e) {
+		if e == nil || e.err != nil || e.Op != schema.Ignore && !p.repeats(e) && !m.spent(e) {
 			return e
 		}
 		p.note(e, true)

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
 	"strings"
 	"time"
 
@@ -60,8 +59,6 @@ func (m *mirror) begin(ctx context.Context, at checkpoint, bounds []int64) (*bui
 	m.status.reached(at)
 	return newBuilder(m, at, bounds), nil
 }
-
-func (m *mirror) truncates() bool { return slices.Contains(m.settings.Operations, "truncate") }
 
 // write makes one attempt at a job: stage, intend, apply, commit. After a passing fault, call it again.
 func (m *mirror) write(ctx context.Context, j *job) error {

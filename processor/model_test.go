@@ -60,7 +60,12 @@ func TestModelCanFail(t *testing.T) {
 		t.Run("without the "+name, func(t *testing.T) {
 			run := func(seed uint64, m mutation) error {
 				random := rand.New(rand.NewPCG(seed, 0))
-				return runHistory(ws, func(n int, _ string) int { return random.IntN(n) }, config.Mirror, m)
+				return runHistory(ws, func(n int, label string) int {
+					if choice, ok := leanings[without][label]; ok {
+						return min(choice, n-1)
+					}
+					return random.IntN(n)
+				}, config.Mirror, m)
 			}
 			for seed := range uint64(500) {
 				if err := run(seed, without); errors.Is(err, errWrongTable) {
@@ -74,6 +79,11 @@ func TestModelCanFail(t *testing.T) {
 			t.Fatal("500 histories ended with the right table")
 		})
 	}
+}
+
+// leanings fix some choices, so that the histories which need a safeguard come soon.
+var leanings = map[mutation]map[string]int{
+	noCutRule: {"turbulence": 0, "keys": 1, "new doc": 0, "flush.rows": 19, "fate": fateCrashBeforeCommit},
 }
 
 func startWorkspace(t *testing.T) *workspace.Server {
