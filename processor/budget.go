@@ -13,17 +13,17 @@ const (
 // budget shares a connector's buffer among its topics: a quarter for decoded events, and half for the indexes of
 // open batches. The rest is for fetches and for files being written.
 type budget struct {
-	total int64
+	total atomic.Int64
 
 	topics, partitions atomic.Int64 // being read
 	batchBytes         atomic.Int64
 }
 
 func (b *budget) laneBytes() int {
-	return int(min(max(b.total/4/max(1, b.partitions.Load()), minLaneBytes), maxLaneBytes))
+	return int(min(max(b.total.Load()/4/max(1, b.partitions.Load()), minLaneBytes), maxLaneBytes))
 }
 
 // squeezes reports whether a batch of this size must be written now to make room.
 func (b *budget) squeezes(bytes int64) bool {
-	return b.batchBytes.Load() > b.total/2 && bytes >= b.total/2/max(1, b.topics.Load())
+	return b.batchBytes.Load() > b.total.Load()/2 && bytes >= b.total.Load()/2/max(1, b.topics.Load())
 }

@@ -44,8 +44,10 @@ type job struct {
 	events      int
 	units       int
 	newest      place // the last event given to the sink
+	skipped     bool  // it ends with the record that was to be skipped
 
 	began, touched time.Time // when it took its first and its last record
+	first          time.Time // the first record's own time
 }
 
 // place names a record of the topic.
@@ -55,6 +57,16 @@ type place struct {
 }
 
 func (p place) String() string { return fmt.Sprintf("partition %d, offset %d", p.partition, p.offset) }
+
+// stuck is the error of a bad record that stops its topic.
+type stuck struct {
+	error
+	at place
+}
+
+func (s stuck) Unwrap() error { return s.error }
+
+var errSkipped = errors.New("an operator skipped it")
 
 func newBuilder(m *mirror, at checkpoint, bounds []int64) *builder {
 	at = at.clone()
@@ -95,9 +107,14 @@ func (b *builder) offer(events []*event) {
 		if err := b.mirror.rejected[e.place()]; err != nil {
 			e.fail(stagePut, err)
 		}
+		if e.err == nil && b.skips(e) {
+			e.fail(stagePut, errSkipped)
+		}
 		l.events, l.fetched = append(l.events, e), e.Offset+1
 	}
 }
+
+func (b *builder) skips(e *event) bool { return b.mirror.skip != nil && *b.mirror.skip == e.place() }
 
 // outcome is why fill returned.
 type outcome int
@@ -153,10 +170,15 @@ func (u unit) last() *event {
 func (b *builder) add(ctx context.Context, u unit) (err error) {
 	e, j := u.event, b.job
 	switch {
-	case e.err != nil && b.halts:
-		return fmt.Errorf("%w. To set such records aside, use errors.tolerance=all with a dead-letter topic", e.err)
+	case e.err != nil && b.halts && !b.skips(e):
+		return stuck{fmt.Errorf("%w. Mend that and retry, or skip the record. To set all such records aside, "+
+			"use errors.tolerance=all with a dead-letter topic", e.err), e.place()}
 	case e.err != nil:
-		j.letters, j.letterBytes = append(j.letters, e), j.letterBytes+e.size
+		if j.skipped = b.halts; e.raw != nil || !b.halts {
+			j.letters, j.letterBytes = append(j.letters, e), j.letterBytes+e.size
+		} else {
+			b.state.Incomplete = incompleteSkip
+		}
 		j.batch.Skip()
 		return nil
 	case e.Op == schema.Ignore, b.repeats(e), !b.appends && b.state.belowFloor(e):
@@ -166,6 +188,7 @@ func (b *builder) add(ctx context.Context, u unit) (err error) {
 	case u.partner != nil:
 		err = j.batch.Move(ctx, &e.Event, &u.partner.Event)
 	default:
+		e.Again = e.Offset < b.state.partitions[e.Partition].Seen
 		e.Doubled = e.Emitted <= b.state.partitions[e.Partition].Newest
 		if e.Late = e.Marker == schema.SnapshotStart && b.state.late(e); e.Late && b.mayReorder(e) {
 			return errReorder
@@ -216,14 +239,15 @@ func (b *builder) advance(u unit, now time.Time) {
 		b.freed[u.partner.Partition] += b.take(u.partner)
 	}
 	if b.job.touched = now; b.job.began.IsZero() {
-		b.job.began = now
+		b.job.began, b.job.first = now, time.UnixMicro(u.event.Timestamp)
 	}
 }
 
 // full reports whether the batch is large enough. A replay is never cut by size: it may have been applied
 // whole, and a part of it would then take the table back in time.
 func (b *builder) full() bool {
-	if limit := b.hunt.limit(); limit > 0 && b.job.units >= limit {
+	// A skip is not stored, so no intent may reach past it.
+	if limit := b.hunt.limit(); limit > 0 && b.job.units >= limit || b.job.skipped {
 		return true
 	}
 	if b.replaying || !b.job.batch.Full(false) && b.job.letterBytes < maxLetterBytes {

@@ -6,10 +6,14 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
+
+const letterHeaders = "__connect.errors."
 
 var deadLetterOptions = []kgo.Opt{
 	// A dead letter is as large as its record was, so the broker decides what is too large.
@@ -63,7 +67,63 @@ func (w *worker) letter(topic string, e *event) *kgo.Record {
 		{"exception.message", e.err.Error()},
 		{"exception.stacktrace", e.err.Error()},
 	} {
-		letter.Headers = append(letter.Headers, kgo.RecordHeader{Key: "__connect.errors." + h[0], Value: []byte(h[1])})
+		letter.Headers = append(letter.Headers, kgo.RecordHeader{Key: letterHeaders + h[0], Value: []byte(h[1])})
 	}
 	return letter
+}
+
+// DeadLetter says where a record that was set aside came from, and why. It leaves out the record, which no rule has
+// hashed or redacted.
+type DeadLetter struct {
+	Place
+	Time   time.Time `json:"time"` // the record's own
+	Stage  string    `json:"stage"`
+	Reason string    `json:"reason"`
+}
+
+// DeadLetters returns the latest of a topic's dead letters, newest first, whether or not they have been replayed.
+func (p *Processor) DeadLetters(ctx context.Context, topic string) ([]DeadLetter, error) {
+	const lookedAt, shown = 5000, 100
+	letters := []DeadLetter{}
+	err := p.eachLetter(ctx, topic, lookedAt, func(_ *kgo.Record, d DeadLetter) error {
+		letters = append(letters, d)
+		return nil
+	})
+	slices.Reverse(letters)
+	return letters[:min(len(letters), shown)], err
+}
+
+// eachLetter finds a topic's dead letters among the last records of each partition that they go to, or among all if
+// last is 0.
+func (p *Processor) eachLetter(ctx context.Context, topic string, last int64, each func(*kgo.Record, DeadLetter) error) error {
+	letterTopic := p.connector.DeadLetterTopic
+	if letterTopic == "" {
+		return nil
+	}
+	ends, err := p.stableEnds(ctx, letterTopic)
+	if errors.Is(err, kerr.UnknownTopicOrPartition) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	from := make([]int64, len(ends[letterTopic]))
+	for i, end := range ends[letterTopic] {
+		if last > 0 {
+			from[i] = end - last
+		}
+	}
+	return p.scan(ctx, letterTopic, from, ends[letterTopic], func(r *kgo.Record) error {
+		about := map[string]string{}
+		for _, h := range r.Headers {
+			if name, ok := strings.CutPrefix(h.Key, letterHeaders); ok {
+				about[name] = string(h.Value)
+			}
+		}
+		partition, partitionErr := strconv.ParseUint(about["partition"], 10, 31)
+		offset, offsetErr := strconv.ParseInt(about["offset"], 10, 64)
+		if about["topic"] != topic || about["connector.name"] != p.connector.Name || partitionErr != nil || offsetErr != nil {
+			return nil
+		}
+		return each(r, DeadLetter{Place{int32(partition), offset}, r.Timestamp, about["stage"], about["exception.message"]})
+	})
 }

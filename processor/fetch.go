@@ -26,8 +26,8 @@ type fetcher struct {
 	pending   []func()
 }
 
-func newFetcher(c *config.Connector, bufferBytes int64) (*fetcher, error) {
-	meter := &fetchMeter{target: min(bufferBytes/16, maxFetchBytes), brokers: map[int32]bool{}}
+func newFetcher(c *config.Connector, budget *budget) (*fetcher, error) {
+	meter := &fetchMeter{budget: budget, brokers: map[int32]bool{}}
 	client, err := kgo.NewClient(append(c.KafkaOptions(),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
 		kgo.KeepControlRecords(),

@@ -80,7 +80,7 @@ func (p *Processor) onAssigned(_ context.Context, client *kgo.Client, assigned m
 	for _, topic := range topics {
 		_, matches := p.topics[topic]
 		if matches && !p.closing && p.workers[topic] == nil {
-			p.workers[topic] = p.startWorker(topic)
+			p.workers[topic] = p.startWorker(topic, nil)
 		}
 	}
 }
@@ -91,6 +91,7 @@ func (p *Processor) release(topics []string, grace time.Duration) {
 	p.mu.Lock()
 	for _, topic := range topics {
 		if w := p.workers[topic]; w != nil {
+			w.released = true
 			stopping.Go(func() {
 				w.stop(grace)
 				p.mu.Lock()

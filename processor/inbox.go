@@ -93,6 +93,15 @@ func (in *inbox) exchange(b *builder) error {
 	return in.mail.fault
 }
 
+func (in *inbox) heldBytes() (sum int64) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	for _, held := range in.held {
+		sum += int64(held)
+	}
+	return sum
+}
+
 func (in *inbox) allPartitions() map[string][]int32 {
 	partitions := make([]int32, len(in.pipelines))
 	for i := range partitions {

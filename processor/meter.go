@@ -14,7 +14,7 @@ const (
 // fetchMeter sizes fetches by what they decompress to. A broker's limit counts compressed bytes, and Debezium's JSON
 // can shrink to a hundredth. The broker always sends one batch, however large.
 type fetchMeter struct {
-	target int64 // for all brokers together, each of which has one fetch on its way
+	budget *budget
 
 	mu      sync.Mutex
 	worst   float64 // the highest ratio of late
@@ -37,7 +37,8 @@ func (m *fetchMeter) limit() (int32, bool) {
 	if !m.heard {
 		return 0, false
 	}
-	limit := int32(max(minFetchBytes, float64(m.target)/m.worst/float64(len(m.brokers))))
+	target := min(m.budget.total.Load()/16, maxFetchBytes) // for all brokers, each of which has one fetch on its way
+	limit := int32(max(minFetchBytes, float64(target)/m.worst/float64(len(m.brokers))))
 	m.worst, m.heard = 0.9*m.worst, false
 	return limit, true
 }

@@ -33,6 +33,7 @@ type mirror struct {
 	log      *slog.Logger
 
 	feed *sink.Feed
+	skip *place // a bad record that an operator has asked to pass over
 
 	// What earlier beginnings have learnt.
 	hunt      hunt
@@ -80,12 +81,13 @@ func (m *mirror) write(ctx context.Context, j *job) error {
 			return err
 		}
 		m.log.Warn("sent to the dead-letter topic", "records", len(j.letters), "first", j.letters[0].place().String(), "error", j.letters[0].err)
+		m.status.change(func() { m.status.status.SetAside += int64(len(j.letters)) })
 		j.letters = nil
 	}
 	if err := m.commit(ctx, j.to); err != nil {
 		return err
 	}
-	m.status.wrote(j)
+	m.status.wrote(j, started)
 	if len(j.tables) > 0 {
 		m.log.Info("flushed", "table", strings.Join(j.tables, ","), "events", j.events, "took", time.Since(started).Round(time.Millisecond))
 	}

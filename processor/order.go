@@ -159,7 +159,7 @@ func (c *checkpoint) late(marker *event) bool {
 
 func lateTruncate(e *event) error {
 	return fmt.Errorf("a truncate arrived after later changes from other partitions were applied, and would remove them. "+
-		"Stop the connector and reset this topic's offsets to %s or earlier, so that it is read again in order",
+		"Rewind the topic to %s or earlier, so that it is read again in order",
 		time.UnixMicro(e.Timestamp).Add(-time.Minute).UTC().Format(time.RFC3339))
 }
 

@@ -63,6 +63,7 @@ type Processor struct {
 	member  string               // our id in the group when we were given them
 	closing bool
 	faults  map[string]string // what holds up the whole connector, by activity
+	paused  func(topic string) bool
 }
 
 // New checks that the brokers and the workspace can be reached with the connector's settings.
@@ -73,6 +74,7 @@ func New(ctx context.Context, connector *config.Connector, opts Options) (*Proce
 		return nil, err
 	}
 	if err := s.Verify(ctx); err != nil {
+		s.Close()
 		return nil, err
 	}
 	client, err := kgo.NewClient(append(connector.KafkaOptions(), deadLetterOptions...)...)
@@ -82,14 +84,18 @@ func New(ctx context.Context, connector *config.Connector, opts Options) (*Proce
 	p := &Processor{
 		connector: connector, opts: opts, log: log, sink: s, client: client, admin: kadm.NewClient(client),
 		fatal: make(chan error, 1), workers: map[string]*worker{}, faults: map[string]string{},
+		paused: func(string) bool { return false },
 	}
-	p.budget.total = cmp.Or(opts.BufferBytes, defaultBufferBytes)
+	p.SetBufferBytes(cmp.Or(opts.BufferBytes, defaultBufferBytes))
 	if p.topics, p.cluster, err = p.listTopics(ctx); err != nil {
-		client.Close()
+		p.Close()
 		return nil, fmt.Errorf("%w; check bootstrap.servers and the security settings", err)
 	}
 	return p, nil
 }
+
+// SetBufferBytes changes Options.BufferBytes, as when other connectors come or go.
+func (p *Processor) SetBufferBytes(n int64) { p.budget.total.Store(n) }
 
 // Close releases a Processor that has run or is not going to.
 func (p *Processor) Close() {
@@ -109,7 +115,7 @@ func (p *Processor) Run(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if p.fetcher, err = newFetcher(p.connector, p.budget.total); err != nil {
+	if p.fetcher, err = newFetcher(p.connector, &p.budget); err != nil {
 		return err
 	}
 	defer p.fetcher.client.Close()
@@ -120,7 +126,7 @@ func (p *Processor) Run(ctx context.Context) (err error) {
 	// These outlive ctx, for the writes that are being finished.
 	services, stopServices := context.WithCancel(context.WithoutCancel(ctx))
 	var running sync.WaitGroup
-	for _, service := range []func(context.Context){p.fetcher.run, p.watchTopics, p.watchEnds, p.watchGroup} {
+	for _, service := range []func(context.Context){p.fetcher.run, p.watchTopics, p.watchEnds, p.watchAges, p.watchGroup} {
 		running.Go(func() { service(services) })
 	}
 	err = p.await(ctx)
@@ -154,15 +160,18 @@ func (p *Processor) await(ctx context.Context) error {
 func (p *Processor) Status() Status {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	s := Status{Name: p.connector.Name, Topics: []TopicStatus{}}
+	s := Status{Name: p.connector.Name, BufferBytes: p.budget.batchBytes.Load(), Topics: []TopicStatus{}}
 	if faults := slices.Sorted(maps.Values(p.faults)); len(faults) > 0 {
 		s.Error = strings.Join(faults, "; ")
 	}
 	for _, topic := range slices.Sorted(maps.Keys(p.topics)) {
 		if w := p.workers[topic]; w != nil {
 			s.Topics = append(s.Topics, w.status.snapshot())
+			if in := w.inbox.Load(); in != nil {
+				s.BufferBytes += in.heldBytes()
+			}
 		} else {
-			s.Topics = append(s.Topics, TopicStatus{Topic: topic, State: Unassigned})
+			s.Topics = append(s.Topics, TopicStatus{Topic: topic, State: Unassigned, Target: p.topics[topic].target})
 		}
 	}
 	return s

@@ -32,6 +32,9 @@ type partitionState struct {
 	Newest   int64    `json:"newest,omitempty"`   // the latest emit time of any change
 	Unplaced int64    `json:"unplaced,omitempty"` // the same of those with no place in the log, such as snapshot rows
 	Deleted  []uint64 `json:"deleted,omitempty"`  // digests of the keys whose tombstones are still to come
+
+	Seen    int64 `json:"seen,omitempty"`    // the records before this offset had been applied when the topic was rewound
+	Settled int64 `json:"settled,omitempty"` // the dead letters from before this offset need no replay
 }
 
 type intent struct {
@@ -59,7 +62,7 @@ type streamed struct {
 
 // topicState is kept with partition 0.
 type topicState struct {
-	// Unfenced says that nothing has been written since the offsets came from elsewhere.
+	// Unfenced says that nothing has been written since the offsets were moved, or since others may have written.
 	Unfenced  bool      `json:"unfenced,omitempty"`
 	LastWrite time.Time `json:"lastWrite,omitzero"`
 	// Era counts the times that the log was cut short and its offsets used again.
@@ -223,6 +226,14 @@ func (c checkpoint) offsets() map[int32]int64 {
 	offsets := make(map[int32]int64, len(c.partitions))
 	for i, p := range c.partitions {
 		offsets[int32(i)] = p.offset
+	}
+	return offsets
+}
+
+func (c checkpoint) offsetList() []int64 {
+	offsets := make([]int64, len(c.partitions))
+	for i, p := range c.partitions {
+		offsets[i] = p.offset
 	}
 	return offsets
 }

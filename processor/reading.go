@@ -50,7 +50,7 @@ func (w *worker) read(ctx, writes context.Context) (bool, error) {
 	}
 	pipelines := make([]pipeline, len(at.partitions))
 	for i := range pipelines {
-		pipelines[i] = pipeline{decoder: w.decoders.New(), keepRaw: w.mirror.settings.TolerateAll}
+		pipelines[i] = pipeline{decoder: w.decoders.New(), keepRaw: w.mirror.settings.TolerateAll || w.skip != nil && p.connector.DeadLetterTopic != ""}
 	}
 	r.in = newInbox(w.topic, p.fetcher.client, &p.budget, pipelines)
 	w.inbox.Store(r.in)
@@ -88,7 +88,7 @@ func (r *reading) loop(ctx, writes context.Context) error {
 		outcome, err := b.fill(ctx, now)
 		switch {
 		case errors.Is(err, sink.ErrPassing):
-			r.status.holdUp(&r.status.reading, err.Error())
+			r.status.retrying(&r.status.reading, err)
 			pause.wait(ctx)
 			continue
 		case errors.Is(err, errReorder), errors.Is(err, sink.ErrStale), err != nil && ctx.Err() != nil:
@@ -101,6 +101,8 @@ func (r *reading) loop(ctx, writes context.Context) error {
 			return err
 		}
 		pause = backoff{}
+		oldest := r.oldest()
+		r.status.change(func() { r.status.oldest = oldest })
 
 		arrived, drained := b.progress()
 		if outcome == waiting && arrived && b.bounds != nil {
@@ -220,7 +222,7 @@ func (w *worker) writeUntilDone(ctx, writes context.Context, j *job) error {
 		if !errors.Is(err, sink.ErrPassing) || ctx.Err() != nil {
 			return err
 		}
-		w.status.holdUp(&w.status.writing, err.Error())
+		w.status.retrying(&w.status.writing, err)
 		if !pause.wait(ctx) || len(w.again) > 0 {
 			return err
 		}

@@ -8,7 +8,6 @@ import (
 	"os"
 	"slices"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
@@ -16,6 +15,7 @@ import (
 const (
 	incompleteStart = "the start of the topic had expired before it was first read"
 	incompleteGap   = "changes were lost from the topic before they were applied"
+	incompleteSkip  = "a record was skipped"
 )
 
 // extent is the offsets that a topic's partitions hold.
@@ -23,23 +23,11 @@ type extent struct{ starts, ends []int64 }
 
 // load returns the checkpoint to begin from, once it is sure that the topic's log still continues there.
 func (w *worker) load(ctx context.Context) (checkpoint, error) {
-	p := w.processor
-	infos, _, err := p.metadata(ctx, w.topic)
+	stored, err := w.stored(ctx)
 	if err != nil {
 		return checkpoint{}, err
 	}
-	var exists bool
-	if w.info, exists = infos[w.topic]; !exists {
-		return checkpoint{}, passing{fmt.Errorf("the topic has been deleted")}
-	}
-	entries, err := p.committed(ctx, p.connector.Group, w.topic, w.info.partitions)
-	if err != nil {
-		return checkpoint{}, err
-	}
-	stored, err := decodeCheckpoint(entries)
-	if err != nil {
-		return checkpoint{}, err
-	}
+	w.status.reached(stored) // for its lag, even if it cannot go on
 	log, err := w.extent(ctx)
 	if err != nil {
 		return checkpoint{}, err
@@ -63,6 +51,24 @@ func (w *worker) load(ctx context.Context) (checkpoint, error) {
 	}
 	w.loss = nil
 	return c, nil
+}
+
+// stored returns the checkpoint as it was committed.
+func (w *worker) stored(ctx context.Context) (checkpoint, error) {
+	p := w.processor
+	infos, _, err := p.metadata(ctx, w.topic)
+	if err != nil {
+		return checkpoint{}, err
+	}
+	var exists bool
+	if w.info, exists = infos[w.topic]; !exists {
+		return checkpoint{}, passing{fmt.Errorf("the topic has been deleted")}
+	}
+	entries, err := p.committed(ctx, p.connector.Group, w.topic, w.info.partitions)
+	if err != nil {
+		return checkpoint{}, err
+	}
+	return decodeCheckpoint(entries)
 }
 
 func (w *worker) extent(ctx context.Context) (extent, error) {
@@ -125,10 +131,8 @@ func (w *worker) chosenStart(ctx context.Context, log extent) (map[int32]int64, 
 	offsets := map[int32]int64{}
 	switch {
 	case !start.Time.IsZero():
-		listed, err := listOffsets(ctx, func(ctx context.Context, topics ...string) (kadm.ListedOffsets, error) {
-			return p.admin.ListOffsetsAfterMilli(ctx, start.Time.UnixMilli(), topics...)
-		}, w.topic)
-		for i, offset := range listed[w.topic] {
+		listed, err := p.offsetsAfter(ctx, w.topic, start.Time)
+		for i, offset := range listed {
 			// If the oldest record is already past that time, those that expired may have been too.
 			if i < len(log.starts) && offset > log.starts[i] {
 				offsets[int32(i)] = offset

@@ -1,13 +1,6 @@
 package processor
 
-import (
-	"cmp"
-	"log/slog"
-	"maps"
-	"slices"
-	"sync"
-	"time"
-)
+import "time"
 
 // State is what a topic is doing on this worker.
 type State string
@@ -15,134 +8,80 @@ type State string
 // The states of a topic.
 const (
 	Running    State = "running"
-	Retrying   State = "retrying"   // held up by a passing fault, which Error names
-	Stopped    State = "stopped"    // until the cause in Error is mended and the worker restarted
+	Retrying   State = "retrying" // held up by a passing fault, which Error names
+	Stopped    State = "stopped"  // until the cause in Error is mended and the topic is retried
+	Paused     State = "paused"
 	Unassigned State = "unassigned" // another worker has it, or none does yet
 )
 
 // Status is a connector as this worker sees it.
 type Status struct {
-	Name   string        `json:"name"`
-	Error  string        `json:"error,omitempty"` // a fault that holds up all its topics
-	Topics []TopicStatus `json:"topics"`
+	Name        string        `json:"name"`
+	Error       string        `json:"error,omitempty"` // a fault that holds up all its topics
+	BufferBytes int64         `json:"buffer_bytes"`    // held by decoded events and open batches
+	Topics      []TopicStatus `json:"topics"`
 }
 
 // TopicStatus is one topic of a connector.
 type TopicStatus struct {
-	Topic     string    `json:"topic"`
-	State     State     `json:"state"`
-	Error     string    `json:"error,omitempty"`
-	Tables    []string  `json:"tables,omitempty"` // those written since this worker took the topic
-	Lag       int64     `json:"lag"`              // records in the topic past its committed offsets
-	Events    int64     `json:"events"`           // changes written since this worker took the topic
-	LastWrite time.Time `json:"last_write,omitzero"`
-	// DeadLetters counts the records ever set aside. Each may have left its row stale.
+	Topic  string   `json:"topic"`
+	State  State    `json:"state"`
+	Error  string   `json:"error,omitempty"`
+	Stuck  *Place   `json:"stuck,omitempty"`  // the bad record that stopped it, which can be skipped
+	Target string   `json:"target,omitempty"` // its table, with any placeholders for the source left in
+	Mode   string   `json:"mode,omitempty"`
+	Tables []string `json:"tables,omitempty"` // those written since this worker took the topic
+
+	Lag        int64   `json:"lag"`         // records in the topic past its committed offsets
+	LagSeconds float64 `json:"lag_seconds"` // the age of the oldest of them
+	// RetentionSeconds is the time left until that record may be deleted for its age. It is nil if the topic keeps
+	// records for good, or if its settings cannot be read.
+	RetentionSeconds *float64  `json:"retention_seconds,omitempty"`
+	LastWrite        time.Time `json:"last_write,omitzero"`
+	Counts
+
+	// DeadLetters counts the records that were set aside and have not been replayed. Each may have left its row stale.
 	DeadLetters int64 `json:"dead_letters"`
-	// Incomplete says why the tables may lack changes, until a whole snapshot has been loaded.
+	// Incomplete says why the tables may lack changes, until a whole snapshot has been loaded or a diff finds none missing.
 	Incomplete string   `json:"incomplete,omitempty"`
 	Warnings   []string `json:"warnings,omitempty"`
 }
 
-// maxWarnings bounds what a topic with many tables or columns can pile up. All are logged.
-const maxWarnings = 100
-
-// tracker keeps a topic's status. It is safe for concurrent use.
-type tracker struct {
-	log *slog.Logger
-
-	mu               sync.Mutex
-	status           TopicStatus
-	stopped          string
-	reading, writing string // the passing fault of either side
-	warnings         map[string]string
-	offsets, ends    []int64
+// Counts is what has been done since this worker took a topic.
+type Counts struct {
+	Events           int64   `json:"events"` // changes written
+	Flushes          int64   `json:"flushes"`
+	Statements       int64   `json:"statements"`
+	StatementSeconds float64 `json:"statement_seconds"`
+	Retries          int64   `json:"retries"`
+	SetAside         int64   `json:"set_aside"` // records sent to the dead-letter topic
 }
 
-func newTracker(topic string, log *slog.Logger) *tracker {
-	return &tracker{log: log, status: TopicStatus{Topic: topic}, warnings: map[string]string{}}
+// Place names a record of a topic.
+type Place struct {
+	Partition int32 `json:"partition"`
+	Offset    int64 `json:"offset"`
 }
 
-func (t *tracker) snapshot() TopicStatus {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	s := t.status
-	switch s.Error = cmp.Or(t.stopped, t.writing, t.reading); {
-	case t.stopped != "":
-		s.State = Stopped
-	case s.Error != "":
-		s.State = Retrying
-	default:
-		s.State = Running
-	}
-	for i := range min(len(t.offsets), len(t.ends)) {
-		s.Lag += max(0, t.ends[i]-t.offsets[i])
-	}
-	s.Tables, s.Warnings = slices.Clone(s.Tables), slices.Sorted(maps.Values(t.warnings))
-	return s
+// History is what this worker has lately done for a topic, newest first.
+type History struct {
+	Flushes       []Flush     `json:"flushes"`
+	SchemaChanges []Statement `json:"schema_changes"`
 }
 
-func (t *tracker) warn(subject, text string) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	before, known := t.warnings[subject]
-	if text == "" {
-		delete(t.warnings, subject)
-		return
-	}
-	if text != before {
-		t.log.Warn(text)
-	}
-	if known || len(t.warnings) < maxWarnings {
-		t.warnings[subject] = text
-	}
+// Flush is a batch that was written.
+type Flush struct {
+	Time       time.Time   `json:"time"`
+	Seconds    float64     `json:"seconds"`
+	Events     int         `json:"events"`
+	Tables     []string    `json:"tables"`
+	Statements []Statement `json:"statements"` // those since the flush before it, in order
 }
 
-// holdUp records the passing fault of one side, which is &t.reading or &t.writing. Empty means that it is over.
-func (t *tracker) holdUp(side *string, text string) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if text != "" && text != *side {
-		t.log.Warn("held up; trying again", "error", text)
-	}
-	*side = text
-}
-
-func (t *tracker) stop(err error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.stopped = err.Error()
-	t.log.Error("stopped", "error", err)
-}
-
-// reached records the committed offsets.
-func (t *tracker) reached(c checkpoint) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if c.Incomplete != "" && c.Incomplete != t.status.Incomplete {
-		t.log.Warn("incomplete until a whole snapshot is loaded; run lakesink backfill --blocking", "reason", c.Incomplete)
-	}
-	t.status.Incomplete, t.status.DeadLetters, t.status.LastWrite = c.Incomplete, c.DeadLetters, c.LastWrite
-	t.offsets = t.offsets[:0]
-	for _, p := range c.partitions {
-		t.offsets = append(t.offsets, p.offset)
-	}
-}
-
-func (t *tracker) wrote(j *job) {
-	t.reached(j.to)
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.reading, t.writing = "", ""
-	t.status.Events += int64(j.events)
-	for _, table := range j.tables {
-		if i, found := slices.BinarySearch(t.status.Tables, table); !found {
-			t.status.Tables = slices.Insert(t.status.Tables, i, table)
-		}
-	}
-}
-
-func (t *tracker) sawEnds(ends []int64) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.ends = ends
+// Statement is one that was sent to the warehouse.
+type Statement struct {
+	Time    time.Time `json:"time"`
+	Seconds float64   `json:"seconds"`
+	SQL     string    `json:"sql"` // its start, if it is long
+	Error   string    `json:"error,omitempty"`
 }

@@ -214,7 +214,7 @@ func (p *Processor) watchEnds(ctx context.Context) {
 				w.wantsEnds.Store(true)
 				continue
 			}
-			w.status.sawEnds(ends[topic])
+			w.status.change(func() { w.status.ends = ends[topic] })
 			if in := w.inbox.Load(); in != nil {
 				in.post(func(m *mail) { m.ends = ends[topic] })
 			}

@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
+	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -18,10 +21,14 @@ const maxStale = 3
 
 // worker runs one owned topic. Whatever goes wrong, it has one remedy: to begin again from the committed offsets.
 type worker struct {
-	processor *Processor
-	topic     string
-	log       *slog.Logger
-	status    *tracker
+	processor      *Processor
+	topic          string
+	log            *slog.Logger
+	status         *tracker
+	paused         bool
+	skip, nextSkip *place      // a bad record to pass over, and one for the next worker
+	turn           *sync.Mutex // held by whoever interrupts the topic; its next worker here has the same
+	released       bool        // the topic is being given up; guarded by the processor's lock
 
 	quit  context.CancelFunc // start nothing new
 	abort context.CancelFunc // and cancel the write in flight
@@ -39,9 +46,18 @@ type worker struct {
 	hasLetterTopic bool
 }
 
-func (p *Processor) startWorker(topic string) *worker {
+// startWorker needs the processor's lock. If the topic was ours already, before is its last worker.
+func (p *Processor) startWorker(topic string, before *worker) *worker {
 	log := p.log.With("topic", topic)
-	w := &worker{processor: p, topic: topic, log: log, status: newTracker(topic, log), again: make(chan struct{}, 1), done: make(chan struct{})}
+	w := &worker{
+		processor: p, topic: topic, log: log, status: newTracker(topic, log), paused: p.paused(topic), turn: new(sync.Mutex),
+		again: make(chan struct{}, 1), done: make(chan struct{}),
+	}
+	if before != nil {
+		w.status, w.turn, w.skip = before.status, before.turn, before.nextSkip
+	}
+	w.status.renew(w.paused)
+	w.wantsEnds.Store(before == nil && w.paused)
 	var reading, writing context.Context
 	writing, w.abort = context.WithCancel(context.Background())
 	reading, w.quit = context.WithCancel(writing)
@@ -80,7 +96,7 @@ func (w *worker) beginAgain() {
 	}
 }
 
-func (w *worker) run(reading, writing context.Context) error {
+func (w *worker) setUp() error {
 	p := w.processor
 	settings, err := p.connector.Topic(w.topic)
 	if err != nil {
@@ -90,14 +106,45 @@ func (w *worker) run(reading, writing context.Context) error {
 		return err
 	}
 	w.mirror = &mirror{
-		settings: settings, sink: p.sink, ledger: w, status: w.status, log: w.log,
-		options: sink.FeedOptions{Topic: settings, Cluster: p.cluster, Warn: w.status.warn, Rivals: func() []string { return p.rivals(w.topic) }},
+		settings: settings, sink: p.sink, ledger: w, status: w.status, log: w.log, skip: w.skip,
+		options: sink.FeedOptions{
+			Topic: settings, Cluster: p.cluster, Warn: w.status.warn, Observe: w.status.sent,
+			Rivals: func() []string { return p.rivals(w.topic) },
+		},
 	}
+	w.status.change(func() {
+		w.status.status.Target, w.status.status.Mode = strings.Join(settings.Target[:], "."), string(settings.Mode)
+	})
+	return nil
+}
 
+// rest is all that a paused worker does. Whoever paused the topic may write to its tables, so they are to be fenced.
+func (w *worker) rest(ctx, _ context.Context) (bool, error) {
+	c, err := w.stored(ctx)
+	if err != nil {
+		return false, err
+	}
+	w.status.holdUp(&w.status.reading, "")
+	if w.status.reached(c); c.topicID != w.info.id() || c.Unfenced {
+		return false, nil
+	}
+	c.Unfenced = true
+	c.partitions = slices.DeleteFunc(c.partitions, func(p partitionState) bool { return p.offset < 0 }) // those added since
+	return false, w.mirror.commit(ctx, c)
+}
+
+func (w *worker) run(reading, writing context.Context) error {
+	if err := w.setUp(); err != nil {
+		return err
+	}
+	settings, work := w.mirror.settings, w.read
+	if w.paused {
+		work = w.rest
+	}
 	var pause backoff
 	stale := 0
 	for {
-		wrote, err := w.read(reading, writing)
+		wrote, err := work(reading, writing)
 		if wrote {
 			pause, stale = backoff{}, 0
 		}
@@ -117,7 +164,7 @@ func (w *worker) run(reading, writing context.Context) error {
 		case !errors.Is(err, sink.ErrPassing):
 			return err
 		}
-		w.status.holdUp(&w.status.reading, err.Error())
+		w.status.retrying(&w.status.reading, err)
 		if !pause.wait(reading) {
 			return w.end(writing)
 		}

@@ -34,6 +34,15 @@ type FeedOptions struct {
 	// Warn reports what needs a person but stops nothing. A later call with the same subject replaces the
 	// text, and an empty text withdraws it.
 	Warn func(subject, text string)
+	// Observe, if set, is told of each statement once it has ended.
+	Observe func(Sent)
+}
+
+// Sent is a statement, and how it went.
+type Sent struct {
+	SQL  string
+	Took time.Duration
+	Err  error
 }
 
 // Feed carries one topic's batches to their tables.
@@ -158,7 +167,12 @@ func (f *Feed) send(ctx context.Context, run func(context.Context, string) (*dat
 		return nil, err
 	}
 	defer release()
-	return run(ctx, fmt.Sprintf("/* %s table=%s */\n%s", f.signature, plain(table.String()), sql))
+	began := time.Now()
+	result, err := run(ctx, fmt.Sprintf("/* %s table=%s */\n%s", f.signature, plain(table.String()), sql))
+	if f.opts.Observe != nil {
+		f.opts.Observe(Sent{sql, time.Since(began), err})
+	}
+	return result, err
 }
 
 var unsafeInName = regexp.MustCompile(`[^A-Za-z0-9._-]`)

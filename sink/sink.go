@@ -27,6 +27,8 @@ type Event struct {
 	Late bool
 	// Doubled says that the event may be a producer's second copy of an earlier one.
 	Doubled bool
+	// Again says that the event had been applied before its topic was rewound.
+	Again bool
 }
 
 // Sink is a connector's way into its workspace. It is safe for concurrent use.

@@ -135,7 +135,7 @@ func (b *Batch) beforeRow(ctx context.Context, t *target, p *part, e *Event) err
 	case !s.sweeps():
 	case f.shared(t):
 		s.doubt(doubtShared)
-	case f.topic.Replace == "truncate":
+	case f.topic.Replace == "truncate" && !e.Again: // a rewind empties no table, so it sweeps instead
 		p.cleared, p.clearedAt, s.Replaces, noRows = true, e.SourceTime, false, true
 	case f.sink.area == nil:
 		s.doubt(doubtLiterals)

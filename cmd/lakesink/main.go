@@ -16,6 +16,9 @@ import (
 	"github.com/lakesink/lakesink/processor"
 )
 
+// The groups of commands in the help.
+const mainGroup, steerGroup = "main", "steer"
+
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
@@ -23,10 +26,16 @@ func main() {
 	root := &cobra.Command{
 		Use:           "lakesink",
 		Short:         "Keep Databricks Delta tables equal to their sources, from Debezium topics",
+		Version:       build().Version,
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.AddCommand(runCommand(), checkCommand(), statusCommand(), backfillCommand())
+	root.AddGroup(&cobra.Group{ID: mainGroup, Title: "Commands:"}, &cobra.Group{ID: steerGroup, Title: "Commands for running workers:"})
+	for _, cmd := range []*cobra.Command{runCommand(), checkCommand(), backfillCommand()} {
+		cmd.GroupID = mainGroup
+		root.AddCommand(cmd)
+	}
+	root.AddCommand(append(steerCommands(), statusCommand(), versionCommand())...)
 	err := root.ExecuteContext(ctx)
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "lakesink:", err)
@@ -56,11 +65,17 @@ func configFlag(cmd *cobra.Command) *string {
 
 // loadConfig reads a config file, and returns the logger that it asks for.
 func loadConfig(path string) (*config.File, *slog.Logger, error) {
+	return loadConfigAt(path, new(slog.LevelVar))
+}
+
+// loadConfigAt is loadConfig for a logger whose level can change.
+func loadConfigAt(path string, level *slog.LevelVar) (*config.File, *slog.Logger, error) {
 	file, err := config.Load(path)
 	if err != nil {
 		return nil, nil, err
 	}
-	opts := &slog.HandlerOptions{Level: file.LogLevel}
+	level.Set(file.LogLevel)
+	opts := &slog.HandlerOptions{Level: level}
 	log := slog.New(slog.NewTextHandler(os.Stderr, opts))
 	if file.LogFormat == "json" {
 		log = slog.New(slog.NewJSONHandler(os.Stderr, opts))

@@ -2,20 +2,18 @@ package main
 
 import (
 	"context"
-	"errors"
-	"fmt"
+	"log/slog"
 	"os"
 	"runtime/debug"
-	"sync"
 
 	"github.com/spf13/cobra"
 
 	"github.com/lakesink/lakesink/internal/server"
-	"github.com/lakesink/lakesink/processor"
+	"github.com/lakesink/lakesink/internal/worker"
 )
 
 func runCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "run -c FILE [--once]", Short: "Mirror topics into tables until stopped", Args: cobra.NoArgs}
+	cmd := &cobra.Command{Use: "run -c FILE [--once]", Short: "Run a worker: mirror topics into tables, and serve the API", Args: cobra.NoArgs}
 	path := configFlag(cmd)
 	once := cmd.Flags().Bool("once", false, "apply what the topics hold now, then exit")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return run(cmd.Context(), *path, *once) }
@@ -23,7 +21,8 @@ func runCommand() *cobra.Command {
 }
 
 func run(ctx context.Context, path string, once bool) error {
-	file, log, err := loadConfig(path)
+	level := new(slog.LevelVar)
+	file, log, err := loadConfigAt(path, level)
 	if err != nil {
 		return err
 	}
@@ -32,38 +31,28 @@ func run(ctx context.Context, path string, once bool) error {
 		debug.SetMemoryLimit(file.BufferBytes*3/2 + 32<<20)
 		debug.SetGCPercent(200)
 	}
-	var processors []*processor.Processor
-	for _, c := range file.Connectors {
-		p, err := processor.New(ctx, c, processor.Options{
-			Once: once, BufferBytes: file.BufferBytes / int64(len(file.Connectors)), SpoolDir: file.SpoolDir, Log: log,
-		})
-		if err != nil {
-			return fmt.Errorf("connector %s: %w", c.Name, err)
-		}
-		defer p.Close()
-		processors = append(processors, p)
-	}
-	if !once {
-		api, err := server.Listen(file.Listeners, processors, log)
+	if once {
+		w, err := worker.New(ctx, "once", file, log, level)
 		if err != nil {
 			return err
 		}
-		defer api.Close()
+		defer w.Close()
+		return w.RunOnce(ctx)
 	}
 
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	errs := make([]error, len(processors))
-	var running sync.WaitGroup
-	for i, p := range processors {
-		running.Go(func() {
-			if err := p.Run(ctx); err != nil {
-				if errs[i] = fmt.Errorf("connector %s: %w", file.Connectors[i].Name, err); !once {
-					cancel() // it could not start, so neither has the worker
-				}
-			}
-		})
+	api, err := server.Listen(file.API, build(), log)
+	if err != nil {
+		return err
 	}
-	running.Wait()
-	return errors.Join(errs...)
+	defer api.Close()
+	w, err := worker.New(ctx, api.WorkerID(file.API), file, log, level)
+	if err != nil {
+		return err
+	}
+	defer w.Close()
+	if err := w.Join(ctx); err != nil {
+		return err
+	}
+	api.Serve(w)
+	return w.Run(ctx)
 }

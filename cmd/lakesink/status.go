@@ -1,28 +1,103 @@
 package main
 
 import (
+	"cmp"
+	"encoding/json"
 	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+	"unicode"
 
 	"github.com/spf13/cobra"
 
-	"github.com/lakesink/lakesink/internal/server"
+	"github.com/lakesink/lakesink/internal/worker"
+	"github.com/lakesink/lakesink/processor"
 )
 
 func statusCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "status [--url URL]", Short: "Show the topics of a running worker", Args: cobra.NoArgs}
-	url := cmd.Flags().String("url", server.DefaultListener, "the worker's address")
+	cmd := &cobra.Command{Use: "status [--url URL]", Short: "Show every topic of the running workers", Args: cobra.NoArgs, GroupID: steerGroup}
+	client := clientFlags(cmd)
+	asJSON := cmd.Flags().Bool("json", false, "print the API's reply in place of the table")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		status, err := server.FetchStatus(cmd.Context(), *url)
+		status, err := client.Status(cmd.Context())
 		if err != nil {
 			return err
 		}
-		if err := status.Print(cmd.OutOrStdout()); err != nil {
-			return err
+		if *asJSON {
+			err = json.NewEncoder(cmd.OutOrStdout()).Encode(status)
+		} else {
+			err = printStatus(cmd.OutOrStdout(), status)
 		}
-		if status.AnyStopped() {
-			return finding{errors.New("a topic has stopped")}
+		for _, c := range status.Connectors {
+			if err == nil && slices.ContainsFunc(c.Tasks, func(t worker.Task) bool { return t.State == worker.Failed }) {
+				return finding{errors.New("a topic has stopped, or a connector cannot run")}
+			}
 		}
-		return nil
+		return err
 	}
 	return cmd
+}
+
+// printStatus writes a line for each topic, and below them whatever needs attention.
+func printStatus(w io.Writer, s worker.Status) error {
+	lines := []string{"CONNECTOR\tTOPIC\tSTATE\tLAG\tBEHIND\tEVENTS\tDEAD LETTERS\tLAST WRITE\tWORKER\tTABLE"}
+	var notes []string
+	note := func(kind, subject string, texts ...string) {
+		for _, text := range texts {
+			if text != "" {
+				notes = append(notes, printable(fmt.Sprintf("%s: %s: %s", kind, subject, text)))
+			}
+		}
+	}
+	for _, peer := range s.Workers {
+		note("error", "worker "+peer.ID, peer.Errors...)
+	}
+	for _, c := range s.Connectors {
+		note("error", "connector "+c.Name, c.Error)
+		note("warning", "connector "+c.Name, c.Warnings...)
+		if len(c.Topics) == 0 {
+			lines = append(lines, printable(c.Name)+"\t-\t"+strings.ToLower(string(c.State))+strings.Repeat("\t-", 7))
+		}
+		for _, t := range c.Topics {
+			lines = append(lines, printable(c.Name)+"\t"+topicLine(t))
+			note("error", t.Topic, t.Error)
+			note("incomplete", t.Topic, t.Incomplete)
+			note("warning", t.Topic, t.Warnings...)
+		}
+	}
+	if len(notes) > 0 {
+		lines = append(append(lines, ""), notes...)
+	}
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	if _, err := fmt.Fprintln(table, strings.Join(lines, "\n")); err != nil {
+		return err
+	}
+	return table.Flush()
+}
+
+func topicLine(t worker.TopicStatus) string {
+	table := printable(cmp.Or(strings.Join(t.Tables, ", "), t.Target))
+	if t.State == processor.Unassigned {
+		return fmt.Sprintf("%s\t%s%s\t%s", t.Topic, t.State, strings.Repeat("\t-", 6), table)
+	}
+	lastWrite := "-"
+	if !t.LastWrite.IsZero() {
+		lastWrite = time.Since(t.LastWrite).Round(time.Second).String() + " ago"
+	}
+	return fmt.Sprintf("%s\t%s\t%d\t%s\t%d\t%d\t%s\t%s\t%s",
+		t.Topic, t.State, t.Lag, time.Duration(t.LagSeconds)*time.Second, t.Events, t.DeadLetters, lastWrite, printable(t.Worker), table)
+}
+
+// printable keeps text from a topic from steering the terminal.
+func printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) {
+			return ' '
+		}
+		return r
+	}, text)
 }

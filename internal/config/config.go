@@ -9,6 +9,8 @@ import (
 	"log/slog"
 	"os"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/lakesink/lakesink/internal/databricks"
 )
 
@@ -17,6 +19,7 @@ type Secret = databricks.Secret
 
 // File is a whole config file.
 type File struct {
+	Path       string
 	Connectors []*Connector
 	Warnings   []string // for the caller to log
 
@@ -24,7 +27,14 @@ type File struct {
 	SpoolDir    string     // spool.dir; empty means the system's temporary directory
 	LogLevel    slog.Level // log.level
 	LogFormat   string     // log.format: text or json
-	Listeners   []string   // listeners
+
+	API     API
+	Cluster Cluster
+
+	own      *Connector // has the worker's own way to the brokers
+	defaults func() layer
+	allowed  allowList
+	inputs   inputs
 }
 
 // Load reads a config file. If its settings are wrong, the error is an *Error that lists every problem.
@@ -33,13 +43,17 @@ func Load(path string) (*File, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read the config: %w", err)
 	}
-	return Parse(path, data)
+	file, err := Parse(path, data)
+	if err == nil {
+		file.inputs.saw(path, data)
+	}
+	return file, err
 }
 
 // Parse is Load for a file's content. The name appears in messages, and its ending gives the format:
 // .json, .properties, or else YAML.
 func Parse(name string, data []byte) (*File, error) {
-	r := &report{file: name}
+	r := &report{file: name, inputs: inputs{}}
 	doc := read(name, data, r)
 	if doc == nil {
 		return nil, r.err()
@@ -47,14 +61,24 @@ func Parse(name string, data []byte) (*File, error) {
 
 	defaults := sortKeys(doc.top, r)
 	d := newDraft(defaults.settings, r)
-	d.apply(d.workerSettings())
+	for _, s := range d.sections() {
+		if s.scope == workerScope {
+			d.apply(s)
+		}
+	}
+	d.finishAPI()
+	d.finishCluster(defaults)
 	file := d.file
+	file.Path, file.defaults, file.inputs = name, func() layer { return defaults }, r.inputs
 
-	if doc.connectors == nil {
+	switch e, named := d.entries["name"]; {
+	case doc.connectors == nil && file.Cluster.ConfigTopic == "":
 		// A file with no list is one connector, as Connect's own files are.
 		file.Connectors = []*Connector{newConnector(defaults, 0, r)}
-	} else if e, ok := d.entries["name"]; ok {
+	case named:
 		r.problem(e, "belongs to one connector: move it under connectors")
+	case len(doc.connectors) == 0 && file.Cluster.ConfigTopic == "":
+		r.problem(entry{written: "connectors"}, "expected a list, with each connector beginning \"- name:\"; or set config.storage.topic")
 	}
 	for _, c := range doc.connectors {
 		own := sortKeys(c.entries, r)
@@ -71,6 +95,21 @@ func Parse(name string, data []byte) (*File, error) {
 	if err := r.err(); err != nil {
 		return nil, err
 	}
+	for _, c := range file.Connectors {
+		c.reserved = file.Cluster.topics()
+	}
+	if file.own == nil {
+		file.own = file.Connectors[0]
+	}
 	file.Warnings = r.warningTexts()
 	return &file, nil
 }
+
+// KafkaOptions returns the options that reach the worker's own brokers.
+func (f *File) KafkaOptions() []kgo.Opt { return f.own.KafkaOptions() }
+
+// SameKafka reports whether both files reach the worker's own brokers in the same way.
+func (f *File) SameKafka(other *File) bool { return f.own.Same(other.own) }
+
+// Stale reports whether the file, or any file that it refers to, has changed since it was read.
+func (f *File) Stale() bool { return f.inputs.changed() }

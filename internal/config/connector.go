@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"fmt"
 	"maps"
 	"regexp"
@@ -17,8 +18,9 @@ import (
 
 // Connector is a set of topics, and the way from them to a workspace. It is safe for concurrent use.
 type Connector struct {
-	Name  string
-	Group string // the consumer group
+	Name   string
+	Group  string // the consumer group
+	Plugin Plugin
 
 	Workspace     databricks.Config
 	Staging       staging.Config
@@ -29,9 +31,13 @@ type Connector struct {
 	DeadLetterReplicas int16 // -1 is the broker's default
 	SessionTimeout     time.Duration
 
-	file    string
-	listed  []string
-	pattern *regexp.Regexp
+	file     string
+	listed   []string
+	pattern  *regexp.Regexp
+	reserved []string // the workers' own topics
+
+	inputs      inputs // beside those of its file
+	fingerprint [sha256.Size]byte
 	// The rest holds secrets. Behind functions, they stay out of whatever prints a Connector.
 	kafka    func() []kgo.Opt
 	entries  func(topic string) map[string]entry
@@ -50,9 +56,10 @@ func (c *Connector) KafkaOptions() []kgo.Opt { return c.kafka() }
 // Listed returns the topics that the setting topics names, or nothing if the connector has a pattern.
 func (c *Connector) Listed() []string { return slices.Clone(c.listed) }
 
-// Matches reports whether the connector reads a topic. It never reads its own dead letters.
+// Matches reports whether the connector reads a topic. It never reads its own dead letters, or the workers' topics.
 func (c *Connector) Matches(topic string) bool {
-	return topic != c.DeadLetterTopic && (slices.Contains(c.listed, topic) || c.pattern != nil && c.pattern.MatchString(topic))
+	return topic != c.DeadLetterTopic && !slices.Contains(c.reserved, topic) &&
+		(slices.Contains(c.listed, topic) || c.pattern != nil && c.pattern.MatchString(topic))
 }
 
 // Topic returns a topic's settings, which are the caller's to keep. It fails if the topic's name makes no table
@@ -68,6 +75,12 @@ func (c *Connector) Topic(name string) (*Topic, error) {
 
 // Settings returns the connector's settings as they were written, with secrets masked.
 func (c *Connector) Settings() map[string]string { return c.settings() }
+
+// Same reports whether both were built from the same settings and secrets.
+func (c *Connector) Same(other *Connector) bool { return c.fingerprint == other.fingerprint }
+
+// Stale reports whether a file that a connector from the API refers to has changed since it was built.
+func (c *Connector) Stale() bool { return c.inputs.changed() }
 
 func (c *Connector) list(topic string) error {
 	if err := checkTopicName(topic); err != nil {
@@ -88,11 +101,11 @@ func newConnector(l layer, line int, r *report) *Connector {
 		}
 	}
 	c := &d.connector
-	c.file = r.file
+	c.file, c.Plugin = r.file, Sink
 	c.Group = cmp.Or(c.Group, "connect-"+c.Name)
 	d.checkSubscription(start)
 	d.finishKafka(start, l.others)
-	d.finishWorkspace(start)
+	d.finishWorkspace(start, l.stranger)
 
 	// Every topic's settings are checked now, so that no mistake waits for its topic to appear.
 	base := newDraft(l.settings, r)
@@ -111,6 +124,8 @@ func newConnector(l layer, line int, r *report) *Connector {
 	for _, topic := range c.listed {
 		newDraft(c.entries(topic), r).buildTopic(topic)
 	}
+	w := c.Workspace // a profile may have given its secrets
+	c.fingerprint = l.fingerprint(r.inputs, w.Host, w.Warehouse, string(w.Token), w.ClientID, string(w.ClientSecret), string(w.Entra.ClientSecret))
 	c.settings = l.masked
 	return c
 }
@@ -133,9 +148,17 @@ func (d *draft) checkSubscription(start entry) {
 	}
 }
 
-func (d *draft) finishWorkspace(start entry) {
+func (d *draft) finishWorkspace(start entry, stranger *entry) {
 	w := &d.connector.Workspace
 	var err error
+	if stranger != nil {
+		if *w, err = w.Resolve(); err != nil && !d.anyFailed("databricks.") {
+			d.problem(*stranger, "differs from the worker's, so the worker's workspace and credentials are not used: give the connector its own")
+			d.failure(entry{}, err)
+		}
+		return
+	}
+	_, _ = d.inputs.read(databricks.ProfileFile()) // only to notice when it changes
 	if *w, err = w.WithEnvironment(d.profile); err != nil {
 		d.failure(d.at("databricks.profile", start), err)
 		d.failed["databricks.profile"] = true

@@ -26,10 +26,11 @@ func (f *flattener) document(root *yaml.Node) *document {
 			top = append(top, p)
 			continue
 		}
-		if p.value.Kind != yaml.SequenceNode || len(p.value.Content) == 0 {
+		if p.value.Kind != yaml.SequenceNode {
 			f.problem(entry{written: "connectors", line: p.key.Line}, "expected a list, with each connector beginning \"- name:\"")
 			return nil
 		}
+		doc.connectors = []block{}
 		for _, item := range p.value.Content {
 			if item = dereference(item); item.Kind != yaml.MappingNode {
 				f.problem(entry{written: "connectors", line: item.Line}, "expected a connector's settings, beginning \"- name:\"")

@@ -15,7 +15,8 @@ var ignoredKeys = []struct {
 	{keys: "connector.class connector.plugin.version tasks.max tasks.max.enforce config.action.reload " +
 		"header.converter header.converter.* errors.retry.* errors.log.* errors.deadletterqueue.context.headers.enable " +
 		"config.providers config.providers.* connector.client.config.override.* plugin.path plugin.discovery " +
-		"offset.storage.* status.storage.* config.storage.replication.factor offset.flush.* rest.* topic.tracking.* " +
+		"offset.storage.* status.storage.partitions status.storage.replication.factor offset.flush.* " +
+		"rest.advertised.port rest.advertised.listener topic.tracking.* " +
 		"*.converter.plugin.version *.converter.auto.register.schemas *.converter.use.latest.version " +
 		"*.converter.*.subject.name.strategy *.converter.enhanced.avro.schema.support *.converter.connect.meta.data " +
 		"*.converter.schemas.cache.* *.converter.decimal.format *.converter.replace.null.with.default " +
@@ -29,7 +30,8 @@ var ignoredKeys = []struct {
 	{client: true, keys: "isolation.level", warning: "only committed records are read"},
 	{client: true, keys: "partition.assignment.strategy group.protocol", warning: "each table has one writer, which takes lakesink's own balancer"},
 	{keys: "group.id", warning: "a connector's consumer group is connect-<name>, or consumer.override.group.id"},
-	{keys: "config.storage.topic", warning: "connectors come from this file alone"},
+	{keys: "rest.port rest.host.name", warning: "listeners says where the API is served"},
+	{keys: "rest.extension.classes", warning: "rest.auth.password or rest.auth.token guards the API"},
 }
 
 // ignored reports whether a key is accepted and does nothing, and what to warn of if that could surprise.
@@ -43,11 +45,19 @@ func ignored(key string) (warning string, ok bool) {
 		if group.client {
 			name = bare
 		}
-		for pattern := range strings.FieldsSeq(group.keys) {
-			if matched, _ := path.Match(pattern, name); matched {
-				return group.warning, true
-			}
+		if matches(group.keys, name) {
+			return group.warning, true
 		}
 	}
 	return "", false
+}
+
+// matches reports whether a key fits one of some patterns, which have spaces between them.
+func matches(patterns, key string) bool {
+	for pattern := range strings.FieldsSeq(patterns) {
+		if matched, _ := path.Match(pattern, key); matched {
+			return true
+		}
+	}
+	return false
 }

@@ -13,6 +13,19 @@ type layer struct {
 	settings  map[string]entry            // by the setting's own name
 	overrides map[string]map[string]entry // by alias, then likewise
 	others    []entry                     // for Connect's producer and admin clients
+
+	// stranger is the setting by which a connector from the API leaves the worker's workspace, if it does.
+	stranger *entry
+}
+
+// all returns the entries of the settings and of the overrides, in a fixed order.
+func (l layer) all() []entry {
+	all := slices.Collect(maps.Values(l.settings))
+	for _, entries := range l.overrides {
+		all = slices.AppendSeq(all, maps.Values(entries))
+	}
+	slices.SortFunc(all, func(a, b entry) int { return strings.Compare(a.written, b.written) })
+	return all
 }
 
 // over returns the layer with what it does not set taken from defaults.
@@ -90,7 +103,15 @@ func (e entry) resolved(r *report) entry {
 		return e
 	}
 	var err error
-	e.value, err = e.raw.resolve()
+	e.value, err = e.raw.resolve(r)
+	if path, once := e.namedFile(); path != "" && err == nil {
+		if err = r.allowed.checkPath(path); err == nil && once {
+			_, _ = r.inputs.read(path) // whoever uses it says what is wrong with it
+		}
+	}
+	if r.allowed != nil && !e.value.equal(e.raw) {
+		e.provided = append(e.value.list(), e.value.text)
+	}
 	e.broken = err != nil
 	r.failure(e, err)
 	return e

@@ -1,34 +1,122 @@
 package config
 
 import (
+	"cmp"
 	"maps"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/lakesink/lakesink/internal/databricks"
 )
 
-// A password can be part of a setting that is otherwise worth showing.
 var (
+	// A password can be part of a setting that is otherwise worth showing.
 	urlPassword  = regexp.MustCompile(`(://[^/:@;]*:)[^/;]*@`)
 	jdbcPassword = regexp.MustCompile(`(?i)(;\s*(?:pwd|password|auth_accesstoken|oauth2secret)\s*=)[^;]*`)
+	// A key that is misspelt, or another program's, can hold one too.
+	secretLike = regexp.MustCompile(`(?i)pass|pwd|secret|tok|key$|jaas|user.?info`)
 )
 
-// masked returns a connector's settings as they were written, without their secrets. A lone reference is no secret.
-func (l layer) masked() map[string]string {
+// Masked returns settings without their secrets. A lone reference is no secret.
+func Masked(settings map[string]string) map[string]string {
 	shown := map[string]string{}
-	for _, entries := range append(slices.Collect(maps.Values(l.overrides)), l.settings) {
-		for _, e := range entries {
-			s, _ := lookUp(e.key)
-			switch text := e.raw.String(); {
-			case s.scope == workerScope:
-			case s.syntax.secret && referencePattern.FindString(text) != text:
-				shown[e.written] = databricks.Mask
-			default:
-				text = urlPassword.ReplaceAllString(text, "${1}"+databricks.Mask+"@")
-				shown[e.written] = jdbcPassword.ReplaceAllString(text, "${1}"+databricks.Mask)
+	for key, text := range settings {
+		s, known := lookUp(settingOf(key))
+		if (s.syntax.secret || !known && secretLike.MatchString(key)) && referencePattern.FindString(text) != text {
+			text = databricks.Mask
+		}
+		text = urlPassword.ReplaceAllString(text, "${1}"+databricks.Mask+"@")
+		shown[key] = jdbcPassword.ReplaceAllString(text, "${1}"+databricks.Mask)
+	}
+	return shown
+}
+
+// settingOf returns the setting that a key is for, under any prefix, or else the key.
+func settingOf(key string) string {
+	key = withoutOverride(key)
+	return cmp.Or(ownName(key), otherClientSetting(key), key)
+}
+
+// masked returns a connector's settings as they were written, without their secrets.
+func (l layer) masked() map[string]string {
+	written := map[string]string{}
+	for _, e := range l.all() {
+		if s, _ := lookUp(e.key); s.scope != workerScope {
+			written[e.written] = e.raw.String()
+		}
+	}
+	return Masked(written)
+}
+
+// Unmasked returns the settings that were sent, with the stored value wherever they have its mask. A secret does
+// not follow its service to a new address: whoever changes that must know the secret. An error is an *Error.
+func Unmasked(sent, stored map[string]string) (map[string]string, error) {
+	r, shown, settings := &report{}, Masked(stored), maps.Clone(sent)
+	var kept []string
+	for _, key := range slices.Sorted(maps.Keys(sent)) {
+		switch _, had := stored[key]; {
+		case !strings.Contains(sent[key], databricks.Mask), sent[key] == stored[key]:
+		case had && (sent[key] == shown[key] || sent[key] == databricks.Mask):
+			settings[key], kept = stored[key], append(kept, key)
+		case Masked(map[string]string{key: strings.ReplaceAll(sent[key], databricks.Mask, "x")})[key] == sent[key]:
+			r.problem(entry{written: key}, "holds the mask of a secret that is not stored: send the secret itself")
+		}
+	}
+	for _, realm := range realms {
+		for _, address := range slices.Concat(slices.Sorted(maps.Keys(settings)), slices.Sorted(maps.Keys(stored))) {
+			if settings[address] == stored[address] || !matches(realm.addresses, settingOf(address)) {
+				continue
+			}
+			for _, key := range kept {
+				if matches(realm.credentials, settingOf(key)) {
+					r.problem(entry{written: key}, "must be sent again, as %s has changed", address)
+				}
 			}
 		}
 	}
-	return shown
+	return settings, r.err()
+}
+
+// WithCredentials returns settings with other credentials. A new way to sign in to a service replaces the old one
+// whole. An error is an *Error.
+func WithCredentials(settings, credentials map[string]string) (map[string]string, error) {
+	r, next := &report{}, maps.Clone(settings)
+	var replaced, kept string
+	if len(credentials) == 0 {
+		r.problem(entry{}, "no credentials are given: send settings such as databricks.token")
+	}
+	for _, key := range slices.Sorted(maps.Keys(credentials)) {
+		name := settingOf(key)
+		i := slices.IndexFunc(realms, func(realm *realm) bool { return matches(realm.credentials, name) && !matches(realm.addresses, name) })
+		switch {
+		case i < 0:
+			r.problem(entry{written: key}, "is not a credential: change it with the connector's config")
+		case credentials[key] == databricks.Mask:
+			r.problem(entry{written: key}, "is the mask: send the secret itself")
+		case matches(realms[i].signIn, name):
+			replaced, kept = replaced+" "+realms[i].signIn, kept+" "+partners[name]
+		}
+	}
+	maps.DeleteFunc(next, func(key, _ string) bool { return matches(replaced, settingOf(key)) && !matches(kept, settingOf(key)) })
+	maps.Copy(next, credentials)
+	return next, r.err()
+}
+
+// partners names the settings that a new secret goes on being used with.
+var partners = map[string]string{
+	"databricks.client.secret":       "databricks.client.id",
+	"databricks.oidc.token.file":     "databricks.client.id",
+	"databricks.azure.client.secret": "databricks.azure.client.id databricks.azure.tenant.id",
+	"sasl.password":                  "sasl.username sasl.jaas.config",
+
+	"sasl.oauthbearer.client.credentials.client.secret": "sasl.oauthbearer.client.credentials.client.id sasl.jaas.config",
+}
+
+// IsConnectionSetting reports whether a key says how to reach a workspace or its staging area.
+func IsConnectionSetting(key string) bool { return matches("databricks.* staging staging.*", key) }
+
+// IsWorkspaceAccess reports whether a key is an address or a credential of the workspace.
+func IsWorkspaceAccess(key string) bool {
+	return matches(workspaceRealm.addresses, key) || matches(workspaceRealm.credentials, key)
 }

@@ -65,7 +65,7 @@ every connector. An unknown key is an error, and one run reports every problem, 
 | Pattern | [RE2](https://github.com/google/re2/wiki/Syntax), matched against a whole name. Commas may separate several. |
 | Duration, size | Written with a unit: '500ms', '30s', '5m', '1h'; '256MiB', '1GB'. |
 
-A value can hold references. They are read at start, and one that does not resolve is an error.
+A value can hold references. One that does not resolve is an error. A running worker follows the files that they name.
 
 | Reference | Reads |
 |---|---|

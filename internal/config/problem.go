@@ -1,9 +1,13 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
+
+	"github.com/lakesink/lakesink/internal/databricks"
 )
 
 // Problem is one thing that is wrong with a config.
@@ -12,6 +16,8 @@ type Problem struct {
 	Key     string // as it was written; empty if no one setting is at fault
 	Message string
 }
+
+func (p Problem) String() string { return p.in("") }
 
 func (p Problem) in(file string) string {
 	var parts []string
@@ -40,7 +46,7 @@ func (e *Error) Error() string {
 		return e.Problems[0].in(e.File)
 	}
 	var text strings.Builder
-	fmt.Fprintf(&text, "%s has %d problems:", e.File, len(e.Problems))
+	fmt.Fprintf(&text, "%s has %d problems:", cmp.Or(e.File, "the config"), len(e.Problems))
 	for _, p := range e.Problems {
 		text.WriteString("\n  " + p.in(""))
 	}
@@ -51,6 +57,8 @@ func (e *Error) Error() string {
 type report struct {
 	file               string
 	problems, warnings []Problem
+	inputs             inputs     // the files that have been read
+	allowed            *allowList // nil unless the settings came through the API
 }
 
 func (r *report) problem(at entry, format string, args ...any) {
@@ -71,6 +79,10 @@ func (r *report) warn(at entry, format string, args ...any) {
 }
 
 func note(list []Problem, at entry, message string) []Problem {
+	// What a reference gives may be a secret, whichever setting it was put in.
+	for _, text := range at.provided {
+		message = strings.ReplaceAll(message, strconv.Quote(text), strconv.Quote(databricks.Mask))
+	}
 	p := Problem{Line: at.line, Key: at.written, Message: message}
 	if slices.Contains(list, p) {
 		return list

@@ -12,11 +12,11 @@ import (
 var referencePattern = regexp.MustCompile(`\$\{([^{}]*)\}`)
 
 // resolve replaces the references in a value. Unlike Connect, it does not pass one that fails on as text.
-func (v value) resolve() (value, error) {
+func (v value) resolve(r *report) (value, error) {
 	var problems []error
 	expand := func(text string) string {
 		return strings.TrimSpace(referencePattern.ReplaceAllStringFunc(text, func(reference string) string {
-			resolved, err := provide(reference[2 : len(reference)-1])
+			resolved, err := r.provide(reference[2 : len(reference)-1])
 			problems = append(problems, err)
 			return resolved
 		}))
@@ -32,9 +32,12 @@ func (v value) resolve() (value, error) {
 }
 
 // provide reads env:VAR, file:path:key or dir:path:name.
-func provide(reference string) (string, error) {
+func (r *report) provide(reference string) (string, error) {
 	provider, rest, _ := strings.Cut(reference, ":")
 	if provider == "env" {
+		if err := r.allowed.checkVariable(rest); err != nil {
+			return "", err
+		}
 		text, ok := os.LookupEnv(rest)
 		if !ok {
 			return "", fmt.Errorf("the environment variable %q is not set", rest)
@@ -49,24 +52,35 @@ func provide(reference string) (string, error) {
 	}
 	path, key := rest[:cut], rest[cut+1:]
 	if provider == "dir" {
-		data, err := os.ReadFile(filepath.Join(path, key))
-		return strings.TrimRight(string(data), "\r\n"), err
+		path = filepath.Join(path, key)
 	}
-	data, err := os.ReadFile(path)
-	if err != nil {
+	if err := r.allowed.checkPath(path); err != nil {
 		return "", err
 	}
-	text, err := decode(data)
-	if err != nil {
-		return "", fmt.Errorf("%s is not UTF-8 text", path)
+	data, err := r.inputs.read(path)
+	if err != nil || provider == "dir" {
+		return strings.TrimRight(string(data), "\r\n"), err
 	}
-	all, err := parseProperties(text)
+	all, err := ParseProperties(data)
 	if err != nil {
-		return "", fmt.Errorf("%s is not a properties file", path)
+		return "", fmt.Errorf("%s %w", path, err)
 	}
-	found, ok := all.Get(key)
+	found, ok := all[key]
 	if !ok {
 		return "", fmt.Errorf("%s has no key %q", path, key)
 	}
 	return found, nil
+}
+
+// ParseProperties reads key=value lines that may hold secrets. Its error follows their name, and quotes none of them.
+func ParseProperties(data []byte) (map[string]string, error) {
+	text, err := decode(data)
+	if err != nil {
+		return nil, errors.New("is not UTF-8 text")
+	}
+	all, err := parseProperties(text)
+	if err != nil {
+		return nil, errors.New("is not a properties file")
+	}
+	return all.Map(), nil
 }

@@ -42,6 +42,7 @@ type draft struct {
 	aliases   []string
 	profile   string
 	kafka     kafkaDraft
+	serverTLS tlsDraft
 
 	topic      Topic
 	catalog    string
@@ -57,7 +58,8 @@ func newDraft(entries map[string]entry, r *report) *draft {
 
 func (d *draft) sections() []section {
 	return []section{
-		d.workerSettings(), d.connectorSettings(), d.workspaceSettings(), d.stagingSettings(), d.kafkaSettings(),
+		d.workerSettings(), d.clusterSettings(), d.apiSettings(),
+		d.connectorSettings(), d.workspaceSettings(), d.stagingSettings(), d.kafkaSettings(),
 		d.tableSettings(), d.columnSettings(), d.flowSettings(), d.formatSettings(), d.transformSettings(),
 	}
 }

@@ -3,8 +3,6 @@ package config
 import (
 	"errors"
 	"fmt"
-	"log/slog"
-	"math"
 	"net/url"
 	"regexp"
 	"strings"
@@ -13,22 +11,6 @@ import (
 	"github.com/lakesink/lakesink/internal/databricks"
 	"github.com/lakesink/lakesink/internal/staging"
 )
-
-func (d *draft) workerSettings() section {
-	f := &d.file
-	return section{"Process", workerScope, "These are set at the top level of the file only.", []setting{
-		{"buffer.bytes", size(&f.BufferBytes), "256MiB",
-			"Memory for records that have been read and not yet written, shared by all connectors."},
-		{"spool.dir", text(&f.SpoolDir), "",
-			"Where files are built before they are staged. The default is the system's temporary directory."},
-		{"log.level", parsed("`debug`, `info`, `warn`, `error`", &f.LogLevel, parseLevel), "info", "The least severe messages to log."},
-		{"log.format", choice(&f.LogFormat, "text", "json"), "text", "How log lines are written."},
-		{"listeners", each("list of URLs", func(s string) error {
-			f.Listeners = append(f.Listeners, s)
-			return checkURL(s)
-		}), "", "Loopback addresses that serve `lakesink status`. The default is `http://127.0.0.1:8083`, if that port is free."},
-	}}
-}
 
 func (d *draft) connectorSettings() section {
 	c := &d.connector
@@ -109,21 +91,6 @@ func failureOf[In, Out any](parse func(In) (Out, error)) func(In) error {
 		_, err := parse(in)
 		return err
 	}
-}
-
-func parseLevel(s string) (level slog.Level, err error) {
-	if s, err = pick(s, "debug", "info", "warn", "error"); err == nil {
-		err = level.UnmarshalText([]byte(s))
-	}
-	return level, err
-}
-
-func parseReplicas(s string) (int16, error) {
-	n, err := parseWhole(s, -1, math.MaxInt16)
-	if err != nil || n == 0 {
-		return 0, fmt.Errorf("%q is neither a number of replicas nor -1", s)
-	}
-	return int16(n), nil
 }
 
 // parseVolume takes a volume's name, or its path.

@@ -57,14 +57,20 @@ func standardSettings(get func(key, variable string) string) Config {
 	}
 }
 
-// readProfile returns a profile's settings. With no name it reads the default profile, which need not exist.
-func readProfile(name string) (Config, error) {
+// ProfileFile returns the path of the file that holds the profiles.
+func ProfileFile() string {
 	path := cmp.Or(os.Getenv("DATABRICKS_CONFIG_FILE"), "~/.databrickscfg")
 	if rest, ok := strings.CutPrefix(path, "~/"); ok {
 		if home, err := os.UserHomeDir(); err == nil {
 			path = filepath.Join(home, rest)
 		}
 	}
+	return path
+}
+
+// readProfile returns a profile's settings. With no name it reads the default profile, which need not exist.
+func readProfile(name string) (Config, error) {
+	path := ProfileFile()
 	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) && name == "" {
 		return Config{}, nil

@@ -1,78 +1,118 @@
-// Package server is a worker's HTTP API, and the client of it that the commands use.
+// Package server is a worker's HTTP API, its console and its metrics, and the client of the API that the commands use.
 package server
 
 import (
-	"encoding/json"
+	"cmp"
+	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
-	"net/netip"
 	"net/url"
+	"os"
 	"time"
 
-	"github.com/lakesink/lakesink/processor"
+	"github.com/lakesink/lakesink/internal/config"
+	"github.com/lakesink/lakesink/internal/worker"
 )
 
 // DefaultListener is where a worker listens unless told otherwise.
 const DefaultListener = "http://127.0.0.1:8083"
 
-const statusRoute = "/lakesink/v1/status"
+// Build says which lakesink this is.
+type Build struct{ Version, Commit string }
 
-// Listen serves the API until the server is closed. With no listeners it takes the default if that is free.
-func Listen(listeners []string, processors []*processor.Processor, log *slog.Logger) (*http.Server, error) {
-	mux := http.NewServeMux()
-	mux.HandleFunc("GET "+statusRoute, func(w http.ResponseWriter, r *http.Request) {
-		// A page of another site can reach a loopback port through a name of its own.
-		if !isLoopback((&url.URL{Host: r.Host}).Hostname()) {
-			http.Error(w, "use a loopback address", http.StatusForbidden)
-			return
-		}
-		var status Status
-		for _, p := range processors {
-			status.Connectors = append(status.Connectors, p.Status())
-		}
-		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(status) // it fails only if the client has gone
-	})
-	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second}
-
-	if len(listeners) == 0 {
-		if err := serve(server, DefaultListener, log); err != nil {
-			log.Warn("serving no status; set listeners to a free port", "error", err)
-		}
-	}
-	for _, address := range listeners {
-		if err := serve(server, address, log); err != nil {
-			return nil, errors.Join(fmt.Errorf("listeners: %w", err), server.Close())
-		}
-	}
-	return server, nil
+// Server serves one worker.
+type Server struct {
+	build     Build
+	log       *slog.Logger
+	listeners []listener
+	http      *http.Server
+	worker    *worker.Worker
 }
 
-func serve(server *http.Server, address string, log *slog.Logger) error {
+type listener struct {
+	net.Listener
+	secure bool
+}
+
+// Listen opens the listeners. With none it takes the default, if that is free. Requests wait until Serve is called.
+func Listen(api config.API, build Build, log *slog.Logger) (*Server, error) {
+	s := &Server{build: build, log: log}
+	s.http = &http.Server{
+		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
+		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelDebug),
+		TLSConfig: &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+			return s.api().Certificate, nil // so that a renewed one is picked up
+		}},
+	}
+	if len(api.Listeners) == 0 {
+		if err := s.listen(DefaultListener); err != nil {
+			log.Warn("serving no API; set listeners to a free port", "error", err)
+		}
+	}
+	for _, address := range api.Listeners {
+		if err := s.listen(address); err != nil {
+			s.Close()
+			return nil, fmt.Errorf("listeners: %w", err)
+		}
+	}
+	return s, nil
+}
+
+func (s *Server) listen(address string) error {
 	u, err := url.Parse(address)
 	if err != nil {
 		return err
 	}
-	if u.Scheme != "http" || !isLoopback(u.Hostname()) {
-		return fmt.Errorf("%s is not a loopback address over http, such as %s; the API has no sign-in", address, DefaultListener)
+	l, err := net.Listen("tcp", u.Host)
+	if err == nil {
+		s.listeners = append(s.listeners, listener{l, u.Scheme == "https"})
 	}
-	listener, err := net.Listen("tcp", u.Host)
-	if err != nil {
-		return err
-	}
-	log.Info("listening", "url", "http://"+listener.Addr().String())
-	go func() {
-		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-			log.Error("no longer listening", "error", err)
-		}
-	}()
-	return nil
+	return err
 }
 
-func isLoopback(host string) bool {
-	ip, err := netip.ParseAddr(host)
-	return host == "localhost" || err == nil && ip.IsLoopback()
+// WorkerID returns a name for the worker that no other has: its host and its port, or else its process id.
+func (s *Server) WorkerID(api config.API) string {
+	host, _ := os.Hostname()
+	port := fmt.Sprint("pid", os.Getpid())
+	if len(s.listeners) > 0 {
+		_, port, _ = net.SplitHostPort(s.listeners[0].Addr().String())
+	}
+	return net.JoinHostPort(cmp.Or(api.Advertised, host), port)
 }
+
+// Serve answers requests about a worker until Close.
+func (s *Server) Serve(w *worker.Worker) {
+	s.worker = w
+	s.http.Handler = s.handler()
+	for _, l := range s.listeners {
+		scheme, serve := "http://", s.http.Serve
+		if l.secure {
+			scheme, serve = "https://", func(l net.Listener) error { return s.http.ServeTLS(l, "", "") }
+		}
+		s.log.Info("listening", "url", scheme+l.Addr().String())
+		go func() {
+			if err := serve(l.Listener); !errors.Is(err, http.ErrServerClosed) {
+				s.log.Error("no longer listening", "error", err)
+			}
+		}()
+	}
+}
+
+// Close gives the requests in flight a moment to end.
+func (s *Server) Close() {
+	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+	defer cancel()
+	if s.http.Shutdown(ctx) != nil {
+		_ = s.http.Close()
+	}
+	for _, l := range s.listeners {
+		_ = l.Close() // one that was served is closed already
+	}
+}
+
+// api returns the settings as they are now.
+func (s *Server) api() config.API { return s.worker.File().API }

@@ -1,0 +1,115 @@
+package server
+
+import (
+	"net/http"
+	"slices"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/lakesink/lakesink/internal/worker"
+	"github.com/lakesink/lakesink/processor"
+)
+
+// topicMetric is one figure of each topic that this worker owns. value returns nil if the topic has none.
+type topicMetric struct {
+	desc  *prometheus.Desc
+	kind  prometheus.ValueType
+	value func(*processor.TopicStatus) *float64
+}
+
+func perTopic(kind prometheus.ValueType, name, help string, value func(*processor.TopicStatus) *float64) topicMetric {
+	return topicMetric{prometheus.NewDesc(name, help, []string{"connector", "topic"}, nil), kind, value}
+}
+
+func number(n int64) *float64 { return new(float64(n)) }
+
+func truth(b bool) *float64 {
+	if b {
+		return number(1)
+	}
+	return number(0)
+}
+
+const gauge, counter = prometheus.GaugeValue, prometheus.CounterValue
+
+// The names are promised: docs/operations.md lists them.
+var (
+	topicMetrics = []topicMetric{
+		perTopic(gauge, "lakesink_lag_records", "Records past the committed offsets.",
+			func(t *processor.TopicStatus) *float64 { return number(t.Lag) }),
+		perTopic(gauge, "lakesink_lag_seconds", "Age of the oldest record that is not committed.",
+			func(t *processor.TopicStatus) *float64 { return &t.LagSeconds }),
+		perTopic(gauge, "lakesink_retention_left_seconds", "Time until that record may be deleted for its age.",
+			func(t *processor.TopicStatus) *float64 { return t.RetentionSeconds }),
+		perTopic(gauge, "lakesink_last_write_timestamp_seconds", "When the topic last wrote to a table.",
+			func(t *processor.TopicStatus) *float64 {
+				if t.LastWrite.IsZero() {
+					return nil
+				}
+				return number(t.LastWrite.Unix())
+			}),
+		perTopic(counter, "lakesink_events_total", "Changes written.",
+			func(t *processor.TopicStatus) *float64 { return number(t.Events) }),
+		perTopic(counter, "lakesink_flushes_total", "Batches written.",
+			func(t *processor.TopicStatus) *float64 { return number(t.Flushes) }),
+		perTopic(counter, "lakesink_statements_total", "Statements sent to the warehouse.",
+			func(t *processor.TopicStatus) *float64 { return number(t.Statements) }),
+		perTopic(counter, "lakesink_statement_seconds_total", "Time that those statements took.",
+			func(t *processor.TopicStatus) *float64 { return &t.StatementSeconds }),
+		perTopic(counter, "lakesink_retries_total", "Attempts to read or write that failed and were made again.",
+			func(t *processor.TopicStatus) *float64 { return number(t.Retries) }),
+		perTopic(counter, "lakesink_dead_letters_total", "Records sent to the dead-letter topic.",
+			func(t *processor.TopicStatus) *float64 { return number(t.SetAside) }),
+		perTopic(gauge, "lakesink_dead_letters_pending", "Dead letters that have not been replayed.",
+			func(t *processor.TopicStatus) *float64 { return number(t.DeadLetters) }),
+		perTopic(gauge, "lakesink_topic_stopped", "1 if the topic has stopped.",
+			func(t *processor.TopicStatus) *float64 { return truth(t.State == processor.Stopped) }),
+		perTopic(gauge, "lakesink_topic_retrying", "1 if a passing fault holds the topic up.",
+			func(t *processor.TopicStatus) *float64 { return truth(t.State == processor.Retrying) }),
+		perTopic(gauge, "lakesink_topic_paused", "1 if the topic is paused.",
+			func(t *processor.TopicStatus) *float64 { return truth(t.State == processor.Paused) }),
+		perTopic(gauge, "lakesink_topic_incomplete", "1 if the topic's tables may lack changes.",
+			func(t *processor.TopicStatus) *float64 { return truth(t.Incomplete != "") }),
+		perTopic(gauge, "lakesink_topic_warnings", "Warnings that the topic has.",
+			func(t *processor.TopicStatus) *float64 { return number(int64(len(t.Warnings))) }),
+	}
+	bufferBytes     = prometheus.NewDesc("lakesink_buffer_bytes", "Memory held by decoded events and open batches.", []string{"connector"}, nil)
+	connectorFailed = prometheus.NewDesc("lakesink_connector_failed", "1 if the connector cannot run on this worker.", []string{"connector"}, nil)
+	bufferLimit     = prometheus.NewDesc("lakesink_buffer_limit_bytes", "The setting buffer.bytes.", nil, nil)
+	configFault     = prometheus.NewDesc("lakesink_config_invalid", "1 if the worker cannot follow its config file or the config topic.", nil, nil)
+	buildInfo       = prometheus.NewDesc("lakesink_build_info", "Always 1.", []string{"version"}, nil)
+)
+
+// metrics has only what this worker owns, so that a sum over all workers counts each topic once.
+func (s *Server) metrics() http.Handler {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), collector{s})
+	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
+}
+
+type collector struct{ *Server }
+
+// Describe says nothing, which leaves the collector unchecked: its series come and go with the topics.
+func (collector) Describe(chan<- *prometheus.Desc) {}
+
+func (c collector) Collect(out chan<- prometheus.Metric) {
+	emit := func(desc *prometheus.Desc, kind prometheus.ValueType, value *float64, labels ...string) {
+		if value != nil {
+			out <- prometheus.MustNewConstMetric(desc, kind, *value, labels...)
+		}
+	}
+	emit(buildInfo, gauge, number(1), c.build.Version)
+	emit(bufferLimit, gauge, number(c.worker.File().BufferBytes))
+	emit(configFault, gauge, truth(len(c.worker.Errors()) > 0))
+	for _, task := range c.worker.Tasks() {
+		emit(bufferBytes, gauge, number(task.BufferBytes), task.Name)
+		emit(connectorFailed, gauge, truth(task.State == worker.Failed), task.Name)
+		for _, t := range slices.DeleteFunc(task.Topics, func(t processor.TopicStatus) bool { return t.State == processor.Unassigned }) {
+			for _, m := range topicMetrics {
+				emit(m.desc, m.kind, m.value(&t), task.Name, t.Topic)
+			}
+		}
+	}
+}

@@ -1,0 +1,196 @@
+package worker
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+const (
+	// reportInterval is how often a worker tells the others its status. After silence they take it to be gone.
+	reportInterval = 2 * time.Second
+	silence        = 5 * reportInterval
+	// messageFormat is the version of the status topic's records. They are of use for seconds, so none is migrated.
+	messageFormat = 1
+)
+
+// message is a value of the status topic: a report, a request or an answer.
+type message struct {
+	Format int    `json:"lakesink"`
+	From   string `json:"from"`
+	To     string `json:"to,omitempty"`
+	ID     string `json:"id,omitempty"` // of a request, and of its answer
+
+	Report  *report  `json:"report,omitempty"`
+	Leaving bool     `json:"leaving,omitempty"`
+	Request *request `json:"request,omitempty"`
+	Answer  *answer  `json:"answer,omitempty"`
+}
+
+type answer struct {
+	Result  json.RawMessage `json:"result,omitempty"`
+	Refusal *Refusal        `json:"refusal,omitempty"`
+}
+
+// peers is how a worker talks to the others. It goes through Kafka, so workers need no route to each other and no
+// credentials for each other. Without a status topic there are none.
+type peers struct {
+	worker *Worker
+	topic  *topic
+	wake   chan struct{}
+	leave  func()
+
+	mu      sync.Mutex
+	reports map[string]report
+	waiting map[string]chan *answer
+}
+
+func newPeers(w *Worker) *peers {
+	p := &peers{worker: w, wake: make(chan struct{}, 1), leave: func() {}, reports: map[string]report{}, waiting: map[string]chan *answer{}}
+	if name := w.File().Cluster.StatusTopic; name != "" {
+		p.topic = &topic{name: name, log: w.log, apply: p.receive}
+	}
+	return p
+}
+
+func (p *peers) join(ctx context.Context) error {
+	if p.topic == nil {
+		return nil
+	}
+	tenMinutes := new("600000")
+	if err := p.topic.open(ctx, p.worker.File(), map[string]*string{"retention.ms": tenMinutes, "segment.ms": tenMinutes}, true); err != nil {
+		return err
+	}
+	reporting, stop := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() { p.keepReporting(reporting) })
+	p.leave = func() {
+		stop()
+		running.Wait()
+		ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+		defer cancel()
+		_ = p.send(ctx, message{Leaving: true}) // the others will notice the silence
+	}
+	return nil
+}
+
+func (p *peers) close() {
+	p.leave()
+	p.topic.close()
+}
+
+// poke has the worker's status reported now.
+func (p *peers) poke() {
+	select {
+	case p.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (p *peers) keepReporting(ctx context.Context) {
+	for failing := false; ctx.Err() == nil; {
+		err := p.send(ctx, message{Report: new(p.worker.report())})
+		if err != nil && !failing && ctx.Err() == nil {
+			p.worker.log.Warn("the other workers cannot see this one's status", "error", err)
+		}
+		failing = err != nil
+		time.Sleep(100 * time.Millisecond) // however often it is poked
+		select {
+		case <-ctx.Done():
+		case <-p.wake:
+		case <-time.After(reportInterval):
+		}
+	}
+}
+
+func (p *peers) send(ctx context.Context, m message) error {
+	m.Format, m.From = messageFormat, p.worker.id
+	value, err := json.Marshal(m)
+	if err == nil {
+		_, err = p.topic.write(ctx, m.From, value)
+	}
+	return err
+}
+
+func (p *peers) receive(r *kgo.Record) {
+	var m message
+	if string(r.Key) == p.worker.id || json.Unmarshal(r.Value, &m) != nil || m.Format != messageFormat || m.To != "" && m.To != p.worker.id {
+		return
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	switch {
+	case m.Leaving:
+		delete(p.reports, m.From)
+	case m.Report != nil:
+		if known, ok := p.reports[m.From]; !ok || known.Started != m.Report.Started {
+			p.poke() // it has not heard from us yet
+		}
+		m.Report.heard = time.Now()
+		p.reports[m.From] = *m.Report
+	case m.Request != nil:
+		go p.serve(m)
+	case m.Answer != nil && p.waiting[m.ID] != nil:
+		p.waiting[m.ID] <- m.Answer
+		delete(p.waiting, m.ID)
+	}
+}
+
+func (p *peers) serve(m message) {
+	// A worker that was frozen must not act on a request that has long been given up.
+	ctx, cancel := context.WithDeadline(context.Background(), m.Request.Deadline)
+	defer cancel()
+	if ctx.Err() != nil {
+		return
+	}
+	a := p.worker.perform(ctx, *m.Request)
+	// With the report first, whoever asked sees the effect.
+	err := p.send(ctx, message{Report: new(p.worker.report())})
+	if err == nil {
+		err = p.send(ctx, message{To: m.From, ID: m.ID, Answer: a})
+	}
+	if err != nil {
+		p.worker.log.Warn("a request was not answered", "from", m.From, "error", err)
+	}
+}
+
+// others returns the latest report of each of the other workers.
+func (p *peers) others() map[string]report {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	maps.DeleteFunc(p.reports, func(_ string, r report) bool { return time.Since(r.heard) > silence })
+	return maps.Clone(p.reports)
+}
+
+// ask sends a request to another worker, and waits for its answer for as long as that worker lives.
+func (p *peers) ask(ctx context.Context, to string, r request) (*answer, error) {
+	id, answered := rand.Text(), make(chan *answer, 1)
+	p.mu.Lock()
+	p.waiting[id] = answered
+	p.mu.Unlock()
+	defer func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		delete(p.waiting, id)
+	}()
+	if err := p.send(ctx, message{To: to, ID: id, Request: &r}); err != nil {
+		return nil, err
+	}
+	for check := time.Tick(200 * time.Millisecond); ; {
+		select {
+		case a := <-answered:
+			return a, nil
+		case <-ctx.Done():
+			return nil, refuse(Unavailable, "worker %s has not answered; see the status for whether it did as asked", to)
+		case <-check:
+			if _, lives := p.others()[to]; !lives {
+				return nil, refuse(gone, "worker %s went away before it answered; see the status for whether it did as asked", to)
+			}
+		}
+	}
+}
