@@ -28,7 +28,7 @@ type section struct {
 }
 
 // Those on DuckDB come first, and those on Spark then share one JVM.
-var sections = []section{
+var sections = slices.Concat([]section{
 	{"cpu", (*bench).cpu},
 	{"memory-backlog", (*bench).memoryBacklog},
 	{"memory-snapshot", (*bench).memorySnapshot},
@@ -38,7 +38,7 @@ var sections = []section{
 	{"drain-recent", (*bench).drainRecent},
 	{"statements-files", (*bench).filesScanned},
 	{"lag", (*bench).lag},
-}
+}, diffSections, exportSections)
 
 func main() {
 	log.SetFlags(log.Ltime)
@@ -56,7 +56,7 @@ func runBench() (err error) {
 	flag.Float64Var(&b.scale, "scale", 1, "multiplies the numbers of rows, changes and topics; the bars are meant for 1")
 	flag.IntVar(&b.runs, "runs", 5, "how often each contender runs in cpu and drain")
 	flag.StringVar(&b.binary, "lakesink", "", "the binary to measure (default: build ./cmd/lakesink)")
-	only := flag.String("only", "", "sections, with commas: cpu, memory[-backlog|-snapshot|-topics], statements[-sent|-files], drain[-uniform|-recent], lag")
+	only := flag.String("only", "", "sections, with commas: cpu, memory[-backlog|-snapshot|-topics], statements[-sent|-files], drain[-uniform|-recent], lag, diff, export")
 	hold := flag.Bool("hold", false, "measure nothing: fill the topics of cpu, print how to run lakesink on them, and wait for an interrupt")
 	flag.Parse()
 	if b.scale <= 0 || b.runs < 1 || flag.NArg() > 0 {

@@ -187,14 +187,14 @@ func (p *process) url() string {
 // status returns a topic's status, with the connector's error if the topic has none.
 func (p *process) status(topic string) processor.TopicStatus {
 	p.f.Helper()
-	status, err := server.FetchStatus(p.f.Context(), p.url())
+	status, err := server.Client{URL: p.url()}.Status(p.f.Context())
 	p.f.must(err)
 	for _, t := range status.Connectors[0].Topics {
 		if t.Topic == topic {
 			if t.Error == "" {
 				t.Error = status.Connectors[0].Error
 			}
-			return t
+			return t.TopicStatus
 		}
 	}
 	return processor.TopicStatus{}

@@ -31,7 +31,7 @@ func main() {
 		SilenceErrors: true,
 	}
 	root.AddGroup(&cobra.Group{ID: mainGroup, Title: "Commands:"}, &cobra.Group{ID: steerGroup, Title: "Commands for running workers:"})
-	for _, cmd := range []*cobra.Command{runCommand(), checkCommand(), backfillCommand()} {
+	for _, cmd := range []*cobra.Command{runCommand(), checkCommand(), backfillCommand(), diffCommand(), queryCommand(), exportCommand()} {
 		cmd.GroupID = mainGroup
 		root.AddCommand(cmd)
 	}
