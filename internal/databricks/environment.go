@@ -36,6 +36,12 @@ func (c Config) WithEnvironment(profile string) (Config, error) {
 	return c.fillFrom(saved), err
 }
 
+// WithProfile fills what c lacks from a profile.
+func (c Config) WithProfile(name string) (Config, error) {
+	saved, err := readProfile(name)
+	return c.fillFrom(saved), err
+}
+
 // standardSettings reads the settings that all of Databricks' tools share, by profile key or by variable.
 func standardSettings(get func(key, variable string) string) Config {
 	return Config{

@@ -25,7 +25,8 @@ const (
 	callTimeout   = 2 * time.Minute
 	uploadTimeout = time.Hour
 
-	hintHost = "check that databricks.host is the workspace's own URL"
+	hintHost    = "check that databricks.host is the workspace's own URL"
+	hintStorage = "check that the workspace's result storage can be reached from here"
 )
 
 // request is one call of the API, with its retries.

@@ -37,8 +37,12 @@ type manifest struct {
 	Schema struct {
 		Columns []struct {
 			Name string `json:"name"`
+			Type string `json:"type_text"`
 		} `json:"columns"`
 	} `json:"schema"`
+	Parts []struct {
+		Bytes int64 `json:"byte_count"`
+	} `json:"chunks"`
 	Chunks    int  `json:"total_chunk_count"`
 	Rows      int  `json:"total_row_count"`
 	Truncated bool `json:"truncated"`
@@ -52,13 +56,14 @@ type chunk struct {
 
 type link struct {
 	Index  int               `json:"chunk_index"`
+	Rows   int64             `json:"row_count"`
 	URL    Secret            `json:"external_link"`
 	Header map[string]Secret `json:"http_headers"`
 }
 
 // fetch gathers the whole result of a statement that has succeeded.
 func (c *Client) fetch(ctx context.Context, s *statement) (*Result, error) {
-	op := "read the result of " + s.op()
+	op := s.readOp()
 	if s.Status.State == "CLOSED" {
 		return nil, &Error{Kind: Passing, Op: op, Message: "it has expired"}
 	}
@@ -103,7 +108,7 @@ func (c *Client) download(ctx context.Context, op string, l link, rows *[][]*str
 		if failure.Status != 0 {
 			failure.Message = fmt.Sprintf("the result storage answered HTTP %d", failure.Status) // its body can quote the signature
 		}
-		failure.Kind, failure.Hint = Passing, "check that the workspace's result storage can be reached from here"
+		failure.Kind, failure.Hint = Passing, hintStorage
 		return failure
 	}
 	if err := json.Unmarshal(body, rows); err != nil {

@@ -43,8 +43,9 @@ func (s *statement) ended() bool {
 	return s.committed() || s.Status.State == "FAILED" || s.Status.State == "CANCELED"
 }
 
-func (s *statement) op() string   { return "statement " + s.ID }
-func (s *statement) path() string { return statementsPath + "/" + url.PathEscape(s.ID) }
+func (s *statement) op() string     { return "statement " + s.ID }
+func (s *statement) readOp() string { return "read the result of " + s.op() }
+func (s *statement) path() string   { return statementsPath + "/" + url.PathEscape(s.ID) }
 
 // err says why a statement that has ended did not commit.
 func (s *statement) err() error {
@@ -65,7 +66,7 @@ func (s *statement) err() error {
 // Exec never sends a statement that may already have arrived. It waits for a stopped warehouse for as long as that
 // takes. When the timeout passes or ctx ends it cancels the statement, which can take it some seconds longer.
 func (c *Client) Exec(ctx context.Context, sql string) (*Result, error) {
-	s, err := c.run(ctx, sql, "INLINE", true)
+	s, err := c.run(ctx, Statement{SQL: sql, Writes: true}, "INLINE", "JSON_ARRAY")
 	if err != nil {
 		return nil, err
 	}
@@ -79,10 +80,10 @@ func (c *Client) Exec(ctx context.Context, sql string) (*Result, error) {
 
 // Query runs a statement that only reads, and returns all its rows. It may send the statement more than once.
 func (c *Client) Query(ctx context.Context, sql string) (*Result, error) {
-	s, err := c.run(ctx, sql, "INLINE", false)
+	s, err := c.run(ctx, Statement{SQL: sql}, "INLINE", "JSON_ARRAY")
 	// This failure has neither a class nor a code of its own.
 	if strings.HasPrefix(errorIn(err).Message, "Inline byte limit exceeded") {
-		s, err = c.run(ctx, sql, "EXTERNAL_LINKS", false)
+		s, err = c.run(ctx, Statement{SQL: sql}, "EXTERNAL_LINKS", "JSON_ARRAY")
 	}
 	if err != nil {
 		return nil, err
@@ -91,8 +92,8 @@ func (c *Client) Query(ctx context.Context, sql string) (*Result, error) {
 }
 
 // run returns a statement that has succeeded.
-func (c *Client) run(ctx context.Context, sql, disposition string, writes bool) (*statement, error) {
-	s, err := c.submit(ctx, sql, disposition, writes)
+func (c *Client) run(ctx context.Context, st Statement, disposition, format string) (*statement, error) {
+	s, err := c.submit(ctx, st, disposition, format)
 	if err != nil {
 		return nil, err
 	}
@@ -116,15 +117,19 @@ func (c *Client) run(ctx context.Context, sql, disposition string, writes bool) 
 }
 
 // submit asks for no waiting, in order to learn the statement's id at once.
-func (c *Client) submit(ctx context.Context, sql, disposition string, writes bool) (*statement, error) {
-	r := post("submit a statement", statementsPath, map[string]string{
-		"statement":    sql,
-		"warehouse_id": c.cfg.Warehouse,
-		"wait_timeout": "0s",
-		"disposition":  disposition,
-		"format":       "JSON_ARRAY",
-	})
-	r.once = writes
+func (c *Client) submit(ctx context.Context, st Statement, disposition, format string) (*statement, error) {
+	r := post("submit a statement", statementsPath, struct {
+		Statement   string      `json:"statement"`
+		Warehouse   string      `json:"warehouse_id"`
+		Wait        string      `json:"wait_timeout"`
+		Disposition string      `json:"disposition"`
+		Format      string      `json:"format"`
+		Catalog     string      `json:"catalog,omitempty"`
+		Schema      string      `json:"schema,omitempty"`
+		RowLimit    int64       `json:"row_limit,omitempty"`
+		Parameters  []Parameter `json:"parameters,omitempty"`
+	}{st.SQL, c.cfg.Warehouse, "0s", disposition, format, st.Catalog, st.Schema, st.RowLimit, st.Parameters})
+	r.once = st.Writes
 	if err := ctx.Err(); err != nil {
 		return nil, &Error{Kind: Passing, Op: r.op, Message: err.Error(), Settled: true, Err: err}
 	}

@@ -249,7 +249,7 @@ func TestCancelMatching(t *testing.T) {
 			hold(st)
 			submitted <- st
 		})
-		_, err := c.submit(t.Context(), sql, "INLINE", true)
+		_, err := c.submit(t.Context(), Statement{SQL: sql, Writes: true}, "INLINE", "JSON_ARRAY")
 		must(t, err)
 		all = append(all, <-submitted)
 	}

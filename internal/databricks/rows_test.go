@@ -1,0 +1,123 @@
+package databricks
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"testing"
+
+	"github.com/apache/arrow-go/v18/arrow/array"
+)
+
+// countUp reads a result whose one column counts up from 0, and returns how far it got.
+func countUp(t *testing.T, ctx context.Context, rows *Rows, budget *Budget) (n int64, err error) {
+	t.Helper()
+	for batch, err := range rows.Batches(ctx, budget) {
+		if err != nil {
+			return n, err
+		}
+		for _, id := range batch.Column(0).(*array.Int64).Int64Values() {
+			equal(t, "the next row", id, n)
+			n++
+		}
+	}
+	return n, nil
+}
+
+const ninetyFive = "SELECT * FROM range(95) ORDER BY 1"
+
+func TestRowsSurviveTheirStorage(t *testing.T) {
+	cut := func(keep func([]byte) []byte) fault {
+		return func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+			whole := httptest.NewRecorder()
+			next.ServeHTTP(whole, r)
+			_, _ = w.Write(keep(whole.Body.Bytes()))
+		}
+	}
+	faults := map[string]fault{
+		"answered HTTP 403": func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+			r.URL.RawQuery = "expires=1"
+			next.ServeHTTP(w, r)
+		},
+		"did not send rows": cut(func([]byte) []byte { return []byte("<html>Sign in to the proxy</html>") }),
+		"broke off":         cut(func(b []byte) []byte { return b[:len(b)-20] }),
+		"0 rows of 10":      cut(func(b []byte) []byte { return b[:4+bytes.Index(b[4:], b[:4])] }), // ends after the schema
+	}
+	ws := startWorkspace(t)
+	rows, err := connect(t, ws).Open(t.Context(), Statement{SQL: ninetyFive})
+	must(t, err)
+	second := fmt.Sprintf("/results/%s/1", rows.statement.ID)
+	budget := NewBudget(1) // any that a failure kept would stop the next read
+	for text, f := range faults {
+		inject(ws, second, 2, f)
+		n, err := countUp(t, t.Context(), rows, nil)
+		must(t, err)
+		equal(t, "rows after a passing fault", n, 95)
+
+		inject(ws, second, 100, f)
+		n, err = countUp(t, t.Context(), rows, budget)
+		wantError(t, err, Passing, text)
+		equal(t, "rows before a lasting fault", n, 10)
+	}
+}
+
+func TestRowsStayWithinTheirBudget(t *testing.T) {
+	ws := startWorkspace(t)
+	rows, err := connect(t, ws).Open(t.Context(), Statement{SQL: ninetyFive})
+	must(t, err)
+	budget, visited := NewBudget(2*rows.statement.Manifest.Parts[0].Bytes), 0
+	for _, err := range rows.Batches(t.Context(), budget) {
+		must(t, err)
+		if fetched := requests(ws, "GET /results/"); fetched > visited+2 {
+			t.Errorf("%d chunks were fetched while chunk %d was in use", fetched, visited)
+		}
+		if visited++; visited == 5 {
+			break
+		}
+	}
+	equal(t, "all of the budget is free", budget.free.TryAcquire(budget.size), true)
+
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	if _, err := countUp(t, ctx, rows, nil); !errors.Is(err, context.Canceled) {
+		t.Errorf("a cancelled read ended with %v", err)
+	}
+	rows.Count++
+	_, err = countUp(t, t.Context(), rows, nil)
+	wantError(t, err, Passing, "95 rows of 96")
+}
+
+func TestOpenTakesParametersAndALimit(t *testing.T) {
+	rows, err := connect(t, startWorkspace(t)).Open(t.Context(), Statement{
+		SQL: "SELECT :n AS n, :none AS s FROM range(30)", RowLimit: 12,
+		Parameters: []Parameter{{Name: "n", Value: new("1.50"), Type: "DECIMAL(5,2)"}, {Name: "none"}},
+	})
+	must(t, err)
+	equal(t, "columns", rows.Columns, []ResultColumn{{"n", "DECIMAL(5,2)"}, {"s", "STRING"}})
+	equal(t, "count and truncation", fmt.Sprint(rows.Count, rows.Truncated), "12 true")
+}
+
+func TestListingsArePagedAndWakeNoWarehouse(t *testing.T) {
+	ws := startWorkspace(t)
+	c := connect(t, ws)
+	for i := range 60 {
+		_, err := ws.Query(t.Context(), fmt.Sprintf("CREATE TABLE main.default.t%02d (id INT)", i))
+		must(t, err)
+	}
+	catalogs, err := c.Catalogs(t.Context())
+	must(t, err)
+	equal(t, "catalogs", catalogs, []Listed{{Name: "main"}})
+	schemas, err := c.Schemas(t.Context(), "main")
+	must(t, err)
+	equal(t, "schemas", schemas, []Listed{{Name: "default"}})
+	tables, err := c.Tables(t.Context(), "main", "default")
+	must(t, err)
+	equal(t, "the last tables", tables[58:], []Listed{{Name: "t58", Type: "MANAGED"}, {Name: "t59", Type: "MANAGED"}})
+	equal(t, "pages", requests(ws, "unity-catalog/tables"), 2)
+	equal(t, "statements", len(ws.Statements()), 0)
+	_, err = c.Tables(t.Context(), "main", "nowhere")
+	wantError(t, err, Refused, "does not exist")
+}
