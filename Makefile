@@ -4,7 +4,7 @@ GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v
 REAL = $(sort $(dir $(shell grep -rlE --include='*_test.go' '^//go:build.*real' .)))
 PYTHON = $(shell git ls-files '*.py')
 
-.PHONY: build demo test test-real soak bench lint
+.PHONY: build demo demo-live test test-real soak bench lint
 
 build:
 	CGO_ENABLED=0 go build -o bin/lakesink ./cmd/lakesink
@@ -12,6 +12,9 @@ build:
 
 demo: build
 	bin/testenv demo --lakesink bin/lakesink
+
+demo-live: build
+	bin/testenv live --lakesink bin/lakesink
 
 # -count=1, as the test cache cannot see the binary that e2e builds. Its tests mostly wait, so many run at once.
 test:

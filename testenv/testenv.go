@@ -41,11 +41,11 @@ type Env struct {
 	Workspace   *workspace.Server
 	Registry    *registry.Registry
 	RegistryURL string
+	Dir         string // Close removes it
 
 	FakeKafka *kfake.Cluster   // nil unless Kafka is fake
 	RealKafka *realstack.Kafka // nil unless it is real
 
-	dir      string
 	registry *httptest.Server
 }
 
@@ -56,7 +56,7 @@ func Up(ctx context.Context, opts Options) (_ *Env, err error) {
 		return nil, err
 	}
 	e := &Env{Registry: registry.New()}
-	if e.dir, err = os.MkdirTemp(parent, "testenv"); err != nil {
+	if e.Dir, err = os.MkdirTemp(parent, "testenv"); err != nil {
 		return nil, err
 	}
 	defer func() {
@@ -64,7 +64,7 @@ func Up(ctx context.Context, opts Options) (_ *Env, err error) {
 			err = errors.Join(err, e.Close())
 		}
 	}()
-	e.Workspace, err = workspace.Start(workspace.Options{Engine: opts.Engine, Dir: e.dir, ExternalLocations: opts.ExternalLocations})
+	e.Workspace, err = workspace.Start(workspace.Options{Engine: opts.Engine, Dir: e.Dir, ExternalLocations: opts.ExternalLocations})
 	if err != nil {
 		return nil, err
 	}
@@ -85,7 +85,7 @@ func (e *Env) startKafka(ctx context.Context, opts Options) (err error) {
 			e.Brokers = e.FakeKafka.ListenAddrs()
 		}
 	case RealKafka:
-		if e.RealKafka, err = realstack.StartKafka(ctx, e.dir, opts.KafkaProperties); err == nil {
+		if e.RealKafka, err = realstack.StartKafka(ctx, e.Dir, opts.KafkaProperties); err == nil {
 			e.Brokers = []string{e.RealKafka.Address}
 		}
 	default:
@@ -132,5 +132,5 @@ func (e *Env) Close() (err error) {
 	if e.Workspace != nil {
 		err = e.Workspace.Close()
 	}
-	return errors.Join(err, os.RemoveAll(e.dir))
+	return errors.Join(err, os.RemoveAll(e.Dir))
 }

@@ -45,7 +45,7 @@ func demoCommand() *cobra.Command {
 		},
 	}
 	addEnvFlags(cmd, &opts)
-	cmd.Flags().StringVar(&lakesink, "lakesink", "lakesink", "the lakesink binary")
+	addLakesinkFlag(cmd, &lakesink)
 	return cmd
 }
 
@@ -118,6 +118,7 @@ func report(ctx context.Context, env *testenv.Env, source *recording.Recording) 
 	if len(differences) > 0 {
 		return fmt.Errorf("the tables differ, first at %s", differences[0])
 	}
+	fmt.Println("\nNext, make demo-live keeps a shop running, with the console and the API to look at.")
 	return nil
 }
 

@@ -25,7 +25,7 @@ func main() {
 		SilenceUsage:      true,
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
-	root.AddCommand(upCommand(), replayCommand(), demoCommand())
+	root.AddCommand(upCommand(), replayCommand(), demoCommand(), liveCommand())
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := root.ExecuteContext(ctx)
 	stop()
@@ -38,6 +38,10 @@ func addEnvFlags(cmd *cobra.Command, opts *testenv.Options) {
 	cmd.Flags().StringVar(&opts.Engine, "engine", workspace.DuckDB, "what runs SQL: duckdb, or spark (needs a JDK and Maven)")
 	cmd.Flags().StringVar(&opts.Kafka, "kafka", testenv.FakeKafka, "the broker: fake, or real (needs a JDK and Maven)")
 	cmd.Flags().StringVar(&opts.Dir, "dir", "", "where to keep data and logs while running (default: the temporary folder)")
+}
+
+func addLakesinkFlag(cmd *cobra.Command, binary *string) {
+	cmd.Flags().StringVar(binary, "lakesink", "lakesink", "the lakesink binary")
 }
 
 func upCommand() *cobra.Command {

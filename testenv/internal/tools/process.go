@@ -64,6 +64,16 @@ func (p *Process) Await(ctx context.Context, ready func(context.Context) error) 
 	}
 }
 
+// Wait returns nil when ctx ends, or an error if the process ends first.
+func (p *Process) Wait(ctx context.Context) error {
+	select {
+	case <-ctx.Done():
+		return nil
+	case <-p.exited:
+		return p.Failure(fmt.Errorf("%s has ended: %s", filepath.Base(p.cmd.Path), p.cmd.ProcessState))
+	}
+}
+
 // Failure adds the end of the process's log to err.
 func (p *Process) Failure(err error) error {
 	output, _ := os.ReadFile(p.log)
