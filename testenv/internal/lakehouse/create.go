@@ -43,7 +43,11 @@ func (j *Job) create(ctx context.Context, c *sqltree.Cursor) action {
 	var query sqltree.Nodes
 	if t.Columns == nil {
 		c.Expect("AS")
-		query = j.query(ctx, c)
+		written := c.Rest()
+		var err error
+		query, err = j.resolve(ctx, written)
+		c.Stop(err)
+		t.Query = written.String()
 	}
 
 	return func(ctx context.Context) (*Result, error) {

@@ -81,6 +81,12 @@ func (j *Job) show(c *sqltree.Cursor) action {
 		return answer(r)
 	}
 	switch {
+	case c.Accept("CREATE TABLE"):
+		t, r := j.table(c), textResult("createtab_stmt")
+		if c.Err() == nil {
+			r.add(t.definition())
+		}
+		return answer(r)
 	case c.Accept("TBLPROPERTIES"):
 		t, r := j.table(c), textResult("key", "value")
 		for _, key := range slices.Sorted(maps.Keys(t.Properties)) {
@@ -99,7 +105,7 @@ func (j *Job) show(c *sqltree.Cursor) action {
 	case c.Accept("CATALOGS"):
 		return list("catalog", Catalog, "")
 	}
-	c.Fail("CATALOGS, SCHEMAS, TABLES or TBLPROPERTIES")
+	c.Fail("CATALOGS, SCHEMAS, TABLES, TBLPROPERTIES or CREATE TABLE")
 	return nil
 }
 

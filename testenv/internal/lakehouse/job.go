@@ -37,6 +37,7 @@ type Job struct {
 	lake    *Lakehouse
 	req     Request
 	ctes    []string
+	pins    []pin
 	scratch string
 	run     action
 }
@@ -73,7 +74,13 @@ func (j *Job) Run(ctx context.Context) (*Result, error) {
 			return nil, err
 		}
 	}
+	if err := j.checkPins(ctx); err != nil {
+		return nil, err
+	}
 	result, err := j.run(ctx)
+	if err == nil && j.Target == "" {
+		err = j.checkPins(ctx)
+	}
 	if err == nil {
 		_ = pause() // a write with nothing to commit is held too, but is past failing
 	}
@@ -93,7 +100,7 @@ func (j *Job) Close() {
 // plan consumes the statement. If the cursor has failed, the action is not run.
 func (j *Job) plan(ctx context.Context, c *sqltree.Cursor) action {
 	switch first := c.Peek(); {
-	case first.Kind == sqltree.Group || first.Is("SELECT", "WITH", "VALUES"):
+	case opensQuery(first):
 		query := j.query(ctx, c)
 		return func(ctx context.Context) (*Result, error) { return j.lake.engine.Run(ctx, query) }
 	case c.Accept("TRUNCATE TABLE"):
@@ -106,15 +113,14 @@ func (j *Job) plan(ctx context.Context, c *sqltree.Cursor) action {
 		return j.drop(c)
 	case c.Accept("SHOW"):
 		return j.show(c)
+	case c.Accept("EXPLAIN"):
+		return j.explain(ctx, c)
 	case first.Is("SET", "RESET", "USE"):
 		c.Stop(sqltree.Errorf("CONFIG_NOT_AVAILABLE", "%s is not available: each statement stands alone.", strings.ToUpper(first.Text)))
 		return nil
 	}
-	for _, verb := range []string{"MERGE INTO", "INSERT INTO", "INSERT OVERWRITE", "UPDATE", "DELETE FROM"} {
-		if c.Accept(verb) {
-			c.Accept("TABLE")
-			return j.write(ctx, c, verb)
-		}
+	if verb := writeVerb(c); verb != "" {
+		return j.write(ctx, c, verb)
 	}
 	for _, command := range []string{"DESCRIBE HISTORY", "DESCRIBE DETAIL", "OPTIMIZE", "VACUUM", "RESTORE TABLE", "RESTORE"} {
 		if c.Accept(command) {
@@ -127,6 +133,21 @@ func (j *Job) plan(ctx context.Context, c *sqltree.Cursor) action {
 	}
 	c.Fail("a statement that this warehouse runs")
 	return nil
+}
+
+func opensQuery(n sqltree.Node) bool {
+	return n.Kind == sqltree.Group || n.Is("SELECT", "WITH", "VALUES")
+}
+
+// writeVerb consumes the words before the table that a statement writes, if it is a write.
+func writeVerb(c *sqltree.Cursor) string {
+	for _, verb := range []string{"MERGE INTO", "INSERT INTO", "INSERT OVERWRITE", "UPDATE", "DELETE FROM"} {
+		if c.Accept(verb) {
+			c.Accept("TABLE")
+			return verb
+		}
+	}
+	return ""
 }
 
 func (j *Job) write(ctx context.Context, c *sqltree.Cursor, verb string) action {

@@ -102,6 +102,7 @@ func (j *Job) source(ctx context.Context, c *sqltree.Cursor) sqltree.Nodes {
 	if name.Parent().Base() == "information_schema" && name.InUnityCatalog() {
 		return j.informationSchema(c, name)
 	}
+	j.pin(c, j.lake.Table(name))
 	return j.readable(c, name)
 }
 

@@ -50,6 +50,7 @@ type Table struct {
 	Name        Name
 	ID          string
 	View        bool
+	Query       string // of a view
 	Columns     []Column
 	Properties  map[string]string
 	ClusterBy   []string
