@@ -13,6 +13,7 @@ const catalogPath = "/api/2.1/unity-catalog/"
 
 // Table is what the catalog knows of a table.
 type Table struct {
+	ID         string // changes when the table is dropped and made again; empty in hive_metastore
 	Type       string // MANAGED, EXTERNAL, VIEW, MATERIALIZED_VIEW, STREAMING_TABLE, FOREIGN and so on
 	Format     string // DELTA, PARQUET and so on; empty for a view
 	Properties map[string]string
@@ -59,6 +60,7 @@ func (c *Client) Table(ctx context.Context, name Name) (*Table, error) {
 		return c.describe(ctx, name)
 	}
 	var reply struct {
+		ID          string            `json:"table_id"`
 		Type        string            `json:"table_type"`
 		Format      string            `json:"data_source_format"`
 		Properties  map[string]string `json:"properties"`
@@ -77,7 +79,7 @@ func (c *Client) Table(ctx context.Context, name Name) (*Table, error) {
 		return nil, withHint(err, "grant USE CATALOG, USE SCHEMA, and SELECT and MODIFY on the table")
 	}
 
-	table := &Table{Type: reply.Type, Format: reply.Format, Properties: reply.Properties, SelfOptimizing: reply.Predictive.Value == "ENABLE"}
+	table := &Table{ID: reply.ID, Type: reply.Type, Format: reply.Format, Properties: reply.Properties, SelfOptimizing: reply.Predictive.Value == "ENABLE"}
 	for _, constraint := range reply.Constraints {
 		table.PrimaryKey = append(table.PrimaryKey, constraint.PrimaryKey.Columns...)
 	}

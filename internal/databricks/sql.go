@@ -47,6 +47,24 @@ type Name struct {
 	Catalog, Schema, Table string
 }
 
+// ParseName reads table, schema.table or catalog.schema.table, with or without backticks. What is left out comes
+// from catalog and schema. Names are stored in lower case, and so is the result.
+func ParseName(text, catalog, schema string) (Name, error) {
+	parts := strings.Split(text, ".") // no part can hold a dot, even in backticks
+	if len(parts) > 3 {
+		return Name{}, fmt.Errorf("%q is not of the form catalog.schema.table", shorten(text, 80))
+	}
+	parts = append([]string{catalog, schema}[:3-len(parts)], parts...)
+	for i, part := range parts {
+		if part = strings.TrimSpace(part); len(part) >= 2 && part[0] == '`' && part[len(part)-1] == '`' {
+			part = strings.ReplaceAll(part[1:len(part)-1], "``", "`")
+		}
+		parts[i] = strings.ToLower(part)
+	}
+	name := Name{parts[0], parts[1], parts[2]}
+	return name, name.Check()
+}
+
 // String returns the dotted name, for people.
 func (n Name) String() string {
 	return n.Catalog + "." + n.Schema + "." + n.Table
