@@ -31,6 +31,11 @@ type Connector struct {
 	DeadLetterReplicas int16 // -1 is the broker's default
 	SessionTimeout     time.Duration
 
+	DiffInterval time.Duration // 0 is off
+	DiffSource   string        // a name in API.Sources, or empty for the table's own topic
+
+	Export Export // of a source connector
+
 	file     string
 	listed   []string
 	pattern  *regexp.Regexp
@@ -94,19 +99,39 @@ func (c *Connector) list(topic string) error {
 
 // newConnector builds a connector that begins at a line, and reports all that is wrong with it.
 func newConnector(l layer, line int, r *report) *Connector {
+	plugin := l.plugin()
+	l = l.only(plugin, r)
 	d, start := newDraft(l.settings, r), entry{line: line}
 	for _, s := range d.sections() {
-		if s.scope == connectorScope || s.scope == kafkaScope {
+		if s.scope == connectorScope || s.scope == kafkaScope || s.scope == sourceScope {
 			d.apply(s)
 		}
 	}
 	c := &d.connector
-	c.file, c.Plugin = r.file, Sink
+	c.file, c.Plugin = r.file, plugin
 	c.Group = cmp.Or(c.Group, "connect-"+c.Name)
-	d.checkSubscription(start)
+	if !d.has("name") {
+		d.problem(start, "the connector has no name: set name")
+	}
+	if plugin == Sink {
+		d.checkSubscription(start)
+	}
 	d.finishKafka(start, l.others)
 	d.finishWorkspace(start, l.stranger)
+	if plugin == Sink {
+		d.finishTopics(start, l)
+	} else {
+		d.finishExport(start)
+		c.entries = func(string) map[string]entry { return nil }
+	}
+	w := c.Workspace // a profile may have given its secrets
+	c.fingerprint = l.fingerprint(r.inputs, w.Host, w.Warehouse, string(w.Token), w.ClientID, string(w.ClientSecret), string(w.Entra.ClientSecret))
+	c.settings = l.masked
+	return c
+}
 
+func (d *draft) finishTopics(start entry, l layer) {
+	c, r := &d.connector, d.report
 	// Every topic's settings are checked now, so that no mistake waits for its topic to appear.
 	base := newDraft(l.settings, r)
 	base.buildTopic("")
@@ -124,17 +149,10 @@ func newConnector(l layer, line int, r *report) *Connector {
 	for _, topic := range c.listed {
 		newDraft(c.entries(topic), r).buildTopic(topic)
 	}
-	w := c.Workspace // a profile may have given its secrets
-	c.fingerprint = l.fingerprint(r.inputs, w.Host, w.Warehouse, string(w.Token), w.ClientID, string(w.ClientSecret), string(w.Entra.ClientSecret))
-	c.settings = l.masked
-	return c
 }
 
 func (d *draft) checkSubscription(start entry) {
 	c := &d.connector
-	if !d.has("name") {
-		d.problem(start, "the connector has no name: set name")
-	}
 	switch listed, matched := d.has("topics"), d.has("topics.regex"); {
 	case listed && matched:
 		d.problem(d.entries["topics.regex"], "topics is set too: keep one")

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -13,6 +14,9 @@ type layer struct {
 	settings  map[string]entry            // by the setting's own name
 	overrides map[string]map[string]entry // by alias, then likewise
 	others    []entry                     // for Connect's producer and admin clients
+
+	class *entry   // connector.class, if it is written
+	own   []string // the settings that are the connector's own, and not defaults
 
 	// stranger is the setting by which a connector from the API leaves the worker's workspace, if it does.
 	stranger *entry
@@ -34,6 +38,8 @@ func (l layer) over(defaults layer) layer {
 		settings:  overlay(defaults.settings, l.settings),
 		overrides: maps.Clone(defaults.overrides),
 		others:    slices.Concat(defaults.others, l.others),
+		class:     cmp.Or(l.class, defaults.class),
+		own:       l.own,
 	}
 	if own, ok := l.settings["overrides"]; ok {
 		// A connector with a list of its own inherits only the groups that it lists.
@@ -83,8 +89,10 @@ func sortKeys(entries []entry, r *report) layer {
 			into = l.overrides[alias]
 		}
 
-		if e.key = ownName(key); e.key != "" {
-			into[e.key] = e.resolved(r)
+		if key == "connector.class" {
+			l.class = &e
+		} else if e.key = ownName(key); e.key != "" {
+			into[e.key], l.own = e.resolved(r), append(l.own, e.key)
 		} else if e.key = otherClientSetting(key); e.key != "" {
 			l.others = append(l.others, e)
 		} else if warning, ok := ignored(key); !ok {

@@ -45,7 +45,7 @@ connectors:
     overrides.audit.table.mode: append
 `
 
-// The page's own text has ' for each backtick.
+// The page's own text has ' for each backtick, but in "Connect's".
 const pageIntro = `<!-- Generated from internal/config: go test ./internal/config -run SettingsPage -update -->
 
 # Settings
@@ -76,7 +76,7 @@ A value can hold references. One that does not resolve is an error. A running wo
 
 func settingsPage() string {
 	var page strings.Builder
-	page.WriteString(strings.ReplaceAll(pageIntro, "'", "`"))
+	page.WriteString(strings.NewReplacer("Connect's", "Connect's", "'", "`").Replace(pageIntro))
 	for _, s := range new(draft).sections() {
 		writeSection(&page, "## "+s.title, s.intro, s.settings)
 	}

@@ -15,8 +15,11 @@ type Plugin struct {
 // Sink is the plugin that mirrors topics into tables. A connector that names no class is one.
 var Sink = Plugin{"io.lakesink.DatabricksSinkConnector", "sink"}
 
+// Source is the plugin that exports tables to topics.
+var Source = Plugin{"io.lakesink.DatabricksSourceConnector", "source"}
+
 // Plugins is every kind of connector.
-var Plugins = []Plugin{Sink}
+var Plugins = []Plugin{Sink, Source}
 
 // FindPlugin takes a class's full name, its simple name, or that without Connector.
 func FindPlugin(name string) (Plugin, bool) {
@@ -49,15 +52,24 @@ type Key struct {
 
 // Keys returns the plugin's settings, in the order of the reference page.
 func (p Plugin) Keys() []Key {
-	keys := []Key{{Name: "connector.class", Group: "Connector", Type: "STRING", Default: Sink.Class, Doc: "The kind of connector."}}
+	keys := []Key{{Name: "connector.class", Group: "Connector", Type: "STRING", Default: p.Class, Doc: "The kind of connector."}}
 	for _, section := range new(draft).sections() {
 		for _, s := range section.settings {
-			if section.scope != workerScope && !strings.Contains(s.name, "<") {
+			if p.takes(declared{s, section.scope}) && !strings.Contains(s.name, "<") {
 				keys = append(keys, Key{s.name, section.title, s.fallback, s.doc, s.syntax.connectType(), s.syntax.choices()})
 			}
 		}
 	}
 	return keys
+}
+
+// takes reports whether a setting means anything to a connector of this kind.
+func (p Plugin) takes(s declared) bool {
+	if p == Source {
+		return s.scope == sourceScope || s.scope == kafkaScope || s.name == "name" ||
+			strings.HasPrefix(s.name, "databricks.") && s.name != "databricks.max.statements"
+	}
+	return s.scope != workerScope && s.scope != sourceScope
 }
 
 func (s syntax) connectType() string {

@@ -20,6 +20,7 @@ const (
 	workerScope    scope = iota + 1 // at the top level only
 	connectorScope                  // there, or in a connector
 	kafkaScope                      // likewise, and under Connect's prefixes for clients
+	sourceScope                     // there, or in a source connector
 	topicScope                      // there, in a connector, or in an override
 )
 
@@ -59,7 +60,7 @@ func newDraft(entries map[string]entry, r *report) *draft {
 func (d *draft) sections() []section {
 	return []section{
 		d.workerSettings(), d.clusterSettings(), d.apiSettings(),
-		d.connectorSettings(), d.workspaceSettings(), d.stagingSettings(), d.kafkaSettings(),
+		d.connectorSettings(), d.workspaceSettings(), d.stagingSettings(), d.kafkaSettings(), d.diffSettings(), d.exportSettings(),
 		d.tableSettings(), d.columnSettings(), d.flowSettings(), d.formatSettings(), d.transformSettings(),
 	}
 }

@@ -85,6 +85,15 @@ func (d *draft) stagingSettings() section {
 	}}
 }
 
+func (d *draft) diffSettings() section {
+	c := &d.connector
+	return section{"Diff", connectorScope, "See [Diff](diff.md).", []setting{
+		{"diff.interval", durationOrOff(&c.DiffInterval), "off",
+			"How often each table is compared with `diff.source`. The result is in the status and in the metrics."},
+		{"diff.source", text(&c.DiffSource), "", "The name of one of the worker's `sources.<name>` to compare with. The default is the table's own topic."},
+	}}
+}
+
 // failureOf makes a check of a parser.
 func failureOf[In, Out any](parse func(In) (Out, error)) func(In) error {
 	return func(in In) error {

@@ -1,0 +1,163 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/lakesink/lakesink/internal/databricks"
+)
+
+// Export is what a source connector reads, and where it sends it.
+type Export struct {
+	Catalog string
+	Tables  []string // as written
+	Query   string
+	Mode    string
+	Columns []string
+	Where   string
+	Keys    []string
+
+	Cursor, Lookback string
+	SplitKey         string
+
+	QueryRows, MaxTables, MaxQueries int
+
+	Interval     time.Duration
+	TopicPrefix  string
+	OffsetsTopic string
+	Partitions   int
+	Replicas     int16
+}
+
+func (d *draft) exportSettings() section {
+	e := &d.connector.Export
+	intro := "For `connector.class: " + Source.Class + "`, which also takes `name` and the settings of Databricks and Kafka. See [Export](export.md#the-source-connector)."
+	columns := syntax{name: "list", store: func(v value) error {
+		e.Columns = slices.Clone(v.items)
+		if v.items == nil {
+			e.Columns = []string{v.text} // it is SQL, in which commas separate too
+		}
+		return nil
+	}}
+	return section{"Source connector", sourceScope, intro, []setting{
+		{"export.tables", list(&e.Tables), "", "The tables or views, as `schema.table` or `catalog.schema.table`. A `*` in the last part stands for any text."},
+		{"export.query", text(&e.Query), "", "A query to read in place of tables."},
+		{"export.mode", choice(&e.Mode, "changes", "watermark", "full"), "changes",
+			"What each poll sends: the change data feed, the rows past a cursor, or every row."},
+		{"export.columns", columns, "", "Columns or expressions to read. The default is all columns."},
+		{"export.where", text(&e.Where), "", "A condition that rows must meet."},
+		{"export.key", columnList(&e.Keys), "", "The columns of the records' keys. The default is the table's primary key."},
+		{"export.cursor", text(&e.Cursor), "", "The date, timestamp or integer column that `watermark` follows."},
+		{"export.lookback", checked("duration, or number", &e.Lookback, failureOf(ParseLookback)), "",
+			"How far behind the watermark to look for rows that were committed late. The default is `5m` for a timestamp, and otherwise 0."},
+		{"export.split.key", text(&e.SplitKey), "", "The column by which a large table is cut into ranges, or `none`. The default is the first of its key."},
+		{"export.query.rows", count(&e.QueryRows), "1000000", "About how many rows one query reads, and one transaction holds."},
+		{"export.max.tables", count(&e.MaxTables), "8", "How many tables are read at once."},
+		{"export.max.queries", count(&e.MaxQueries), "4", "How many queries run at once for each."},
+		{"poll.interval", duration(&e.Interval), "5m", "How often each table is read. Every poll wakes the warehouse."},
+		{"topic.prefix", checked("text", &e.TopicPrefix, checkTopicName), "",
+			"Topics are named `<prefix>.<schema>.<table>`, and that of a query is the prefix. The default is the connector's name."},
+		{"topic.creation.default.partitions", count(&e.Partitions), "", "Partitions of a topic that has to be created. The default is the broker's."},
+		{"topic.creation.default.replication.factor", parsed("number", &e.Replicas, parseReplicas), "-1", "Its replicas. -1 is the broker's default."},
+		{"offsets.storage.topic", checked("text", &e.OffsetsTopic, checkTopicName), "",
+			"A compacted topic of one partition for the connector's positions. The default, `connect-<name>-offsets`, is created when missing."},
+	}}
+}
+
+// Lookback is a length of time, or for an integer cursor a number.
+type Lookback struct {
+	Time  time.Duration
+	Count int64
+}
+
+var daysForm = regexp.MustCompile(`^(\d{1,5})d$`)
+
+// ParseLookback takes a duration, a number of days such as 2d, or a whole number.
+func ParseLookback(s string) (Lookback, error) {
+	if n, err := strconv.ParseInt(s, 10, 64); err == nil && n >= 0 {
+		return Lookback{Count: n}, nil
+	}
+	if m := daysForm.FindStringSubmatch(s); m != nil {
+		days, _ := strconv.Atoi(m[1])
+		return Lookback{Time: time.Duration(days) * 24 * time.Hour}, nil
+	}
+	if d, err := time.ParseDuration(s); err == nil && d >= 0 {
+		return Lookback{Time: d}, nil
+	}
+	return Lookback{}, errors.New("expected a length of time such as 10m or 2d, or for an integer cursor a whole number")
+}
+
+var notInTopic = regexp.MustCompile(`[^a-zA-Z0-9._-]`)
+
+// TopicPart replaces what a topic's name cannot hold with underscores.
+func TopicPart(s string) string { return notInTopic.ReplaceAllString(s, "_") }
+
+func (d *draft) finishExport(start entry) {
+	c, e := &d.connector, &d.connector.Export
+	d.apply(d.tableSettings())
+	e.Catalog = d.catalog
+	e.TopicPrefix = cmp.Or(e.TopicPrefix, TopicPart(c.Name))
+	e.OffsetsTopic = cmp.Or(e.OffsetsTopic, TopicPart(c.Group)+"-offsets")
+	for _, table := range e.Tables {
+		_, err := databricks.ParseName(table, e.Catalog, "default")
+		d.failure(d.entries["export.tables"], err)
+	}
+	switch tables, query := len(e.Tables) > 0, d.has("export.query"); {
+	case d.failed["export.tables"]:
+	case tables && query:
+		d.problem(d.entries["export.query"], "export.tables is set too: keep one")
+	case !tables && !query:
+		d.problem(start, "the connector reads nothing: set export.tables or export.query")
+	case query && e.Mode == "changes":
+		d.problem(d.entries["export.query"], "a query has no change data feed: set export.mode to watermark or full")
+	}
+	for _, name := range []string{"export.cursor", "export.lookback"} {
+		if d.has(name) && e.Mode != "watermark" && !d.failed["export.mode"] {
+			d.problem(d.entries[name], "has no effect unless export.mode is watermark")
+		}
+	}
+	for _, name := range []string{"export.query", "export.columns", "export.where"} {
+		if e := d.entries[name]; len(e.provided) > 0 {
+			d.problem(e, "cannot hold a reference in a connector from the API, since SQL can copy its value into a topic")
+		}
+	}
+}
+
+// plugin returns the kind of the connector. The class of another vendor's sink may stay in a file.
+func (l layer) plugin() Plugin {
+	if l.class == nil {
+		return Sink
+	}
+	p, _ := FindPlugin(l.class.raw.text)
+	return cmp.Or(p, Sink)
+}
+
+// only drops the defaults that are for the other kind of connector, and refuses such settings of the connector's own.
+func (l layer) only(p Plugin, r *report) layer {
+	l.settings = maps.Clone(l.settings)
+	for key, e := range l.settings {
+		s, _ := lookUp(key)
+		if p.takes(s) || s.scope == workerScope {
+			continue
+		}
+		delete(l.settings, key)
+		switch {
+		case !slices.Contains(l.own, key) || e.value.empty():
+		case p == Sink:
+			r.problem(e, "is for source connectors: set connector.class to %s", Source.Class)
+		case matches("*.converter *.converter.* staging staging.* databricks.*", key): // a worker's defaults, or a saved connection's
+			r.warn(e, "is ignored by a source connector")
+		default:
+			r.problem(e, "is for sink connectors only")
+		}
+	}
+	if p == Source {
+		l.overrides = nil
+	}
+	return l
+}
