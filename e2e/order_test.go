@@ -176,7 +176,7 @@ func TestATruncateFromALatePartition(t *testing.T) {
 	f.produce(early...)
 	f.runOnce(config)
 	f.produce(late...)
-	f.stops(config, s, "a truncate arrived after", "reset this topic's offsets")
+	f.stops(config, s, "a truncate arrived after", "Rewind the topic to")
 
 	f.setOffsets("connect-"+f.name, s.Topic, 0, 0)
 	f.runOnce(config)

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"errors"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -22,12 +23,18 @@ type process struct {
 // start runs lakesink with these arguments, and the environment's variables alone.
 func (f *fixture) start(args ...string) *process {
 	f.Helper()
+	return f.startWith(nil, args...)
+}
+
+func (f *fixture) startWith(input io.Reader, args ...string) *process {
+	f.Helper()
 	dir := f.TempDir()
 	p := &process{f: f, cmd: exec.Command(binary, args...), log: filepath.Join(dir, "output"), exited: make(chan struct{})}
 	output, err := os.Create(p.log)
 	f.must(err)
 	defer output.Close()
 	p.cmd.Stdout, p.cmd.Stderr, p.cmd.Env = output, output, append(env.Environ(), "HOME="+dir, "TMPDIR="+dir, "TZ=America/Chicago")
+	p.cmd.Stdin = input
 	f.must(p.cmd.Start())
 	go func() {
 		_ = p.cmd.Wait() // wait reads the exit code

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -8,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/lakesink/lakesink/internal/server"
@@ -159,11 +161,23 @@ func (f *fixture) admin() *kadm.Client { return kadm.NewClient(f.kafka()) }
 func (f *fixture) committed(topic string) (sum int64) {
 	f.Helper()
 	offsets, err := f.admin().FetchOffsets(f.Context(), "connect-"+f.name)
-	f.must(err)
+	if !errors.Is(err, kerr.GroupIDNotFound) {
+		f.must(err)
+	}
 	for _, o := range offsets[topic] {
 		sum += max(0, o.At)
 	}
 	return sum
+}
+
+func (f *fixture) awaitCommitted(topic string, sum int64) {
+	f.Helper()
+	f.eventually(func() error {
+		if got := f.committed(topic); got != sum {
+			return fmt.Errorf("%d records of %s are committed, not %d", got, topic, sum)
+		}
+		return nil
+	})
 }
 
 // setOffsets commits offsets for a group, as Kafka's own tools would.

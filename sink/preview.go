@@ -16,8 +16,16 @@ type Preview struct {
 	Table   databricks.Name // zero if the settings and the records give no valid name
 	Exists  bool
 	Keys    []string // the columns that identify a row; none in append mode, or if no event had a row
+	Columns []PreviewColumn
 	DDL     []string // in order
 	Refusal error    // why the topic would stop here
+}
+
+// PreviewColumn is a column that the topic would fill.
+type PreviewColumn struct {
+	Name     string
+	Type     schema.Type
+	Required bool // NOT NULL
 }
 
 // Preview plans some of a topic's events as a batch would, and returns each table that they lead to. It calls
@@ -79,6 +87,9 @@ func (f *Feed) previewOf(t *target) Preview {
 	}
 	for _, i := range t.layout.keys {
 		v.Keys = append(v.Keys, t.layout.columns[i].name)
+	}
+	for _, c := range slices.Concat(t.layout.columns, modeColumns(f.topic)) {
+		v.Columns = append(v.Columns, PreviewColumn{c.name, c.typ, c.required})
 	}
 	p := &part{name: t.name, source: t.source(), shared: f.shared(t)}
 	p.mode, p.layout = f.topic.Mode, t.layout

@@ -27,6 +27,7 @@ type finding struct {
 	subject string
 	text    string
 	details []string // such as SQL, which may span lines
+	columns []Column // of the table that it is about
 }
 
 type section struct {

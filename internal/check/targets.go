@@ -140,6 +140,9 @@ func (t *topic) reportTable(ctx context.Context, w *workspace, p sink.Preview) {
 	default:
 		f = t.report.add(passed, "table", "%s needs no change", name)
 	}
+	for _, c := range p.Columns {
+		f.columns = append(f.columns, Column{c.Name, c.Type.String(), !c.Required, slices.Contains(p.Keys, c.Name)})
+	}
 	for _, sql := range p.DDL {
 		f.details = append(f.details, sql+";")
 	}

@@ -77,8 +77,9 @@ func TestDefaults(t *testing.T) {
 	isolate(t)
 	file := mustParse(t, "test.yaml", minimal)
 	c := file.Connectors[0]
-	file.Connectors = nil
-	equal(t, "file", *file, File{BufferBytes: 256 << 20, LogLevel: slog.LevelInfo, LogFormat: "text"})
+	equal(t, "worker", []any{file.BufferBytes, file.SpoolDir, file.LogLevel, file.LogFormat, file.Cluster},
+		[]any{int64(256 << 20), "", slog.LevelInfo, "text", Cluster{Replicas: -1}})
+	equal(t, "API", file.API, API{Username: "admin", MaxBodyBytes: 512 << 10, Sources: map[string]Secret{}})
 	equal(t, "connector", []any{c.Group, c.LiteralRows, c.DeadLetterReplicas, c.SessionTimeout, c.Workspace.Timeout},
 		[]any{"connect-shop", 1000, int16(-1), 45 * time.Second, databricks.DefaultTimeout})
 	equal(t, "volume", c.Staging.Volume.String(), "main.lakesink_staging.files")

@@ -56,10 +56,11 @@ type connector struct {
 	worker.ConnectorStatus
 	settings map[string]string
 	self     string // this worker's id
+	version  string
 }
 
 func (s *Server) connector(name string) (c connector, err error) {
-	c.self = s.worker.ID()
+	c.self, c.version = s.worker.ID(), s.build.Version
 	if c.ConnectorStatus, err = s.worker.ConnectorStatus(name); err == nil {
 		c.settings, err = s.worker.Settings(name)
 	}
@@ -90,14 +91,23 @@ func (c connector) info() any {
 }
 
 func (c connector) status() any {
-	state := map[string]any{"state": c.State, "worker_id": c.self}
+	state := map[string]any{"state": c.State, "worker_id": c.self, "version": c.version}
 	if len(c.Tasks) > 0 {
 		state["worker_id"] = c.Tasks[0].Worker
 	}
 	if c.State == worker.Failed {
 		state["trace"] = c.Error
 	}
-	return map[string]any{"name": c.Name, "connector": state, "tasks": c.Tasks, "type": c.Type}
+	tasks := []taskStatus{}
+	for _, t := range c.Tasks {
+		tasks = append(tasks, taskStatus{t, c.version})
+	}
+	return map[string]any{"name": c.Name, "connector": state, "tasks": tasks, "type": c.Type}
+}
+
+type taskStatus struct {
+	worker.Task
+	Version string `json:"version"`
 }
 
 func (c connector) tasks() any {
@@ -131,7 +141,7 @@ func (s *Server) listConnectors(_ http.ResponseWriter, r *http.Request) (any, er
 		if err != nil {
 			continue // it has just been deleted
 		}
-		c := connector{status, settings, s.worker.ID()}
+		c := connector{status, settings, s.worker.ID(), s.build.Version}
 		parts := map[string]any{"status": c.status(), "info": c.info()}
 		maps.DeleteFunc(parts, func(part string, _ any) bool { return !slices.Contains(expand, part) })
 		expanded[c.Name] = parts
@@ -245,7 +255,10 @@ func (s *Server) task(r *http.Request) (worker.Task, error) {
 	return worker.Task{}, fail(http.StatusNotFound, "Unknown task: %s-%s", c.Name, r.PathValue("task"))
 }
 
-func (s *Server) taskStatus(_ http.ResponseWriter, r *http.Request) (any, error) { return s.task(r) }
+func (s *Server) taskStatus(_ http.ResponseWriter, r *http.Request) (any, error) {
+	t, err := s.task(r)
+	return taskStatus{t, s.build.Version}, err
+}
 
 func (s *Server) restartTask(_ http.ResponseWriter, r *http.Request) (any, error) {
 	t, err := s.task(r)

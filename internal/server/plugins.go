@@ -20,6 +20,7 @@ type keyDefinition struct {
 	Documentation string   `json:"documentation"`
 	Group         string   `json:"group"`
 	Order         int      `json:"order"`
+	OrderInGroup  int      `json:"order_in_group"` // the same, as later versions of Connect name it
 	Width         string   `json:"width"`
 	DisplayName   string   `json:"display_name"`
 	Dependents    []string `json:"dependents"`
@@ -39,7 +40,7 @@ var important = []string{"name", "topics", "topics.regex", "databricks.host", "d
 func define(k config.Key, order int) keyDefinition {
 	d := keyDefinition{
 		Name: k.Name, Type: k.Type, Required: k.Name == "name", Default: orNull(k.Default), Importance: "LOW",
-		Documentation: k.Doc, Group: k.Group, Order: order, Width: "NONE", DisplayName: k.Name, Dependents: []string{},
+		Documentation: k.Doc, Group: k.Group, Order: order, OrderInGroup: order, Width: "NONE", DisplayName: k.Name, Dependents: []string{},
 	}
 	if slices.Contains(important, k.Name) {
 		d.Importance = "HIGH"

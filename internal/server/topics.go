@@ -1,42 +1,14 @@
 package server
 
 import (
-	_ "embed"
 	"net/http"
 	"time"
 
 	"github.com/lakesink/lakesink/internal/worker"
 )
 
-//go:embed openapi.yaml
-var openAPI []byte
-
-// ownRoutes are under ownPrefix.
-func (s *Server) ownRoutes() map[string]route {
-	const topic = "/connectors/{name}/topics/{topic}"
-	routes := map[string]route{
-		"GET /openapi.yaml": func(w http.ResponseWriter, _ *http.Request) (any, error) {
-			w.Header().Set("Content-Type", "application/yaml")
-			_, _ = w.Write(openAPI) // it fails only if the client has gone
-			return written, nil
-		},
-		"GET /status": func(http.ResponseWriter, *http.Request) (any, error) { return s.worker.Status(), nil },
-		"GET " + topic: func(_ http.ResponseWriter, r *http.Request) (any, error) {
-			return s.worker.TopicStatus(r.PathValue("name"), r.PathValue("topic"))
-		},
-		"GET " + topic + "/history":      s.act(worker.History, nil),
-		"GET " + topic + "/dead-letters": s.act(worker.DeadLetters, nil),
-		"POST " + topic + "/pause":       s.caughtUp(s.pauseTopic(true)),
-		"POST " + topic + "/resume":      s.caughtUp(s.pauseTopic(false)),
-		"POST " + topic + "/retry":       s.act(worker.Retry, nil),
-		"POST " + topic + "/skip":        s.act(worker.Skip, skipArguments),
-		"POST " + topic + "/rewind":      s.act(worker.Rewind, rewindArguments),
-		"POST " + topic + "/replay":      s.act(worker.Replay, nil),
-		"POST " + topic + "/complete":    s.act(worker.Complete, nil),
-
-		"PUT /connectors/{name}/credentials": s.caughtUp(s.replaceCredentials),
-	}
-	return routes
+func (s *Server) topicStatus(_ http.ResponseWriter, r *http.Request) (any, error) {
+	return s.worker.TopicStatus(r.PathValue("name"), r.PathValue("topic"))
 }
 
 func (s *Server) act(action worker.Action, read func(*http.Request) (worker.Arguments, error)) route {

@@ -24,18 +24,44 @@ func (w *Worker) Connections() map[string]map[string]string {
 	return all
 }
 
-// Connection builds a connector that has a connection's settings and no topic that exists. With nil settings they
-// are the saved ones; otherwise their masks stand for the saved secrets.
+// Connection builds a connector that has these settings of a connection, and no topic. A mask among them stands for
+// the secret that is saved under the name.
 func (w *Worker) Connection(name string, sent map[string]string) (*config.Connector, error) {
-	saved := w.store.get(connectionKey + name)
-	if saved == nil && sent == nil {
-		return nil, refuse(NotFound, "there is no connection %q", name)
-	}
-	if sent == nil {
-		sent = saved.Settings
-	}
-	_, c, err := w.buildConnection(sent, saved)
+	_, c, err := w.buildConnection(sent, w.store.get(connectionKey+name))
 	return c, invalid(err)
+}
+
+// ownWorkspace names the one that the worker's file or its variables give.
+const ownWorkspace = "worker"
+
+// Workspaces lists the ways into a workspace that Workspace takes.
+func (w *Worker) Workspaces() []string {
+	names := []string{}
+	for _, c := range w.snapshot() {
+		names = append(names, "connector:"+c.name)
+	}
+	for _, name := range slices.Sorted(maps.Keys(w.store.all(connectionKey))) {
+		names = append(names, "connection:"+name)
+	}
+	if _, err := w.Workspace(ownWorkspace); err == nil {
+		names = append(names, ownWorkspace)
+	}
+	return names
+}
+
+// Workspace returns a connector for its workspace and staging settings.
+func (w *Worker) Workspace(which string) (*config.Connector, error) {
+	switch kind, name, _ := strings.Cut(which, ":"); {
+	case which == ownWorkspace:
+		return w.Connection("", nil)
+	case kind == "connector":
+		return w.Config(name)
+	case kind == "connection":
+		if saved := w.store.get(connectionKey + name); saved != nil {
+			return w.Connection(name, saved.Settings)
+		}
+	}
+	return nil, refuse(NotFound, "there is no workspace %q; name one as connector:NAME, connection:NAME or %s", which, ownWorkspace)
 }
 
 func (w *Worker) buildConnection(sent map[string]string, saved *record) (map[string]string, *config.Connector, error) {

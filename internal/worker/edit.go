@@ -51,6 +51,12 @@ func (w *Worker) Validate(sent map[string]string) (*config.Connector, []string, 
 	return w.buildNew(settings)
 }
 
+// Preview is Validate for a caller that wants the connector, or else a refusal.
+func (w *Worker) Preview(sent map[string]string) (*config.Connector, error) {
+	c, _, err := w.Validate(sent)
+	return c, invalid(err)
+}
+
 func (w *Worker) buildNew(settings map[string]string) (*config.Connector, []string, error) {
 	c, warnings, err := w.build(settings)
 	if err != nil {

@@ -204,6 +204,25 @@ func (w *Worker) KafkaCluster(ctx context.Context) string {
 	return metadata.Cluster
 }
 
+// KafkaTopics lists the topics of the worker's Kafka cluster, but for its own and Kafka's.
+func (w *Worker) KafkaTopics(ctx context.Context) ([]string, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	file := w.File()
+	admin, err := kadm.NewOptClient(file.KafkaOptions()...)
+	if err != nil {
+		return nil, err
+	}
+	defer admin.Close()
+	topics, err := admin.ListTopics(ctx)
+	if err != nil {
+		return nil, refuse(Unavailable, "listing the topics: %v", err)
+	}
+	return slices.DeleteFunc(topics.Names(), func(name string) bool {
+		return name == file.Cluster.ConfigTopic || name == file.Cluster.StatusTopic
+	}), nil
+}
+
 // Starting reports whether the worker has yet to start its connectors.
 func (w *Worker) Starting() bool { return w.starting.Load() }
 

@@ -1,0 +1,56 @@
+// The worker's public API, as openapi.yaml describes it.
+
+/**
+ * @typedef {object} Topic
+ * @property {string} topic
+ * @property {"running" | "retrying" | "stopped" | "paused" | "unassigned"} state
+ * @property {string} [error]
+ * @property {{partition: number, offset: number}} [stuck]
+ * @property {string} [target]
+ * @property {string} [mode]
+ * @property {string[]} [tables]
+ * @property {number} lag
+ * @property {number} lag_seconds
+ * @property {number} [retention_seconds]
+ * @property {string} [last_write]
+ * @property {number} events
+ * @property {number} statement_seconds
+ * @property {number} dead_letters
+ * @property {string} [incomplete]
+ * @property {string[]} [warnings]
+ * @property {string} [worker]
+ */
+/** @typedef {{name: string, type: string, state: string, in_file: boolean, error?: string, warnings?: string[], topics: Topic[]}} Connector */
+/** @typedef {{workers: {id: string, errors?: string[]}[], connectors: Connector[]}} Status */
+/** @typedef {{id: string, version: string, editable: boolean, allow_writes: boolean, workspaces: string[], sources: string[]}} Worker */
+/** @typedef {Record<string, string>} Settings */
+
+/** Makes a path in which each value is one segment. @param {TemplateStringsArray} parts @param {...string} values */
+export const path = (parts, ...values) => String.raw({ raw: parts }, ...values.map(encodeURIComponent));
+
+export const own = "/lakesink/v1";
+
+/** @param {string} connector @param {string} topic */
+export const topicPath = (connector, topic) => own + path`/connectors/${connector}/topics/${topic}`;
+
+/** @param {string} method @param {string} route @param {unknown} [body] @param {AbortSignal} [signal] */
+export async function send(method, route, body, signal) {
+  // It is relative, for a proxy that adds a prefix. Any credentials in the page's address are left out, as fetch demands.
+  const url = new URL(`..${route}`, location.origin + location.pathname);
+  const response = await fetch(url, { method, signal, body: JSON.stringify(body), headers: { "Content-Type": "application/json" } });
+  if (response.ok) return response;
+  const refusal = await response.json().catch(() => ({}));
+  throw new Error(refusal.message ?? `The worker answered ${response.status}.`);
+}
+
+/** @param {string} method @param {string} route @param {unknown} [body] @param {AbortSignal} [signal] @returns {Promise<any>} */
+export async function call(method, route, body, signal) {
+  const text = await (await send(method, route, body, signal)).text();
+  return text && JSON.parse(text);
+}
+
+/** @param {string} route @param {AbortSignal} [signal] */
+export const get = (route, signal) => call("GET", route, undefined, signal);
+
+/** @param {AbortSignal} signal @returns {Promise<Worker>} */
+export const aboutWorker = (signal) => get(`${own}/worker`, signal);

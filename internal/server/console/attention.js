@@ -1,0 +1,97 @@
+// What needs an operator, each with its ways out.
+import { call, path, topicPath } from "./api.js";
+import { ask, badge, button, notice, toast } from "./controls.js";
+import { h, redrawing } from "./dom.js";
+import { count, counted, span } from "./format.js";
+import { refresh } from "./live.js";
+
+/** @import { Connector, Status, Topic } from "./api.js" */
+/** @import { Tone } from "./controls.js" */
+/** @typedef {"retry" | "skip" | "pause" | "resume" | "replay" | "diff" | "restart"} Way */
+/** @typedef {{tone: Tone, title: string, text: string, connector: string, topic: string, ways: Way[], stuck?: Topic["stuck"]}} Matter */
+
+/** @type {Record<string, Tone>} */
+const tones = { running: "good", retrying: "warn", stopped: "bad", failed: "bad" };
+
+/** @param {string} state of a topic */
+export const stateBadge = (state) => badge(tones[state] ?? "idle", state);
+
+/** @param {string} connector @param {string} topic */
+export const tableLink = (connector, topic) => path`#/table/${connector}/${topic}`;
+
+/** @param {string} connector @param {string} topic @param {string} verb @param {unknown} [body] */
+export async function steer(connector, topic, verb, body) {
+  const result = await call("POST", `${topicPath(connector, topic)}/${verb}`, body);
+  await refresh();
+  return result;
+}
+
+/** @type {Record<Way, (m: Matter) => HTMLElement>} */
+const ways = {
+  retry: (m) => button("Retry", () => steer(m.connector, m.topic, "retry").then(() => toast("idle", `Retrying ${m.topic}`))),
+  pause: (m) => button("Pause", () => steer(m.connector, m.topic, "pause")),
+  resume: (m) => button("Resume", () => steer(m.connector, m.topic, "resume")),
+  skip: (m) => button("Skip record", () => ask("Skip this record?",
+    h("p", {}, `Partition ${m.stuck?.partition}, offset ${m.stuck?.offset} of ${m.topic} will not be applied. Its row may be stale until it is replayed or repaired.`),
+    "Skip", () => steer(m.connector, m.topic, "skip", m.stuck))),
+  replay: (m) => button("Replay", async () => {
+    const r = await steer(m.connector, m.topic, "replay");
+    toast(r.left ? "bad" : "good", `${count(r.applied)} applied, ${count(r.superseded)} superseded, ${count(r.left)} left`, r.reasons?.join("\n"));
+  }),
+  diff: (m) => h("a", { class: "button", href: path`#/diff/${m.connector}/${m.topic}` }, "Compare"),
+  restart: (m) => button("Retry", () => call("POST", path`/connectors/${m.connector}/restart?includeTasks=true&onlyFailed=true`).then(refresh)),
+};
+
+/** @param {Connector} c @param {Topic} t @returns {Matter[]} */
+export function topicMatters(c, t) {
+  /** @type {Matter[]} */
+  const found = [];
+  /** @param {Tone} tone @param {string} what @param {string} text @param {Way[]} ways */
+  const add = (tone, what, text, ...ways) => found.push({ tone, title: `${t.topic} ${what}`, text, connector: c.name, topic: t.topic, ways, stuck: t.stuck });
+  if (t.state === "stopped") add("bad", "has stopped", t.error ?? "", "retry", t.stuck ? "skip" : "pause");
+  if (t.state === "retrying") add("warn", "is retrying", t.error ?? "", "retry", "pause");
+  if (t.state === "paused" && c.state !== "PAUSED") add("idle", "is paused", "Its changes wait in Kafka.", "resume");
+  if (t.state !== "running" && t.lag > 0 && t.retention_seconds !== undefined && t.retention_seconds < 86400) {
+    add("bad", "may lose changes", `Kafka can delete the oldest that is not written in ${span(Math.floor(t.retention_seconds / 600) * 600)}. Raise the topic's retention.ms.`);
+  }
+  if (t.incomplete) add("warn", "may lack changes", t.incomplete, "diff");
+  if (t.dead_letters) add("warn", `has ${counted(t.dead_letters, "dead letter")}`, "Their rows may be stale. Mend the cause, then replay them.", "replay");
+  for (const warning of t.warnings ?? []) add("warn", "has a warning", warning);
+  return found;
+}
+
+/** @param {Status} status @returns {Matter[]} */
+export function allMatters(status) {
+  /** @param {Tone} tone @param {string} title @param {string} text @param {string} [connector] @param {Way[]} [ways] */
+  const matter = (tone, title, text, connector = "", ways = []) => ({ tone, title, text, connector, topic: "", ways });
+  return [
+    ...status.workers.flatMap((w) => (w.errors ?? []).map((text) => matter("bad", `Worker ${w.id} cannot follow its config`, text))),
+    ...status.connectors.flatMap((c) => [
+      ...(c.error ? [matter("bad", `Connector ${c.name} is held up`, c.error, c.name, ["restart"])] : []),
+      ...(c.warnings ?? []).map((text) => matter("warn", `Connector ${c.name} has a warning`, text)),
+      ...c.topics.flatMap((t) => topicMatters(c, t)),
+    ]),
+  ];
+}
+
+/** An outage holds up every topic, and the tables below must stay in sight. */
+const shown = 5;
+
+/** Returns a list of matters, worst first, and the function that updates it. */
+export function attention() {
+  const element = h("section", { class: "stack notices", "aria-label": "Needs attention" });
+  let open = false;
+  /** @param {Matter} m */
+  const draw = (m) => notice(m.tone, m.title, m.text, m.ways.map((way) => ways[way](m)));
+  const update = redrawing(element, (/** @type {Matter[]} */ matters) => {
+    const sorted = ["bad", "warn", "idle"].flatMap((tone) => matters.filter((m) => m.tone === tone));
+    const rest = h("div", { class: "stack notices" });
+    const more = h("details", { open }, h("summary", { class: "dim" }, `${count(sorted.length - shown)} more`), rest);
+    more.addEventListener("toggle", () => {
+      open = more.open;
+      rest.replaceChildren(...(open ? sorted.slice(shown).map(draw) : []));
+    });
+    return [...sorted.slice(0, shown).map(draw), sorted.length > shown && more];
+  });
+  return { element, update };
+}

@@ -1,0 +1,95 @@
+// The pieces that pages are made of.
+import { fill, h, part } from "./dom.js";
+
+/** @import { Attributes, Child } from "./dom.js" */
+/** @typedef {"good" | "warn" | "bad" | "idle"} Tone */
+
+/** @param {Tone} tone @param {string} text */
+export const badge = (tone, text) => h("span", { class: `badge ${tone}` }, text);
+
+/** @param {Tone} tone @param {Child} title @param {string} text @param {...(Child | Child[])} actions */
+export const notice = (tone, title, text, ...actions) =>
+  h("div", { class: `notice ${tone}` }, h("div", { class: "grow" }, h("strong", {}, title), h("p", {}, text)), ...actions);
+
+/** @param {string} title @param {unknown} error */
+export const failure = (title, error) => h("div", { role: "alert" }, notice("bad", title, messageOf(error)));
+
+/** @param {unknown} error */
+export const messageOf = (error) => (error instanceof Error ? error.message : String(error));
+
+/** @param {string} title @param {Child[]} tools @param {...(Child | Child[])} body */
+export const card = (title, tools, ...body) =>
+  h("section", { class: "card" }, h("header", {}, h("h2", { class: "grow" }, title), tools), ...body);
+
+/** @param {...Child} children */
+export const empty = (...children) => h("div", { class: "empty" }, children);
+
+/** @param {string} label @param {Child} value @param {Child} [chart] */
+export const tile = (label, value, chart) => h("div", { class: "card tile" }, h("span", {}, label), h("strong", {}, value), chart);
+
+/** @param {string} label @param {HTMLElement} control @param {string} [hint] */
+export const field = (label, control, hint) => h("label", { class: "field" }, h("span", {}, label), control, hint && h("small", {}, hint));
+
+/** @param {string} name @param {Attributes} [attributes] */
+export const input = (name, attributes = {}) => h("input", { name, autocomplete: "off", spellcheck: "false", ...attributes });
+
+/** @param {string} name @param {(string | [string, string])[]} choices each a value, or a value and its label @param {Attributes} [attributes] */
+export const select = (name, choices, attributes = {}) =>
+  h("select", { name, ...attributes }, choices.map((c) => (typeof c === "string" ? h("option", { value: c }, c) : h("option", { value: c[0] }, c[1]))));
+
+/** @param {string[]} headings one that begins with # stands over numbers @param {HTMLElement | HTMLElement[]} rows @param {string} [kind] */
+export function table(headings, rows, kind) {
+  const heads = headings.map((text) => h("th", { scope: "col", class: text.startsWith("#") && "number" }, text.replace(/^#/, "")));
+  return h("table", { class: kind }, h("thead", {}, h("tr", {}, heads)), Array.isArray(rows) ? h("tbody", {}, rows) : rows);
+}
+
+/**
+ * A button that is busy while its action runs, and tells of its failure.
+ * @param {string} label @param {() => unknown} action @param {Attributes} [attributes]
+ */
+export function button(label, action, attributes = {}) {
+  const element = h("button", { type: "button", ...attributes }, label);
+  element.addEventListener("click", async () => {
+    if (element.ariaBusy) return;
+    element.ariaBusy = "true"; // to disable it would lose the focus
+    try {
+      await action();
+    } catch (error) {
+      toast("bad", `${element.textContent} failed`, messageOf(error));
+    } finally {
+      element.ariaBusy = null;
+    }
+  });
+  return element;
+}
+
+let toastTimer = 0;
+
+/** A failure stays until it is closed. @param {Tone} tone @param {string} title @param {string} [text] */
+export function toast(tone, title, text = "") {
+  const close = () => fill(part("#toast"));
+  fill(part("#toast"), notice(tone, title, text, button("Close", close, { class: "quiet" })));
+  clearTimeout(toastTimer);
+  if (tone !== "bad") toastTimer = setTimeout(close, 6000);
+}
+
+/**
+ * Asks before acting. If the action fails, the dialog stays open and says why.
+ * @param {string} title @param {Child | Child[]} body @param {string} verb @param {() => unknown} action
+ */
+export function ask(title, body, verb, action) {
+  const problem = h("div", { class: "stack" });
+  const act = async () => {
+    try {
+      await action();
+      dialog.close();
+    } catch (error) {
+      fill(problem, failure(`${verb} failed`, error));
+    }
+  };
+  const dialog = h("dialog", { "aria-label": title, close: () => dialog.remove() },
+    h("div", { class: "stack" }, h("h1", {}, title), body, problem,
+      h("div", { class: "row" }, h("span", { class: "grow" }), button("Cancel", () => dialog.close()), button(verb, act, { class: "primary" }))));
+  document.body.append(dialog);
+  dialog.showModal();
+}
