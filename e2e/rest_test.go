@@ -55,6 +55,7 @@ func (r rest) send(request string, body any) (status int, reply string) {
 	defer resp.Body.Close()
 	text, err := io.ReadAll(resp.Body)
 	r.f.must(err)
+	r.f.conforms(req, resp, text)
 	return resp.StatusCode, string(text)
 }
 

@@ -1,1 +1,360 @@
-openapi: 3.1.0
+openapi: 3.0.3
+info:
+  title: lakesink
+  version: "1"
+  description: >
+    The routes that Kafka Connect does not have. Any worker answers for the whole cluster. Later versions may add
+    fields to replies; a field in a request that the worker does not know is an error.
+servers:
+  - url: /lakesink/v1
+security:
+  - basic: []
+  - bearer: []
+  - {}
+
+paths:
+  /openapi.yaml:
+    get:
+      summary: This description
+      responses:
+        "200": {description: The description, content: {application/yaml: {}}}
+  /worker:
+    get:
+      summary: What this worker allows and offers
+      responses:
+        "200": {description: The worker, content: {application/json: {schema: {$ref: "#/components/schemas/Worker"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /status:
+    get:
+      summary: Every worker, connector and topic
+      description: What other workers have is up to two seconds old.
+      responses:
+        "200": {description: The cluster, content: {application/json: {schema: {$ref: "#/components/schemas/Status"}}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /connectors/{name}/topics/{topic}:
+    parameters: &topic
+      - {$ref: "#/components/parameters/name"}
+      - {name: topic, in: path, required: true, schema: {type: string}}
+    get:
+      summary: One topic
+      responses:
+        "200": {description: The topic, content: {application/json: {schema: {$ref: "#/components/schemas/Topic"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /connectors/{name}/topics/{topic}/history:
+    parameters: *topic
+    get:
+      summary: The latest flushes and schema changes since its owner took the topic, newest first
+      responses:
+        "200": {description: The history, content: {application/json: {schema: {$ref: "#/components/schemas/History"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /connectors/{name}/topics/{topic}/dead-letters:
+    parameters: *topic
+    get:
+      summary: The places and reasons of the latest 100 dead letters, replayed or not
+      responses:
+        "200":
+          description: Newest first
+          content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/DeadLetter"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /connectors/{name}/topics/{topic}/pause:
+    parameters: *topic
+    post:
+      summary: Stop writing the topic, and answer once no worker does
+      responses: &done
+        "204": {description: Done}
+        default: {$ref: "#/components/responses/Error"}
+  /connectors/{name}/topics/{topic}/resume:
+    parameters: *topic
+    post:
+      summary: Go on after a pause
+      responses: *done
+  /connectors/{name}/topics/{topic}/retry:
+    parameters: *topic
+    post:
+      summary: Begin again from the committed offsets, and forget the topic's warnings
+      responses: *done
+  /connectors/{name}/topics/{topic}/skip:
+    parameters: *topic
+    post:
+      summary: Pass over the bad record that has stopped the topic
+      description: The record must be the one under stuck, so a request that is sent twice skips no second one.
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Place"}}}}
+      responses: *done
+  /connectors/{name}/topics/{topic}/rewind:
+    parameters: *topic
+    post:
+      summary: Read the topic again from a time, or from its start
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [to]
+              properties:
+                to: {type: string, description: "start, or a time as in RFC 3339", example: "2026-01-31T09:30:00Z"}
+      responses:
+        "200":
+          description: Done
+          content: {application/json: {schema: {type: object, properties: {records: {type: integer, description: To be read again}}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /connectors/{name}/topics/{topic}/replay:
+    parameters: *topic
+    post:
+      summary: Apply the topic's dead letters, but for those whose rows have changed since
+      responses:
+        "200": {description: What became of them, content: {application/json: {schema: {$ref: "#/components/schemas/Replay"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /connectors/{name}/topics/{topic}/complete:
+    parameters: *topic
+    post:
+      summary: Clear the topic's incomplete mark and its count of dead letters
+      responses: *done
+  /connectors/{name}/credentials:
+    parameters: [{$ref: "#/components/parameters/name"}]
+    put:
+      summary: Replace a connector's credentials, if the brokers and the workspace accept the new ones
+      requestBody: {$ref: "#/components/requestBodies/Settings"}
+      responses: *done
+
+  /connections:
+    get:
+      summary: The saved connections, with their secrets masked
+      responses:
+        "200":
+          description: By name
+          content: {application/json: {schema: {type: object, additionalProperties: {$ref: "#/components/schemas/Settings"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /connections/{name}:
+    parameters: [{$ref: "#/components/parameters/name"}]
+    put:
+      summary: Save databricks.* and staging.* settings, which a connector takes with connection=NAME
+      requestBody: {$ref: "#/components/requestBodies/Settings"}
+      responses: *done
+    delete:
+      summary: Remove a connection that no connector uses
+      responses: *done
+  /connections/{name}/check:
+    parameters: [{$ref: "#/components/parameters/name"}]
+    post:
+      summary: Test a connection's settings without saving them
+      description: A masked secret stands for the one that is saved under the name.
+      requestBody: {$ref: "#/components/requestBodies/Settings"}
+      responses: &findings
+        "200":
+          description: What was found
+          content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Finding"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /topics:
+    get:
+      summary: The topics of the worker's Kafka cluster
+      responses:
+        "200": {description: Their names, content: {application/json: {schema: {$ref: "#/components/schemas/Texts"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /check:
+    post:
+      summary: Check a sink connector's settings as lakesink check does, with each table's columns and DDL
+      requestBody: {$ref: "#/components/requestBodies/Settings"}
+      responses: *findings
+
+  /workspaces/{workspace}/catalog:
+    parameters: [{$ref: "#/components/parameters/workspace"}]
+    get:
+      summary: The catalogs, a catalog's schemas, a schema's tables or a table's columns. It starts no warehouse.
+      parameters:
+        - {name: catalog, in: query, schema: {type: string}}
+        - {name: schema, in: query, schema: {type: string}}
+        - {name: table, in: query, schema: {type: string}}
+      responses:
+        "200": {description: What is there, content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Named"}}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /workspaces/{workspace}/query:
+    parameters: [{$ref: "#/components/parameters/workspace"}]
+    post:
+      summary: Run one statement. To cancel it, close the connection.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [sql]
+              properties:
+                sql: {type: string}
+                limit: {type: integer, default: 1000, minimum: 1, maximum: 100000}
+                write: {type: boolean, default: false, description: Allows any statement. It needs rest.allow.writes.}
+      responses:
+        "200":
+          description: The result, each value as text
+          content:
+            application/json:
+              schema:
+                type: object
+                properties:
+                  columns: {type: array, items: {$ref: "#/components/schemas/Named"}}
+                  rows: {type: array, items: {type: array, items: {type: string, nullable: true}}}
+                  truncated: {type: boolean}
+        default: {$ref: "#/components/responses/Error"}
+  /workspaces/{workspace}/tables:
+    parameters: [{$ref: "#/components/parameters/workspace"}]
+    post:
+      summary: Create a table. It needs rest.allow.writes.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [catalog, schema, name, columns]
+              properties:
+                catalog: {type: string}
+                schema: {type: string}
+                name: {type: string}
+                columns: {type: array, items: {$ref: "#/components/schemas/Column"}}
+      responses:
+        "201": {description: Created, content: {application/json: {schema: {type: object, properties: {sql: {type: string}}}}}}
+        default: {$ref: "#/components/responses/Error"}
+
+components:
+  securitySchemes:
+    basic: {type: http, scheme: basic}
+    bearer: {type: http, scheme: bearer}
+  parameters:
+    name: {name: name, in: path, required: true, schema: {type: string}}
+    workspace: {name: workspace, in: path, required: true, description: One of the worker's workspaces, schema: {type: string}}
+  requestBodies:
+    Settings: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Settings"}}}}
+  responses:
+    Error:
+      description: >
+        400 for a request that is not valid, 401 and 403 for one that is not allowed, 404, 409 for one that the state of
+        things rules out, 413, 422 for what a workspace or a database refused, and 503 for one that may succeed later.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [error_code, message]
+            properties: {error_code: {type: integer}, message: {type: string}}
+  schemas:
+    Texts: {type: array, items: {type: string}}
+    Time: {type: string, format: date-time}
+    Settings: {type: object, additionalProperties: {type: string}}
+    Named: {type: object, required: [name], properties: {name: {type: string}, type: {type: string}}}
+    Place:
+      type: object
+      required: [partition, offset]
+      properties: {partition: {type: integer}, offset: {type: integer, format: int64}}
+    Worker:
+      type: object
+      properties:
+        id: {type: string}
+        version: {type: string}
+        editable: {type: boolean, description: It has a config topic}
+        allow_writes: {type: boolean}
+        workspaces: {type: array, items: {type: string}, description: "Each connector:NAME, connection:NAME, or worker for its own"}
+        sources: {type: array, items: {type: string}, description: The names of its sources.<name> settings}
+    Status:
+      type: object
+      properties:
+        worker: {type: string, description: The one that answered}
+        workers:
+          type: array
+          items:
+            type: object
+            properties:
+              id: {type: string}
+              started: {$ref: "#/components/schemas/Time"}
+              errors: {$ref: "#/components/schemas/Texts"}
+        connectors: {type: array, items: {$ref: "#/components/schemas/Connector"}}
+    Connector:
+      type: object
+      properties:
+        name: {type: string}
+        type: {type: string, enum: [sink, source]}
+        state: {type: string, enum: [RUNNING, PAUSED, STOPPED, FAILED, UNASSIGNED]}
+        in_file: {type: boolean, description: So it cannot be changed through the API}
+        error: {type: string}
+        warnings: {$ref: "#/components/schemas/Texts"}
+        tasks:
+          type: array
+          items: {type: object, properties: {id: {type: integer}, state: {type: string}, worker_id: {type: string}, trace: {type: string}}}
+        topics: {type: array, items: {$ref: "#/components/schemas/Topic"}}
+    Topic:
+      type: object
+      description: Counts are since its owner took it.
+      properties:
+        topic: {type: string}
+        state: {type: string, enum: [running, retrying, stopped, paused, unassigned]}
+        worker: {type: string}
+        error: {type: string}
+        stuck: {$ref: "#/components/schemas/Place"}
+        target: {type: string, description: "Its table, with any placeholders for the source left in"}
+        mode: {type: string}
+        tables: {type: array, items: {type: string}, description: Those that have been written}
+        lag: {type: integer, description: Records past the committed offsets}
+        lag_seconds: {type: number, description: The age of the oldest of them}
+        retention_seconds: {type: number, description: The time until Kafka may delete that record for its age}
+        last_write: {$ref: "#/components/schemas/Time"}
+        events: {type: integer}
+        flushes: {type: integer}
+        statements: {type: integer}
+        statement_seconds: {type: number}
+        retries: {type: integer}
+        set_aside: {type: integer}
+        dead_letters: {type: integer, description: "Not yet replayed, whoever set them aside"}
+        incomplete: {type: string, description: Why its tables may lack changes}
+        warnings: {$ref: "#/components/schemas/Texts"}
+    Statements:
+      type: array
+      nullable: true
+      items:
+        type: object
+        properties:
+          time: {$ref: "#/components/schemas/Time"}
+          seconds: {type: number}
+          sql: {type: string, description: "Its start, if it is long"}
+          error: {type: string}
+    History:
+      type: object
+      properties:
+        flushes:
+          type: array
+          nullable: true
+          items:
+            type: object
+            properties:
+              time: {$ref: "#/components/schemas/Time"}
+              seconds: {type: number}
+              events: {type: integer}
+              tables: {$ref: "#/components/schemas/Texts"}
+              statements: {$ref: "#/components/schemas/Statements"}
+        schema_changes: {$ref: "#/components/schemas/Statements"}
+    DeadLetter:
+      type: object
+      properties:
+        partition: {type: integer}
+        offset: {type: integer, format: int64}
+        time: {$ref: "#/components/schemas/Time"}
+        stage: {type: string}
+        reason: {type: string}
+    Replay:
+      type: object
+      properties:
+        applied: {type: integer}
+        superseded: {type: integer, description: By a later change of the same key}
+        left: {type: integer}
+        reasons: {type: array, items: {type: string}, description: Why the first few were left}
+    Column:
+      type: object
+      required: [name, type]
+      properties: {name: {type: string}, type: {type: string}, nullable: {type: boolean}, key: {type: boolean}}
+    Finding:
+      type: object
+      properties:
+        section: {type: string}
+        level: {type: string, enum: [ok, note, unsure, warn, FAIL]}
+        subject: {type: string}
+        text: {type: string}
+        details: {type: array, items: {type: string}, description: Such as GRANT statements or DDL}
+        columns: {type: array, items: {$ref: "#/components/schemas/Column"}}

@@ -1,0 +1,225 @@
+//go:build real
+
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/chromedp/chromedp"
+
+	"github.com/lakesink/lakesink/testenv/debezium"
+	"github.com/lakesink/lakesink/testenv/workspace"
+)
+
+const markup = `<img src=x onerror=alert(1)>`
+
+func TestTheConsoleSetsUpAConnector(t *testing.T) {
+	f := newFixture(t)
+	orders, users := f.source("orders", 1, "id int32, note string?"), f.source("users", 1, "id int64")
+	orders.Insert(1, "first")
+	users.Insert(1)
+	f.send(orders, users)
+	_, api := f.startWorker(f.clusterConfig(settings{"rest.auth.password": "secret"}))
+	b := f.browse(strings.Replace(api.url, "//", "//admin:secret@", 1))
+	b.see("No connectors yet", "1 worker")
+	b.check("overview-empty")
+
+	b.click("Set one up")
+	b.choose("databricks.auth.type", "pat")
+	b.typeIn("connection", "lake", "databricks.host", env.Workspace.URL, "databricks.warehouse.id", env.Workspace.WarehouseID, "databricks.token", "wrong")
+	b.check("setup-empty")
+	b.click("Test connection")
+	b.see("fail", "sign-in", "token")
+	env.Workspace.Deny("USE_CATALOG")
+	t.Cleanup(func() { env.Workspace.Deny() })
+	b.typeIn("databricks.token", env.Workspace.Token)
+	b.click("Test connection")
+	b.see("GRANT USE CATALOG ON CATALOG `main`")
+	b.check("setup-failing")
+	env.Workspace.Deny()
+	b.click("Save connection")
+	b.see("Saved lake")
+	b.click("Close", "Test connection") // with the token that is saved, which the page no longer has
+	b.see("is running")
+	if strings.Contains(b.eval(`[...document.querySelectorAll("input")].map((e) => e.value).join()`), env.Workspace.Token) {
+		t.Error("the token is still in the page")
+	}
+
+	b.typeIn("name", f.name, "table.name", f.name+".{table}", "flush.interval", "soon")
+	b.click(orders.Topic, users.Topic)
+	b.choose("Mode of "+users.Topic, "append")
+	b.click("Start connector")
+	b.see("The connector was not saved", "flush.interval")
+	b.typeIn("flush.interval", "100ms", "more", "table.optimize.interval=off")
+	b.click("Preview")
+	b.see("CREATE TABLE IF NOT EXISTS `main`.`"+f.name+"`.`orders`", "note\tSTRING", "_op\tSTRING")
+	b.check("setup-busy")
+	if sent := f.statements(""); len(sent) > 0 {
+		t.Errorf("the set-up sent %q", sent)
+	}
+	b.click("Start connector")
+	b.see("2 of 2")
+	f.await("SELECT * FROM $orders", "1 | first")
+	f.await("SELECT id, _op FROM $users", "1 | INSERT")
+
+	signedIn := api.with("Authorization", "Basic YWRtaW46c2VjcmV0")
+	before := signedIn.expect("GET "+f.path("/config"), nil, http.StatusOK, `"connection":"lake"`)
+	b.click("Edit")
+	b.typeIn("flush.interval", "200ms")
+	b.click("Save connector")
+	b.see("2 of 2")
+	signedIn.expect("GET "+f.path("/config"), nil, http.StatusOK, strings.Replace(before, "100ms", "200ms", 1))
+}
+
+func TestTheConsoleShowsTroubleAndTheWayOut(t *testing.T) {
+	f := newFixture(t)
+	orders, users := f.source("orders", 1, "id int32, n string"), f.source("users", 1, "id int32")
+	orders.Insert(1, "1")
+	users.Insert(1)
+	f.send(orders, users)
+	p, api := f.startWorker(f.config(quickSession(settings{"errors.deadletterqueue.topic.name": f.name + ".dead"})))
+	b := f.browse(api.url)
+	f.awaitCommitted(orders.Topic, 1)
+	f.sql("ALTER TABLE $orders ADD CONSTRAINT plain CHECK (n NOT LIKE '<%')")
+	orders.Insert(2, markup)
+	orders.Columns = debezium.Columns("id int32, n string, added int32?")
+	orders.Insert(3, "3", 3)
+	f.send(orders)
+	b.see(orders.Topic+" has stopped", "offset 1", "1 of 2")
+	b.check("overview-failing")
+	b.click("Retry")
+	b.see("Retrying "+orders.Topic, "has stopped")
+	b.click("Close", "Skip record", "Skip")
+	b.see("has 1 dead letter", "2 of 2")
+	f.await("SELECT id, added FROM $orders", "1 | NULL", "3 | 3")
+
+	// By keyboard alone: filter, then go to the first table and open it.
+	b.eval(`document.activeElement.blur(), ""`)
+	b.do(chromedp.KeyEvent("/orders"))
+	b.seeNo(users.Topic)
+	for b.eval("document.activeElement.textContent") != f.table("orders") {
+		b.do(chromedp.KeyEvent("\t"))
+	}
+	b.do(chromedp.KeyEvent("\r"))
+	b.see("Recent flushes", "MERGE INTO", "ADD COLUMN", "plain")
+	b.check("table-busy")
+	f.sql("ALTER TABLE $orders DROP CONSTRAINT plain")
+	b.click("Replay")
+	b.see("1 applied")
+	f.expect("SELECT n FROM $orders WHERE id = 2", markup)
+
+	b.click("Close", "Pause")
+	b.see("is paused")
+	b.click("Dark theme")
+	b.check("table-dark")
+	b.click("Resume")
+	b.seeNo("is paused")
+	p.stop()
+	b.see("No answer from the worker")
+}
+
+func TestTheConsoleHoldsManyTablesAndWakesNoWarehouse(t *testing.T) {
+	f := newFixture(t)
+	topics := map[string]int32{}
+	for i := range 500 {
+		topics[fmt.Sprintf("%sdb.public.t%03d", f.prefix, i)] = 1
+	}
+	f.createTopics(topics)
+	admin := f.admin()
+	t.Cleanup(func() { // or they slow the tests that follow
+		_, err := admin.DeleteTopics(context.WithoutCancel(f.Context()), slices.Collect(maps.Keys(topics))...)
+		f.must(err)
+	})
+	_, api := f.startWorker(f.config(nil))
+	before := len(env.Workspace.Statements())
+	b := f.browse(api.url)
+	b.see("500 of 500")
+
+	// An update must leave the rows as they are, or it would take the focus away and lay out the whole page.
+	b.eval(`window.row = document.querySelector("tbody tr"), row.querySelector("a").focus(), window.points = row.querySelector("polyline").getAttribute("points")`)
+	f.eventually(func() error {
+		return mentions(b.eval(`row.querySelector("polyline").getAttribute("points") !== points`), "true")
+	})
+	f.mentions(b.eval(`row.contains(document.activeElement)`), "true")
+	b.typeIn("Filter tables", "t49")
+	f.mentions(b.eval(`document.querySelectorAll("tbody tr").length`), "10")
+	b.click(f.table("t499"))
+	b.see("Nothing has been written", "No record has been set aside")
+	b.check("table-empty")
+	b.click("Query")
+	b.see("Read-only", "main")
+	b.seeNo("Loading")
+	b.check("query-empty")
+	b.click("Diff")
+	b.await("Compare")
+	b.check("diff-empty")
+	b.click("Set-up")
+	b.see("takes its connectors from its config file")
+	if sent := env.Workspace.Statements()[before:]; len(sent) > 0 {
+		t.Errorf("open pages sent %q", sent)
+	}
+}
+
+func TestTheConsoleRunsQueries(t *testing.T) {
+	f := newFixture(t)
+	f.sql("CREATE TABLE $notes (id BIGINT, text STRING) USING DELTA",
+		"INSERT INTO $notes VALUES (9007199254740993, '"+markup+"'), (2, '=1+1'), (3, NULL)")
+	_, api := f.startWorker(f.clusterConfig(settings{"rest.allow.writes": true}))
+	b := f.browse(api.url + "/console/#/query")
+	b.see(f.name)
+	b.eval(`[...document.querySelectorAll(".twist")].find((e) => e.ariaLabel === "Open ` + f.name + `" && e.ariaExpanded === "false")?.click(), ""`)
+	b.typeIn("Filter the catalog", "note")
+	b.click("Open notes")
+	b.typeIn("SQL", "SELECT id, ")
+	b.click("text")
+	b.do(chromedp.KeyEvent(" FROM "))
+	b.click("notes")
+	f.mentions(b.eval(`document.querySelector("textarea").value`), "SELECT id, `text` FROM `main`.`"+f.name+"`.`notes`")
+	b.do(chromedp.KeyEvent("\r", chromedp.KeyModifiers(chromedp.ModifierCtrl)))
+	b.see("3 rows", "9007199254740993\t"+markup, "3\tNULL")
+	b.check("query-busy")
+	b.click("Download CSV")
+	f.mentions(b.downloaded("result.csv"), `"id","text"`, `"2","'=1+1"`, "\"3\",\r\n")
+	b.click("Explain")
+	b.see("1 row")
+	b.click("DDL of notes")
+	b.see("CREATE TABLE")
+
+	b.typeIn("SQL", f.expand("DELETE FROM $notes"))
+	b.click("Run")
+	b.see("The statement failed", "read-only")
+	b.check("query-failing")
+	f.expect("SELECT count(*) FROM $notes", "3")
+	b.click("write", "Run")
+	f.await("SELECT count(*) FROM $notes", "0")
+
+	held := make(chan *workspace.Statement, 1)
+	env.Workspace.OnStatement(func(st *workspace.Statement) {
+		st.HoldQueued()
+		held <- st
+	})
+	t.Cleanup(func() { env.Workspace.OnStatement(nil) })
+	b.typeIn("SQL", "SELECT 1")
+	b.click("Run")
+	statement := <-held
+	env.Workspace.OnStatement(nil)
+	b.click("Cancel")
+	b.see("Cancelled")
+	f.eventually(func() error { return mentions(statement.State(), "CANCELED") })
+
+	b.click("New table")
+	b.typeIn("schema", f.name, "table", "made", "name1", "id", "type1", "INT); DROP TABLE x", "name2", "a `b`")
+	b.click("key1", "Create")
+	b.see("column 1")
+	b.check("query-create")
+	b.typeIn("type1", "int")
+	b.click("Create")
+	b.see("Created made")
+	api.expect("GET /lakesink/v1/workspaces/worker/catalog?catalog=main&table=made&schema="+f.name, nil, http.StatusOK, `"name":"id"`, "\"name\":\"a `b`\"")
+}
