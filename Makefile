@@ -4,7 +4,11 @@ GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v
 REAL = $(sort $(dir $(shell grep -rlE --include='*_test.go' '^//go:build.*real' .)))
 PYTHON = $(shell git ls-files '*.py')
 
-.PHONY: build demo demo-live test test-real soak bench lint
+# Empty this to use the helm, docker-compose and goreleaser on your PATH.
+TOOLS ?= bin/tools/ready
+JS = .ci/console
+
+.PHONY: build demo demo-live stack test test-real test-deploy test-workspace soak bench lint lint-js
 
 build:
 	CGO_ENABLED=0 go build -o bin/lakesink ./cmd/lakesink
@@ -16,13 +20,23 @@ demo: build
 demo-live: build
 	bin/testenv live --lakesink bin/lakesink
 
+stack: build
+	bin/testenv stack --lakesink bin/lakesink
+
 # -count=1, as the test cache cannot see the binary that e2e builds. Its tests mostly wait, so many run at once.
 test:
 	go test -race -count=1 -parallel 8 ./...
 
 # One package at a time: each may run Spark, Kafka and PostgreSQL.
-test-real:
+test-real: test-deploy
 	go test -tags real -p 1 -count=1 -timeout 25m $(REAL)
+
+test-deploy: $(TOOLS)
+	PATH="$(if $(TOOLS),$(CURDIR)/bin/tools/bin:)$$PATH" go test -C deploy/test -count=1 -parallel 4 $(DEPLOY) ./...
+
+# It needs DATABRICKS_* settings. For example: make test-workspace PROBE='--only fence'
+test-workspace: build
+	bin/testenv probe --lakesink bin/lakesink $(PROBE)
 
 soak:
 	go test -tags soak -count=1 -timeout 12h -v -run Soak ./processor
@@ -32,14 +46,28 @@ soak:
 bench:
 	go run ./bench $(BENCH)
 
-lint: bin/venv/ready
+lint: bin/venv/ready lint-js
 	go vet ./...
 	go vet -tags real,soak ./...
 	$(GOLANGCI_LINT) run
 	$(GOLANGCI_LINT) run --build-tags real,soak
+	cd deploy/test && go vet ./... && $(GOLANGCI_LINT) run
 	bin/venv/bin/ruff check $(PYTHON)
 	bin/venv/bin/ruff format --check $(PYTHON)
 	bin/venv/bin/mypy --strict $(PYTHON)
+
+lint-js: $(JS)/node_modules/ready
+	$(JS)/node_modules/.bin/eslint --config $(JS)/eslint.config.js --max-warnings 0 internal/server/console
+	$(JS)/node_modules/.bin/tsc --project $(JS)
+
+$(JS)/node_modules/ready: $(JS)/package-lock.json
+	npm ci --prefix $(JS) --ignore-scripts --no-audit --no-fund
+	touch $@
+
+bin/tools/ready:
+	micromamba create --yes --quiet --prefix $(CURDIR)/bin/tools --override-channels --channel conda-forge \
+		kubernetes-helm=4.2.0 docker-compose=5.5.1 goreleaser=2.11.2
+	touch $@
 
 bin/venv/ready:
 	python3 -m venv bin/venv
