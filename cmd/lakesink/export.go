@@ -1,5 +1,253 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"strings"
 
-func exportCommand() *cobra.Command { return &cobra.Command{Use: "export"} }
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/lakesink/lakesink/internal/databricks"
+	"github.com/lakesink/lakesink/internal/export"
+	"github.com/lakesink/lakesink/internal/query"
+)
+
+// exportFlags is what lakesink export was asked to do.
+type exportFlags struct {
+	cmd *cobra.Command
+	ws  *workspace
+
+	tables                           []string
+	catalog, job, to, state, brokers string
+	spec                             export.Spec
+	opts                             export.Options
+	style                            query.Style
+	discard                          bool
+}
+
+func exportCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "export (--table T | --query SQL | --job FILE) --to DIR|-|kafka://TOPIC",
+		Short: "Read tables out to files, standard output or Kafka",
+		Long: "Reads tables, views or a query: every row, the rows past a cursor, or Delta's change data feed. Run it again to go on\n" +
+			"from the saved position, or to resume a run that was cut short.",
+		Example: "  lakesink export --table main.shop.orders --to ./out\n" +
+			"  lakesink export --table 'main.shop.*' --mode changes --state shop.json --to 'kafka://lake.{schema}.{table}'",
+		Args: cobra.NoArgs,
+	}
+	f, flags := &exportFlags{cmd: cmd, ws: workspaceFlags(cmd)}, cmd.Flags()
+	flags.StringSliceVar(&f.tables, "table", nil, "tables or views; a * in the last part of a name stands for any text")
+	flags.StringVar(&f.spec.Query, "query", "", "a query to read in place of tables")
+	flags.StringVar(&f.job, "job", "", "a job of Alibaba DataWorks to run")
+	flags.StringVar(&f.catalog, "catalog", "", "the catalog of names that lack one (default: databricks.catalog, or main)")
+	flags.StringArrayVar(&f.spec.Columns, "columns", nil, "columns or expressions to read, with commas (default: all columns)")
+	flags.StringVar(&f.spec.Where, "where", "", "a condition that rows must meet")
+	parameters := parameterFlag(cmd)
+
+	flags.StringVar(&f.to, "to", "", "a folder, - for standard output, or kafka://TOPIC, which may hold {catalog}, {schema} and {table}")
+	flags.StringVar((*string)(&f.style.Format), "format", "", "parquet, csv or jsonl (default: parquet in a folder, csv on standard output)")
+	flags.BoolVar(&f.style.EscapeFormulas, "escape-formulas", false, "in CSV, put an apostrophe before text that a spreadsheet would run")
+	flags.StringVar(&f.brokers, "brokers", "", "Kafka's brokers (default: bootstrap.servers of the config, or KAFKA_BOOTSTRAP_SERVERS)")
+	flags.StringSliceVar(&f.spec.Keys, "key", nil, "the columns of the records' keys (default: the primary key)")
+
+	flags.StringVar((*string)(&f.spec.Mode), "mode", "full", "full, watermark or changes")
+	flags.StringVar(&f.spec.Cursor, "cursor", "", "the date, timestamp or integer column that watermark follows")
+	flags.StringVar(&f.spec.Lookback, "lookback", "", "how far behind the watermark to look for late rows, as 1h, 2d or 500 (default: 5m for a timestamp, else 0)")
+	flags.StringVar(&f.state, "state", "", "the file that keeps the positions (default: "+export.StateName+" in the folder)")
+	flags.BoolVar(&f.opts.Reset, "reset", false, "forget these tables' positions, and begin again with every row")
+
+	flags.StringVar(&f.spec.SplitKey, "split-key", "", "the column by which to cut a large table into ranges, or none (default: the first of the key)")
+	flags.IntVar(&f.opts.QueryRows, "query-rows", export.DefaultQueryRows, "about how many rows one query reads")
+	flags.IntVar(&f.opts.Queries, "max-queries", export.DefaultQueries, "how many queries run at once for each table")
+	flags.IntVar(&f.opts.Tables, "max-tables", export.DefaultTables, "how many tables are read at once")
+
+	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		if f.spec.Parameters, err = parameters(); err != nil {
+			return err
+		}
+		if f.job != "" {
+			err = f.readJob()
+		}
+		if err = cmp.Or(err, f.check()); err != nil {
+			return err
+		}
+		return f.run(cmd.Context())
+	}
+	return cmd
+}
+
+// readJob takes from the job what the flags have not said.
+func (f *exportFlags) readJob() error {
+	given := f.cmd.Flags().Changed
+	if i := slices.IndexFunc(jobOwns, given); i >= 0 {
+		return fmt.Errorf("--%s cannot be given with --job, whose reader says that", jobOwns[i])
+	}
+	job, err := export.LoadJob(f.job, f.spec.Parameters)
+	if err != nil {
+		return err
+	}
+	if f.to == "" && job.Writer != "stream" {
+		return fmt.Errorf("%s: its writer is %q, and only stream can be run: add --to with a folder, - or kafka://TOPIC, to run its reader into that", f.job, job.Writer)
+	}
+	for _, warning := range job.Warnings {
+		f.cmd.PrintErrf("warning: %s: %s\n", f.job, warning)
+	}
+	if f.to == "" {
+		f.to, f.discard, f.style.Delimiter = "-", job.Discard, job.Delimiter
+	}
+	if !given("profile") && !given("config") {
+		f.ws.profile = job.Profile
+	}
+	if !given("max-queries") {
+		f.opts.Queries = cmp.Or(job.Queries, f.opts.Queries)
+	}
+	if job.Spec.Query == "" {
+		f.tables = []string{job.Table}
+		if job.Schema != "" && !strings.Contains(job.Table, ".") {
+			f.tables = []string{job.Schema + "." + job.Table}
+		}
+	}
+	f.catalog, f.spec.SplitKey = cmp.Or(f.catalog, job.Catalog), cmp.Or(f.spec.SplitKey, job.Spec.SplitKey)
+	f.spec.Query, f.spec.Columns, f.spec.Where, f.spec.Parameters = job.Spec.Query, job.Spec.Columns, job.Spec.Where, nil
+	return nil
+}
+
+var jobOwns = []string{"table", "query", "columns", "where"}
+
+func (f *exportFlags) topic() (string, bool) { return strings.CutPrefix(f.to, "kafka://") }
+
+func (f *exportFlags) check() error {
+	_, kafka := f.topic()
+	switch format, mode := f.style.Format, f.spec.Mode; {
+	case (len(f.tables) == 0) == (f.spec.Query == ""):
+		return errors.New("say what to read with one of --table, --query and --job")
+	case f.to == "":
+		return errors.New("say where to write: --to with a folder, - or kafka://TOPIC")
+	case !kafka && strings.Contains(f.to, "://"):
+		return fmt.Errorf("--to %s is not a folder, - or kafka://TOPIC; for another store, write files and load those", f.to)
+	case kafka && format != "":
+		return errors.New("--format is for files: Kafka gets Debezium's JSON")
+	case !slices.Contains([]query.Format{"", export.Parquet, query.CSV, query.JSONLines}, format):
+		return fmt.Errorf("--format %q is not one of parquet, csv, jsonl", format)
+	case f.to == "-" && format == export.Parquet && term.IsTerminal(int(os.Stdout.Fd())):
+		return errors.New("a terminal cannot show Parquet: redirect the output, or choose another --format")
+	case !slices.Contains([]export.Mode{export.Full, export.Watermark, export.Changes}, mode):
+		return fmt.Errorf("--mode %q is not one of full, watermark, changes", mode)
+	case mode != export.Watermark && (f.spec.Cursor != "" || f.spec.Lookback != ""):
+		return errors.New("--cursor and --lookback need --mode watermark")
+	case mode != export.Full && f.state == "" && (kafka || f.to == "-") && (mode != export.Watermark || f.spec.Cursor != ""):
+		return fmt.Errorf("--mode %s needs a place for its position: add --state FILE", mode)
+	case min(f.opts.QueryRows, f.opts.Queries, f.opts.Tables) < 1:
+		return errors.New("--query-rows, --max-queries and --max-tables must be at least 1")
+	}
+	return nil
+}
+
+func (f *exportFlags) run(ctx context.Context) error {
+	client, err := f.ws.connect()
+	if err != nil {
+		if f.job != "" && !f.cmd.Flags().Changed("profile") && f.ws.profile != "" {
+			err = fmt.Errorf("%w. The job's datasource names the profile %q: define it, name another with --profile, or use the DATABRICKS_* variables with --profile=", err, f.ws.profile)
+		}
+		return err
+	}
+	defer client.Close()
+	specs, err := f.specs(ctx, client)
+	if err != nil {
+		return err
+	}
+	to, closeAll, err := f.destination(ctx, specs)
+	if err != nil {
+		return err
+	}
+	defer closeAll()
+
+	// Little is live and much passes through, so left alone the collector would run far too often.
+	if os.Getenv("GOMEMLIMIT") == "" && os.Getenv("GOGC") == "" {
+		debug.SetMemoryLimit(200 << 20)
+		debug.SetGCPercent(300)
+	}
+	report := newExportReport(f.cmd.ErrOrStderr(), f.to == "-")
+	f.opts.Warn, f.opts.Progress = report.warn, report.progress
+	err = report.finish(export.New(client, to, f.opts).Run(ctx, specs))
+	if err != nil && ctx.Err() != nil {
+		return errors.New("the export was interrupted; run it again to go on")
+	}
+	return err
+}
+
+func (f *exportFlags) specs(ctx context.Context, client *databricks.Client) (specs []export.Spec, _ error) {
+	spec, catalog := f.spec, cmp.Or(f.catalog, f.ws.access.Catalog)
+	if spec.Query != "" {
+		spec.Table.Catalog = catalog
+		return []export.Spec{spec}, nil
+	}
+	names, err := export.Expand(ctx, client, f.tables, cmp.Or(catalog, "main"))
+	for _, spec.Table = range names {
+		specs = append(specs, spec)
+	}
+	return specs, err
+}
+
+func (f *exportFlags) destination(ctx context.Context, specs []export.Spec) (_ export.Destination, closeAll func(), err error) {
+	topic, kafka := f.topic()
+	dir, err := filepath.Abs(f.to)
+	switch {
+	case err != nil:
+	case kafka:
+		if err = (export.TopicOptions{Pattern: topic}).Check(specs); err != nil && len(specs) > 1 {
+			err = fmt.Errorf("%w: write it as in kafka://lake.{schema}.{table}", err)
+		}
+	case f.to != "-":
+		f.state = cmp.Or(f.state, filepath.Join(dir, export.StateName))
+	case len(specs) > 1:
+		err = fmt.Errorf("standard output takes one table, not %d: write them to a folder", len(specs))
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	state, err := export.OpenState(f.state)
+	if err != nil {
+		return nil, nil, err
+	}
+
+	switch {
+	case kafka:
+		topics, err := f.openTopics(ctx, state, topic)
+		if err != nil {
+			state.Close()
+			return nil, nil, err
+		}
+		return topics, func() { topics.Close(); state.Close() }, nil
+	case f.to != "-":
+		f.style.Format = cmp.Or(f.style.Format, export.Parquet)
+		return &export.Files{State: state, Dir: dir, Style: f.style}, state.Close, nil
+	}
+	f.style.Format = cmp.Or(f.style.Format, query.CSV)
+	stream := &export.Stream{State: state, To: f.cmd.OutOrStdout(), Style: f.style}
+	if f.discard {
+		stream.To = io.Discard
+	}
+	return stream, state.Close, nil
+}
+
+func (f *exportFlags) openTopics(ctx context.Context, state *export.State, pattern string) (*export.Topics, error) {
+	if !f.ws.access.NamesBrokers() {
+		if f.brokers = cmp.Or(f.brokers, os.Getenv("KAFKA_BOOTSTRAP_SERVERS")); f.brokers == "" {
+			return nil, errors.New("no Kafka brokers are named: add --brokers, or -c with a file that has bootstrap.servers")
+		}
+	}
+	kafka, err := f.ws.access.KafkaOptions(f.brokers, "export")
+	if err != nil {
+		return nil, err
+	}
+	return export.NewTopics(ctx, state, export.TopicOptions{Pattern: pattern}, kafka...)
+}

@@ -1,0 +1,242 @@
+package export
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/lakesink/lakesink/internal/config"
+)
+
+const (
+	requestTimeout  = 30 * time.Second
+	deliveryTimeout = 2 * time.Minute
+	usualBatchBytes = 1_000_000
+)
+
+// TopicOptions say which topic a table goes to, and how to create it if it is missing.
+type TopicOptions struct {
+	Pattern    string // may hold {catalog}, {schema} and {table}
+	Partitions int    // 0 is the broker's default
+	Replicas   int16  // 0 or -1 is the broker's default
+}
+
+// Topic returns the topic of a table.
+func (o TopicOptions) Topic(s Spec) string {
+	t := s.Table
+	return strings.NewReplacer("{catalog}", config.TopicPart(t.Catalog), "{schema}", config.TopicPart(t.Schema), "{table}", config.TopicPart(t.Table)).Replace(o.Pattern)
+}
+
+// Check returns an error unless each table has a topic of its own.
+func (o TopicOptions) Check(specs []Spec) error {
+	owners := map[string]string{}
+	for _, s := range specs {
+		topic := o.Topic(s)
+		if topic != config.TopicPart(topic) || topic == "" || len(topic) > 249 {
+			return fmt.Errorf("%q is not a topic's name, which has up to 249 letters, digits, dots, underscores and hyphens", topic)
+		}
+		if other, taken := owners[topic]; taken {
+			return fmt.Errorf("%s and %s would both go to the topic %s", other, s.Name(), topic)
+		}
+		owners[topic] = s.Name()
+	}
+	return nil
+}
+
+// Topics writes Debezium's records to Kafka. A part that was cut short is sent again from its start.
+type Topics struct {
+	*State
+	opts   TopicOptions
+	client *kgo.Client
+	limits sync.Map // the largest batch of each topic that has been opened
+}
+
+// NewTopics connects to the brokers.
+func NewTopics(ctx context.Context, state *State, opts TopicOptions, kafka ...kgo.Opt) (*Topics, error) {
+	return newTopics(ctx, state, opts, append(kafka, kgo.AllowIdempotentProduceCancellation()))
+}
+
+func newTopics(ctx context.Context, state *State, opts TopicOptions, kafka []kgo.Opt) (t *Topics, err error) {
+	t = &Topics{State: state, opts: opts}
+	t.client, err = kgo.NewClient(append(kafka, kgo.MaxBufferedBytes(32<<20), kgo.RecordDeliveryTimeout(deliveryTimeout),
+		kgo.ProducerBatchMaxBytesFn(func(topic string) int32 {
+			if limit, ok := t.limits.Load(topic); ok {
+				return limit.(int32)
+			}
+			return usualBatchBytes
+		}))...)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	if err := t.client.Ping(ctx); err != nil {
+		t.client.Close()
+		return nil, kafkaFault(fmt.Errorf("no broker answers: %w; check their addresses and the security settings", err))
+	}
+	return t, nil
+}
+
+// Close drops what has not been sent.
+func (t *Topics) Close() { t.client.Close() }
+
+func (t *Topics) identity() string  { return "kafka://" + t.opts.Pattern }
+func (t *Topics) ordered() bool     { return true }
+func (t *Topics) finish(*run) error { return nil }
+
+func (t *Topics) open(ctx context.Context, r *run) error {
+	switch {
+	case len(r.keys) > 0:
+	case r.spec.Mode == Changes:
+		return fmt.Errorf("it has no primary key, and changes need one: name its columns in %s", r.option("key"))
+	default:
+		r.warn("it has no primary key, so its records have no keys; name some in %s", r.option("key"))
+	}
+	topic := t.opts.Topic(r.spec)
+	if _, ok := t.limits.Load(topic); ok {
+		return nil
+	}
+	if _, err := ensureTopic(ctx, t.client, topic, int32(cmp.Or(t.opts.Partitions, -1)), t.opts.Replicas, nil); err != nil {
+		return err
+	}
+	t.limits.Store(topic, t.batchLimit(ctx, topic))
+	return nil
+}
+
+// batchLimit follows the topic's own limit, if that can be read.
+func (t *Topics) batchLimit(ctx context.Context, topic string) int32 {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	described, _ := kadm.NewClient(t.client).DescribeTopicConfigs(ctx, topic)
+	for _, resource := range described {
+		for _, c := range resource.Configs {
+			if n, err := strconv.Atoi(c.MaybeValue()); c.Key == "max.message.bytes" && err == nil {
+				return int32(min(max(n, 512), 30<<20))
+			}
+		}
+	}
+	return usualBatchBytes
+}
+
+// ensureTopic creates a topic if it is missing, and returns its number of partitions.
+func ensureTopic(ctx context.Context, client *kgo.Client, topic string, partitions int32, replicas int16, settings map[string]*string) (int, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	admin := kadm.NewClient(client)
+	_, creating := admin.CreateTopic(ctx, partitions, cmp.Or(replicas, -1), settings, topic) // one may use a topic without this right
+	for {
+		ends, err := admin.ListEndOffsets(ctx, topic)
+		if err = cmp.Or(err, ends.Error()); err == nil {
+			return len(ends[topic]), nil
+		}
+		if creating != nil && !errors.Is(creating, kerr.TopicAlreadyExists) {
+			return 0, kafkaFault(fmt.Errorf("the topic %s can be neither found nor created: %w", topic, creating))
+		}
+		select {
+		case <-time.After(200 * time.Millisecond): // a new topic takes a moment to reach every broker
+		case <-ctx.Done():
+			return 0, kafkaFault(fmt.Errorf("look up the topic %s: %w", topic, err))
+		}
+	}
+}
+
+func (t *Topics) write(ctx context.Context, r *run, p *part) error {
+	s := &sender{client: t.client}
+	if err := t.sendPart(ctx, r, p, s, func() error { return nil }); err != nil {
+		return err
+	}
+	if err := s.flush(ctx); err != nil {
+		return err
+	}
+	return r.advance(ctx, p, t.save)
+}
+
+// sendPart calls between before each record.
+func (t *Topics) sendPart(ctx context.Context, r *run, p *part, s *sender, between func() error) error {
+	e := &envelopes{run: r, part: p, topic: t.opts.Topic(r.spec)}
+	e.send = func(key, value []byte) error {
+		if err := between(); err != nil {
+			return err
+		}
+		return s.send(ctx, &kgo.Record{Topic: e.topic, Key: key, Value: value})
+	}
+	if err := r.copyRows(ctx, p, e); err != nil {
+		return err
+	}
+	return e.Close()
+}
+
+// sender produces records without waiting for each, and keeps the first failure.
+type sender struct {
+	client  *kgo.Client
+	pending sync.WaitGroup
+	failure atomic.Pointer[error]
+}
+
+func (s *sender) send(ctx context.Context, r *kgo.Record) error {
+	s.pending.Add(1)
+	s.client.Produce(ctx, r, s.answered)
+	return s.err()
+}
+
+func (s *sender) answered(r *kgo.Record, err error) {
+	defer s.pending.Done()
+	if errors.Is(err, kerr.MessageTooLarge) {
+		err = fmt.Errorf("%w. A record has %d bytes: raise the topic's max.message.bytes, or leave the column out", err, len(r.Key)+len(r.Value))
+	}
+	if err != nil {
+		s.failure.CompareAndSwap(nil, new(kafkaFault(fmt.Errorf("write to the topic %s: %w", r.Topic, err))))
+	}
+}
+
+func (s *sender) err() error {
+	if err := s.failure.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+// flush waits for its own records only, as other tables may be sending too.
+func (s *sender) flush(ctx context.Context) error {
+	answered := make(chan struct{})
+	go func() {
+		s.pending.Wait()
+		close(answered)
+	}()
+	select {
+	case <-answered:
+		return s.err()
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(deliveryTimeout):
+		return passing{fmt.Errorf("the brokers have not acknowledged the records in %s", deliveryTimeout)}
+	}
+}
+
+// passing marks a fault of Kafka's that may go away by itself.
+type passing struct{ error }
+
+func (p passing) Unwrap() error { return p.error }
+
+// kafkaFault classifies an error from a broker. Only its refusals of a topic, a record or a principal are final.
+func kafkaFault(err error) error {
+	for _, final := range []error{
+		kerr.MessageTooLarge, kerr.RecordListTooLarge, kerr.InvalidRecord, kerr.InvalidTopicException, kerr.PolicyViolation,
+		kerr.InvalidReplicationFactor, kerr.InvalidPartitions, kerr.TopicAuthorizationFailed, kerr.ClusterAuthorizationFailed,
+	} {
+		if errors.Is(err, final) {
+			return err
+		}
+	}
+	return passing{err}
+}

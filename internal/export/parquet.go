@@ -1,0 +1,124 @@
+package export
+
+import (
+	"bufio"
+	"io"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+	"github.com/apache/arrow-go/v18/parquet"
+	"github.com/apache/arrow-go/v18/parquet/compress"
+	"github.com/apache/arrow-go/v18/parquet/pqarrow"
+
+	"github.com/lakesink/lakesink/internal/databricks"
+	"github.com/lakesink/lakesink/internal/query"
+	"github.com/lakesink/lakesink/schema"
+)
+
+// rowGroupBytes bounds the compressed pages that a writer holds.
+const rowGroupBytes = 12 << 20
+
+// parquetWriter takes its types from the first batch, or from the columns if there is none.
+type parquetWriter struct {
+	to      *bufio.Writer
+	columns []databricks.ResultColumn
+	schema  *arrow.Schema
+	file    *pqarrow.FileWriter
+}
+
+func newParquetWriter(w io.Writer, columns []databricks.ResultColumn) *parquetWriter {
+	return &parquetWriter{to: bufio.NewWriterSize(w, 64<<10), columns: columns}
+}
+
+func (w *parquetWriter) start(typeOf func(column int) arrow.DataType) (err error) {
+	fields := make([]arrow.Field, len(w.columns))
+	for i, name := range query.UniqueNames(w.columns) {
+		fields[i] = arrow.Field{Name: name, Type: typeOf(i), Nullable: true}
+		// Parquet has no type for an interval.
+		if _, err := pqarrow.ToParquet(arrow.NewSchema(fields[i:i+1], nil), nil, pqarrow.DefaultWriterProps()); err != nil || fields[i].Type == arrow.Null {
+			fields[i].Type = arrow.BinaryTypes.String
+		}
+	}
+	// Without this mark, Databricks takes dates before 1582 to be in the Julian calendar, and shifts them.
+	w.schema = arrow.NewSchema(fields, new(arrow.MetadataFrom(map[string]string{"org.apache.spark.version": "3.5.0"})))
+	w.file, err = pqarrow.NewFileWriter(w.schema, w.to, parquet.NewWriterProperties(
+		parquet.WithCompression(compress.Codecs.Snappy), parquet.WithDictionaryDefault(false), parquet.WithStoreDecimalAsInteger(true),
+		parquet.WithDataPageSize(256<<10), parquet.WithBatchSize(4096),
+	), pqarrow.DefaultWriterProps())
+	return err
+}
+
+func (w *parquetWriter) Write(batch arrow.RecordBatch) error {
+	var err error
+	if w.file == nil {
+		err = w.start(func(i int) arrow.DataType { return batch.Column(i).DataType() })
+	} else if w.file.RowGroupTotalBytesWritten() >= rowGroupBytes {
+		err = w.file.NewBufferedRowGroupChecked()
+	}
+	if err != nil {
+		return err
+	}
+	arrays := make([]arrow.Array, len(w.columns))
+	for i, a := range batch.Columns() {
+		if arrays[i] = a; w.schema.Field(i).Type.ID() != a.DataType().ID() {
+			arrays[i] = asText(a)
+		}
+	}
+	renamed := array.NewRecordBatch(w.schema, arrays, batch.NumRows())
+	defer renamed.Release()
+	return w.file.WriteBuffered(renamed)
+}
+
+func asText(a arrow.Array) arrow.Array {
+	b, text := array.NewStringBuilder(memory.DefaultAllocator), query.Text(a, schema.Type{})
+	for i := range a.Len() {
+		if query.IsNull(a, i) {
+			b.AppendNull()
+		} else {
+			b.Append(string(text(nil, i)))
+		}
+	}
+	return b.NewArray()
+}
+
+func (w *parquetWriter) Close() error {
+	if w.file == nil {
+		if err := w.start(func(i int) arrow.DataType { return arrowType(query.TypeOf(w.columns[i].Type)) }); err != nil {
+			return err
+		}
+	}
+	if err := w.file.Close(); err != nil {
+		return err
+	}
+	return w.to.Flush()
+}
+
+var arrowScalars = map[schema.Kind]arrow.DataType{
+	schema.Boolean: arrow.FixedWidthTypes.Boolean,
+	schema.TinyInt: arrow.PrimitiveTypes.Int8, schema.SmallInt: arrow.PrimitiveTypes.Int16,
+	schema.Int: arrow.PrimitiveTypes.Int32, schema.BigInt: arrow.PrimitiveTypes.Int64,
+	schema.Float: arrow.PrimitiveTypes.Float32, schema.Double: arrow.PrimitiveTypes.Float64,
+	schema.Binary: arrow.BinaryTypes.Binary, schema.Date: arrow.FixedWidthTypes.Date32,
+	schema.Timestamp: arrow.FixedWidthTypes.Timestamp_us, schema.TimestampNTZ: &arrow.TimestampType{Unit: arrow.Microsecond},
+}
+
+func arrowType(t schema.Type) arrow.DataType {
+	switch scalar, ok := arrowScalars[t.Kind]; {
+	case ok:
+		return scalar
+	case t.Kind == schema.Decimal:
+		return &arrow.Decimal128Type{Precision: int32(t.Precision), Scale: int32(t.Scale)}
+	case t.Kind == schema.Array:
+		return arrow.ListOf(arrowType(*t.Elem))
+	case t.Kind == schema.Map:
+		return arrow.MapOf(arrowType(*t.Key), arrowType(*t.Elem))
+	case t.Kind == schema.Struct:
+		fields := make([]arrow.Field, len(t.Fields))
+		for i, f := range t.Fields {
+			fields[i] = arrow.Field{Name: f.Name, Type: arrowType(f.Type), Nullable: true}
+		}
+		return arrow.StructOf(fields...)
+	}
+	return arrow.BinaryTypes.String
+}

@@ -1,0 +1,146 @@
+package export
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"reflect"
+	"sync"
+
+	"github.com/gofrs/flock"
+)
+
+// stateFormat is the version of a state file, and of a record in an offsets topic.
+const stateFormat = 1
+
+// Position is how far a table has been exported. It is stored data.
+type Position struct {
+	Mode    Mode   `json:"mode"`
+	TableID string `json:"table_id,omitempty"`
+
+	Version   *int64   `json:"version,omitempty"` // the last whose changes were exported
+	Cursor    string   `json:"cursor,omitempty"`
+	Watermark *string  `json:"watermark,omitempty"`
+	Window    []string `json:"window,omitempty"`
+
+	Pending *plan `json:"pending,omitempty"` // a run that has not ended
+}
+
+func (p Position) equal(other Position) bool { return reflect.DeepEqual(p, other) }
+
+// check refuses a position whose parts do not go together, as after an edit.
+func (p Position) check() error {
+	if run := p.Pending; run != nil && (run.Kind == changesKind && p.Version == nil || run.Kind == rowsKind && p.Watermark == nil ||
+		p.Mode == Changes && run.Version == nil) {
+		return errors.New("its pending run does not follow from its position")
+	}
+	return nil
+}
+
+func checkFormat(format int) error {
+	switch {
+	case format > stateFormat:
+		return fmt.Errorf("it has format %d, from a newer lakesink: upgrade this one", format)
+	case format < 1:
+		return errors.New("it is not the state of an export")
+	}
+	return nil
+}
+
+// State keeps positions in a file, which it locks, or only in memory.
+type State struct {
+	path string
+	lock *flock.Flock
+
+	mu     sync.Mutex
+	tables map[string]Position
+}
+
+type stateFile struct {
+	Format int                 `json:"format"`
+	Tables map[string]Position `json:"tables"`
+}
+
+// OpenState reads a state file, which need not exist. With no path, nothing is kept.
+func OpenState(path string) (*State, error) {
+	s := &State{path: path, tables: map[string]Position{}}
+	if path == "" {
+		return s, nil
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+		return nil, err
+	}
+	s.lock = flock.New(path + ".lock")
+	if locked, err := s.lock.TryLock(); err != nil {
+		return nil, fmt.Errorf("lock the state: %w", err)
+	} else if !locked {
+		return nil, fmt.Errorf("another export is using %s: wait for it, or give this one its own --state", path)
+	}
+	if err := s.read(); err != nil {
+		s.Close()
+		return nil, fmt.Errorf("the state file %s cannot be used: %w. Restore it, or remove it to begin again with a full export", path, err)
+	}
+	return s, nil
+}
+
+func (s *State) read() error {
+	text, err := os.ReadFile(s.path)
+	if errors.Is(err, fs.ErrNotExist) || err == nil && len(text) == 0 { // as mktemp makes it; a save never leaves it so
+		return nil
+	} else if err != nil {
+		return err
+	}
+	var file stateFile
+	if err := json.Unmarshal(text, &file); file.Format <= stateFormat && err != nil {
+		return err
+	}
+	if err := checkFormat(file.Format); err != nil {
+		return err
+	}
+	for name, p := range file.Tables {
+		if err := p.check(); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+		s.tables[name] = p
+	}
+	return nil
+}
+
+// Close lets another export have the file.
+func (s *State) Close() {
+	if s.lock != nil {
+		_ = s.lock.Unlock() // the lock ends with the process too
+	}
+}
+
+func (s *State) load(name string) Position {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.tables[name]
+}
+
+func (s *State) save(_ context.Context, name string, p Position) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	tables := maps.Clone(s.tables)
+	if tables[name] = p; s.path != "" {
+		err := writeWhole(s.path, func(w io.Writer) error { return writeJSON(w, stateFile{stateFormat, tables}) })
+		if err != nil {
+			return fmt.Errorf("save the state: %w", err)
+		}
+	}
+	s.tables = tables
+	return nil
+}
+
+func writeJSON(w io.Writer, value any) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(value)
+}

@@ -1,0 +1,51 @@
+package export
+
+import (
+	"context"
+	"io"
+	"os"
+
+	"github.com/lakesink/lakesink/internal/query"
+)
+
+// Stream writes one table as one document. Half a document is of no use, so a run is never resumed.
+type Stream struct {
+	*State
+	To    io.Writer
+	Style query.Style
+
+	writer rowWriter
+}
+
+func (s *Stream) identity() string                 { return "stream" }
+func (s *Stream) ordered() bool                    { return true }
+func (s *Stream) open(context.Context, *run) error { return nil }
+
+func (s *Stream) save(ctx context.Context, name string, p Position) error {
+	if p.Pending != nil {
+		return nil
+	}
+	return s.State.save(ctx, name, p)
+}
+
+func (s *Stream) write(ctx context.Context, r *run, p *part) error {
+	if s.writer == nil {
+		s.writer = newRowWriter(s.To, p.rows.Columns, s.Style)
+	}
+	if err := r.copyRows(ctx, p, s.writer); err != nil {
+		return err
+	}
+	return r.advance(ctx, p, s.save)
+}
+
+func (s *Stream) finish(*run) error {
+	if err := s.writer.Close(); err != nil {
+		return err
+	}
+	if file, ok := s.To.(*os.File); ok {
+		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
+			return file.Sync()
+		}
+	}
+	return nil
+}
