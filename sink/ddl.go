@@ -155,6 +155,9 @@ func (f *Feed) clusterColumns(l *layout) []string {
 
 // properties returns those that the table should have and lacks. The table may be nil.
 func (f *Feed) properties(p *part, table *databricks.Table) map[string]string {
+	if f.mends {
+		return map[string]string{}
+	}
 	want := map[string]string{propFormat: tableFormat, propMode: string(p.mode)}
 	if owner := property(table, propTopic); owner == "" || owner == f.topic.Name {
 		want[propTopic], want[propTopicID] = f.topic.Name, f.opts.TopicID

@@ -56,6 +56,7 @@ type Feed struct {
 	log       *slog.Logger
 	dir       string // of this topic's files in the staging area
 	signature string // is in every statement
+	mends     bool   // its rows are not the topic's, so it neither claims a table nor asks whose it is
 
 	// The building side.
 	targets   map[databricks.Name]*target

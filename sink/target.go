@@ -104,6 +104,9 @@ func (f *Feed) look(ctx context.Context, t *target) (err error) {
 			return err
 		}
 	}
+	if f.mends {
+		return nil
+	}
 	owner := property(t.found, propTopic)
 	if owner == f.topic.Name {
 		if id := property(t.found, propTopicID); kafkaID(id) != kafkaID(f.opts.TopicID) && !f.topic.SkipGaps {

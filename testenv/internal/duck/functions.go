@@ -26,12 +26,14 @@ var macros = map[string]string{
 	"base64":              "(x) AS to_base64(CAST(x AS BLOB))",
 	"binary":              "(x) AS CASE WHEN typeof(x) = 'BLOB' THEN CAST(x AS BLOB) ELSE encode(CAST(x AS VARCHAR)) END",
 	"concat":              "(a, b) AS a || b, (a, b, c) AS a || b || c, (a, b, c, d) AS a || b || c || d, (a, b, c, d, e) AS a || b || c || d || e",
+	"conv":                "(s, a, b) AS CASE WHEN a = 16 AND b = 10 THEN CAST(CAST('0x' || s AS UBIGINT) AS VARCHAR) ELSE error('conv goes only from 16 to 10 on DuckDB') END",
 	"date_from_unix_date": "(days) AS DATE '1970-01-01' + CAST(days AS INT)",
 	"hex":                 "(x) AS hex(x)",
 	"length":              "(x) AS CAST(CASE WHEN typeof(x) = 'BLOB' THEN octet_length(CAST(x AS BLOB)) ELSE length(CAST(x AS VARCHAR)) END AS INT)",
 	"nvl":                 "(a, b) AS coalesce(a, b)",
 	"parse_json":          "(s) AS CASE WHEN s IS NOT NULL THEN {'" + variantField + "': normalize_json(s)} END",
 	"pmod":                "(a, b) AS (a % b + b) % b",
+	"regexp_replace":      "(s, pattern, text) AS regexp_replace(s, pattern, text, 'g')",
 	"size":                "(x) AS CAST(len(x) AS INT)",
 	"string": `(x) AS CASE typeof(x)
 		WHEN 'BLOB' THEN decode(CAST(x AS BLOB))

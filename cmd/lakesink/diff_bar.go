@@ -1,0 +1,55 @@
+package main
+
+import (
+	"os"
+	"time"
+
+	"github.com/schollz/progressbar/v3"
+	"golang.org/x/term"
+
+	"github.com/lakesink/lakesink/internal/diff"
+)
+
+// diffBar shows each phase of a diff in turn, if a terminal is watching. A bar that cannot be drawn is no reason to
+// stop, so its errors are dropped.
+type diffBar struct {
+	terminal *os.File // or nil
+	bar      *progressbar.ProgressBar
+	phase    diff.Progress
+}
+
+func newDiffBar(f *os.File) *diffBar {
+	if !term.IsTerminal(int(f.Fd())) {
+		f = nil
+	}
+	return &diffBar{terminal: f}
+}
+
+func (b *diffBar) show(p diff.Progress) {
+	if b.terminal == nil {
+		return
+	}
+	done := p.Done
+	if p.Done = 0; b.bar == nil || p != b.phase {
+		b.clear()
+		label, total := p.Phase, p.Total
+		if p.Table != "" {
+			label = printable(p.Table) + ": " + label
+		}
+		if total == 0 {
+			total = -1 // a spinner
+		}
+		b.phase, b.bar = p, progressbar.NewOptions64(total, progressbar.OptionSetWriter(b.terminal), progressbar.OptionSetDescription(label),
+			progressbar.OptionSetWidth(20), progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionSetRenderBlankState(true),
+			progressbar.OptionSetSpinnerChangeInterval(200*time.Millisecond), progressbar.OptionClearOnFinish())
+	}
+	_ = b.bar.Set64(done)
+}
+
+func (b *diffBar) clear() {
+	if b.bar != nil {
+		_ = b.bar.Finish()
+		_ = b.bar.Clear()
+		b.bar = nil
+	}
+}

@@ -1,0 +1,276 @@
+package diff
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/lakesink/lakesink/internal/config"
+	"github.com/lakesink/lakesink/internal/databricks"
+	"github.com/lakesink/lakesink/processor"
+	"github.com/lakesink/lakesink/schema"
+	"github.com/lakesink/lakesink/sink"
+)
+
+// The table properties by which the sink says whose a table is.
+const (
+	propTopic  = "lakesink.topic"
+	propShared = "lakesink.shared"
+)
+
+// maxSampled is how many records are tried for one that fits its table.
+const maxSampled = 1000
+
+// link is the way from one source table, through a topic, to a target.
+type link struct {
+	connector *config.Connector
+	topic     *config.Topic
+	audit     *processor.Audit
+	first     *processor.Progress // before anything was read
+
+	table  databricks.Name
+	origin schema.Source
+	shared bool              // other sources feed the table too
+	sole   bool              // its topic has no other
+	key    []string          // by the table's names
+	fixed  map[string][]byte // key columns, in lower case, that have one value in all rows of the origin
+}
+
+func (r *Result) openProcessor(ctx context.Context, connector *config.Connector) (*processor.Processor, error) {
+	p, err := processor.New(ctx, connector, processor.Options{SpoolDir: r.opts.SpoolDir})
+	if err != nil {
+		return nil, fmt.Errorf("connector %s: %w", connector.Name, err)
+	}
+	r.processors = append(r.processors, p)
+	return p, nil
+}
+
+// writesTo reports whether a connector's workspace is the target's.
+func (r *Result) writesTo(connector *config.Connector) bool {
+	workspace, err := connector.Workspace.Resolve()
+	if err != nil || r.opts.Target.Workspace == nil {
+		return false
+	}
+	target := r.opts.Target.Workspace.Config()
+	return workspace.Host == target.Host && workspace.WorkspaceID == target.WorkspaceID
+}
+
+// addConnector adds a comparison for each table of the one connector.
+func (r *Result) addConnector(ctx context.Context) error {
+	connector := r.opts.Connectors[0]
+	if !r.writesTo(connector) {
+		return fmt.Errorf("the target must be the workspace that connector %s writes to", connector.Name)
+	}
+	p, err := r.openProcessor(ctx, connector)
+	if err != nil {
+		return err
+	}
+	topics := mapped(p.Status().Topics, func(t processor.TopicStatus) string { return t.Topic })
+	for _, topic := range r.opts.Topics {
+		if !slices.Contains(topics, topic) {
+			return fmt.Errorf("connector %s reads no topic %s; it reads %s", connector.Name, topic, cmp.Or(commas(topics), "none that exists"))
+		}
+	}
+	for _, topic := range topics {
+		if len(r.opts.Topics) > 0 && !slices.Contains(r.opts.Topics, topic) {
+			continue
+		}
+		r.tell(Progress{Table: topic, Phase: "finding its tables"})
+		links, err := r.links(ctx, p, connector, topic)
+		switch {
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case errors.Is(err, errAppends):
+			r.Skipped = append(r.Skipped, topic+": "+err.Error())
+		case err != nil:
+			c := r.newComparison(topic, "")
+			c.report.Topic, c.report.Error = topic, err.Error()
+		case len(links) == 0 && !slices.ContainsFunc(topics, func(other string) bool { return other != topic && config.KeptByDebezium(topic, other) }):
+			r.Skipped = append(r.Skipped, topic+": it has no rows, and has filled no table")
+		}
+		for _, l := range links {
+			r.newComparison(r.sourceTable(l), joinName(l.table.Catalog, l.table.Schema, l.table.Table)).attach(l)
+		}
+	}
+	if len(r.Tables) == 0 {
+		return errors.New(strings.Join(append([]string{"connector " + connector.Name + " has no table to compare"}, r.Skipped...), "; "))
+	}
+	return nil
+}
+
+// addPair adds the comparison that the options name, with the link to its target if one of the connectors has it.
+func (r *Result) addPair(ctx context.Context) error {
+	c := r.newComparison(r.opts.Source.Table, r.opts.Target.Table)
+	c.meter("describing", 0)
+	if err := c.target.describe(ctx, r.opts.Target.Query); err != nil {
+		return err
+	}
+	topics := r.opts.Topics
+	if owner := c.owner(); len(topics) == 0 && owner != "" {
+		topics = []string{owner}
+	}
+	links, err := r.linksTo(ctx, c.target.lakeName, topics)
+	named := r.opts.Source.Table != "" || r.opts.Source.Query != ""
+	if len(links) > 1 && r.opts.Source.Table != "" {
+		links = slices.DeleteFunc(links, func(l *link) bool {
+			return !strings.HasSuffix(strings.ToLower("."+r.sourceTable(l)), strings.ToLower("."+r.opts.Source.Table))
+		})
+	}
+	switch {
+	case errors.Is(err, errAppends) && named:
+	case err != nil:
+		return err
+	case len(links) > 1:
+		return fmt.Errorf("more than one source feeds %s; name one with --connector, --topic or --source-table", c.target.name)
+	case len(links) == 1:
+		if c.attach(links[0]); !named {
+			c.source.table = r.sourceTable(links[0])
+		}
+	case !named || len(r.opts.Topics) > 0:
+		return fmt.Errorf("no connector of the config feeds %s from that topic or source", c.target.name)
+	case c.owner() != "":
+		c.note("lakesink fills the target from topic %s. To compare by its connector's rules and allow for its lag, give the config with -c.", c.owner())
+	}
+	return nil
+}
+
+// owner returns the topic that has filled the target, if any has.
+func (c *comparison) owner() string {
+	if c.target.lake == nil {
+		return ""
+	}
+	return c.target.lake.Properties[propTopic]
+}
+
+func (r *Result) linksTo(ctx context.Context, table databricks.Name, topics []string) (found []*link, err error) {
+	for _, connector := range r.opts.Connectors {
+		read := slices.DeleteFunc(slices.Clone(topics), func(topic string) bool { return !connector.Matches(topic) })
+		if len(read) == 0 || !r.writesTo(connector) {
+			continue
+		}
+		p, err := r.openProcessor(ctx, connector)
+		if err != nil {
+			return nil, err
+		}
+		for _, topic := range read {
+			links, err := r.links(ctx, p, connector, topic)
+			if err != nil {
+				return nil, fmt.Errorf("topic %s: %w", topic, err)
+			}
+			found = append(found, slices.DeleteFunc(links, func(l *link) bool { return l.table != table })...)
+		}
+	}
+	return found, nil
+}
+
+var errAppends = errors.New("in append mode, a table has events and no current rows")
+
+// links reads as much of a topic as it takes to know its source tables and their targets.
+func (r *Result) links(ctx context.Context, p *processor.Processor, connector *config.Connector, topic string) (links []*link, err error) {
+	base := link{connector: connector}
+	if base.topic, err = connector.Topic(topic); err != nil {
+		return nil, err
+	}
+	if base.topic.Mode == config.Append {
+		return nil, errAppends
+	}
+	if base.audit, err = p.Audit(topic); err != nil {
+		return nil, err
+	}
+	if base.first, err = base.audit.Progress(ctx); err != nil {
+		return nil, err
+	}
+	target := base.topic.Target
+	many := strings.Contains(strings.Join(target[:], "."), "{source.")
+	project, tried := base.audit.Projector(base.first), 0
+	err = base.audit.Scan(ctx, base.first.Starts, base.first.Ends, func(e *sink.Event) (bool, error) {
+		if e.Op == schema.Tombstone || slices.ContainsFunc(links, func(l *link) bool { return l.origin == *e.Source }) {
+			return true, nil
+		}
+		row, err := project(ctx, e)
+		if tried++; errors.Is(err, sink.ErrBadRecord) || err == nil && row.Cells == nil {
+			return many || tried < maxSampled, nil
+		} else if err != nil {
+			return false, err
+		}
+		l := base.through(*e.Source, row)
+		links = append(links, l)
+		_, err = r.inspect(ctx, l)
+		many = many || l.shared
+		return many, err
+	})
+	if err != nil {
+		return nil, err
+	}
+	if len(links) == 0 && !many {
+		// Its records have expired, so its name is all there is to go by.
+		words := append([]string{""}, strings.Split(topic, ".")...)
+		base.origin = schema.Source{Schema: words[len(words)-2], Table: words[len(words)-1]}
+		base.table, base.key = databricks.Name{Catalog: target[0], Schema: target[1], Table: target[2]}, base.topic.Keys
+		if owner, err := r.inspect(ctx, &base); err != nil || owner != topic {
+			return nil, err
+		}
+		links = append(links, &base)
+	}
+	if len(links) == 1 {
+		links[0].sole = true
+	}
+	if r.opts.Source.Kafka {
+		links = onePerTable(links)
+	}
+	return links, nil
+}
+
+// through returns the link that a row has taken.
+func (l link) through(origin schema.Source, row sink.Projection) *link {
+	l.origin, l.table, l.fixed = origin, row.Table, map[string][]byte{}
+	for _, i := range row.Key {
+		name := row.Columns[i].Name
+		l.key = append(l.key, name)
+		constant := strings.HasPrefix(name, "__dbz__") || slices.ContainsFunc(l.topic.Columns.Added, func(a config.Added) bool {
+			return strings.EqualFold(a.Column, name) && slices.Contains([]string{"source.name", "source.db", "source.schema", "source.table", "topic", "static"}, a.Field)
+		})
+		if constant && row.Cells[i].State == schema.Present {
+			l.fixed[strings.ToLower(name)] = append([]byte{}, row.Cells[i].Value...)
+		}
+	}
+	return &l
+}
+
+// inspect notes whether a link's table is shared, and returns the topic that first wrote to it.
+func (r *Result) inspect(ctx context.Context, l *link) (owner string, err error) {
+	table, err := r.opts.Target.Workspace.Table(ctx, l.table)
+	if l.shared = l.topic.Shared; table != nil {
+		l.shared, owner = l.shared || table.Properties[propShared] == "true", table.Properties[propTopic]
+	}
+	return owner, err
+}
+
+// onePerTable joins the links of one table, since a fold has the rows of all the topic's sources.
+func onePerTable(links []*link) (joined []*link) {
+	for _, l := range links {
+		if i := slices.IndexFunc(joined, func(other *link) bool { return other.table == l.table }); i >= 0 {
+			joined[i].fixed = nil
+		} else {
+			joined = append(joined, l)
+		}
+	}
+	return joined
+}
+
+// sourceTable names the table that a link begins at. MySQL has databases where the others have schemas.
+func (r *Result) sourceTable(l *link) string {
+	if r.opts.Source.Kafka {
+		return l.topic.Name
+	}
+	if l.origin.Table == "" {
+		words := strings.Split(l.topic.Name, ".")
+		return joinName(words[max(0, len(words)-2):]...)
+	}
+	return joinName(cmp.Or(l.origin.Schema, l.origin.Database), l.origin.Table)
+}
+
+func (c *comparison) attach(l *link) { c.link, c.report.Topic = l, l.topic.Name }

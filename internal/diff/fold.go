@@ -1,0 +1,251 @@
+package diff
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"hash/maphash"
+	"maps"
+	"os"
+	"slices"
+
+	"github.com/lakesink/lakesink/internal/databricks"
+	"github.com/lakesink/lakesink/processor"
+	"github.com/lakesink/lakesink/schema"
+	"github.com/lakesink/lakesink/sink"
+)
+
+// fold is the rows that a topic leaves in one table. They are on disk, with an entry in memory for each. It takes one
+// event at a time and shares no code with the sink's batches, so a fault of those cannot hide itself.
+type fold struct {
+	table   databricks.Name
+	project func(context.Context, *sink.Event) (sink.Projection, error)
+	sweeps  bool
+	at      *processor.Progress // nil before the first advance
+
+	columns []schema.Column
+	key     []int
+	rows    map[[2]uint64]place
+	origins []schema.Source
+	opened  map[int32]int64 // by origin, the file's size at the start of an open snapshot
+	bad     int64
+
+	seeds  [2]maphash.Seed
+	file   *os.File
+	writer *bufio.Writer
+	size   int64
+	record schema.Row
+}
+
+type place struct {
+	at, size int64
+	origin   int32
+	// doubted says that a later snapshot lacked the row. Either the source has lost it, or the snapshot had a filter.
+	doubted bool
+}
+
+func (c *comparison) describeSource(ctx context.Context) error {
+	if !c.opts.Source.Kafka {
+		return c.source.describe(ctx, c.opts.Source.Query)
+	}
+	file, err := c.store.createFile()
+	if err != nil {
+		return err
+	}
+	l := c.link
+	c.fold = &fold{
+		table: l.table, project: l.audit.Projector(l.first), rows: map[[2]uint64]place{}, opened: map[int32]int64{},
+		sweeps: l.topic.Replace != "off" && slices.Contains(l.topic.Operations, "delete") && slices.Contains(l.topic.Operations, "truncate"),
+		seeds:  [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}, file: file, writer: bufio.NewWriterSize(file, blockSize),
+	}
+	at, err := c.progress(ctx)
+	if err == nil {
+		err = c.advanceFold(ctx, at)
+	}
+	if err != nil {
+		return c.source.blame(err)
+	}
+	c.source.relation = &relation{name: l.topic.Name}
+	described := mapped(c.fold.columns, func(c schema.Column) Column { return Column{c.Name, c.Type.String()} })
+	if len(described) == 0 {
+		described = mapped(c.target.columns, func(c column) Column { return c.Column })
+	}
+	for i, d := range described {
+		column := lakeColumn(d)
+		if column.place = i; column.kind == kindDecimal {
+			column.parse = parseDecimal
+		}
+		c.source.columns = append(c.source.columns, column)
+	}
+	return nil
+}
+
+// advanceFold folds in what the connector has applied since the fold was last advanced.
+func (c *comparison) advanceFold(ctx context.Context, until *processor.Progress) error {
+	f := c.fold
+	var total int64
+	for i, end := range until.Applied {
+		from := until.Starts[i]
+		if f.at != nil && i < len(f.at.Applied) {
+			from = f.at.Applied[i]
+		}
+		if f.at != nil && (from > end || from < min(end, until.Starts[i]) || f.columns == nil && from < end) {
+			return fmt.Errorf("topic %s was rewound, had its first rows or lost records while it was compared; compare again", c.link.topic.Name)
+		}
+		total += max(0, end-from)
+	}
+	progress := c.meter("reading the topic", total)
+	bad, err := c.link.audit.Replay(ctx, f.at, until, func(e, moved *sink.Event) error {
+		progress.step()
+		return f.take(ctx, e, moved)
+	})
+	if f.at, f.bad = until, f.bad+bad; f.bad > 0 {
+		c.note("Some records cannot be read or do not fit the table. They were left out, as the connector left them out.")
+	}
+	for _, p := range f.rows {
+		if p.doubted {
+			c.note("A snapshot lacked some earlier rows. Those that the target still has count as unsettled: only the source can tell.")
+			break
+		}
+	}
+	return errors.Join(err, spoolError(f.writer.Flush()))
+}
+
+// take folds in an event, or both halves of a key change.
+func (f *fold) take(ctx context.Context, e, moved *sink.Event) error {
+	earlier, err := f.apply(ctx, e, nil)
+	if err == nil && moved != nil {
+		_, err = f.apply(ctx, moved, earlier)
+	}
+	return err
+}
+
+// apply returns where the row was that a delete has removed. carried is that of the delete that came with e.
+func (f *fold) apply(ctx context.Context, e *sink.Event, carried *place) (*place, error) {
+	p, err := f.project(ctx, e)
+	if errors.Is(err, sink.ErrBadRecord) {
+		f.bad++
+		return nil, nil
+	}
+	if err != nil || p.Table != f.table {
+		return nil, err
+	}
+	origin := int32(slices.Index(f.origins, *e.Source))
+	if origin < 0 {
+		origin, f.origins = int32(len(f.origins)), append(f.origins, *e.Source)
+	}
+	if e.Op == schema.Truncate {
+		maps.DeleteFunc(f.rows, func(_ [2]uint64, p place) bool { return p.origin == origin })
+		return nil, nil
+	}
+	if f.key != nil && !slices.Equal(f.key, p.Key) {
+		return nil, errors.New("the topic's key has changed on the way; fix one with table.keys, or compare with the database")
+	}
+	f.columns, f.key = p.Columns, p.Key
+	if e.Op == schema.Delete || e.Op == schema.Tombstone {
+		return f.remove(p.Cells), nil
+	}
+	if p.Was != nil {
+		carried = f.remove(p.Was)
+	}
+	if e.Marker == schema.SnapshotStart {
+		f.opened[origin] = f.size
+	}
+	if err := f.put(p.Cells, origin, carried); err != nil {
+		return nil, err
+	}
+	if start, open := f.opened[origin]; open && e.Marker == schema.SnapshotEnd && f.sweeps {
+		for id, p := range f.rows {
+			if p.doubted = true; p.origin == origin && p.at < start {
+				f.rows[id] = p
+			}
+		}
+		delete(f.opened, origin)
+	}
+	return nil, nil
+}
+
+// identify returns 128 bits, under seeds that differ in every run, which no two keys share.
+func (f *fold) identify(cells []schema.Cell) [2]uint64 {
+	f.record = f.record[:0]
+	for _, i := range f.key {
+		f.record = appendCell(f.record, cells[i])
+	}
+	return [2]uint64{maphash.Bytes(f.seeds[0], f.record), maphash.Bytes(f.seeds[1], f.record)}
+}
+
+func appendCell(row schema.Row, c schema.Cell) schema.Row {
+	if c.State == schema.Present {
+		return row.Append(c.Value)
+	}
+	return row.AppendState(c.State)
+}
+
+func isGap(c schema.Cell) bool { return c.State == schema.Unchanged || c.State == schema.Absent }
+
+func (f *fold) remove(cells []schema.Cell) *place {
+	id := f.identify(cells)
+	p, had := f.rows[id]
+	if delete(f.rows, id); !had {
+		return nil
+	}
+	return &p
+}
+
+// put stores a row. Its gaps take the values of the row that it was carried from, or else of its own earlier one.
+func (f *fold) put(cells []schema.Cell, origin int32, carried *place) error {
+	id := f.identify(cells)
+	if own, had := f.rows[id]; carried == nil && had {
+		carried = &own
+	}
+	if carried != nil && slices.ContainsFunc(cells, isGap) {
+		earlier, err := f.load(*carried)
+		if err != nil {
+			return err
+		}
+		for i, c := range earlier {
+			if isGap(cells[i]) && c.State != schema.Absent {
+				cells[i] = c
+			}
+		}
+	}
+	f.record = f.record[:0]
+	for _, c := range cells {
+		f.record = appendCell(f.record, c)
+	}
+	f.rows[id] = place{at: f.size, size: int64(len(f.record)), origin: origin}
+	f.size += int64(len(f.record))
+	_, err := f.writer.Write(f.record)
+	return spoolError(err)
+}
+
+func (f *fold) load(p place) ([]schema.Cell, error) {
+	if p.at+p.size > f.size-int64(f.writer.Buffered()) {
+		if err := f.writer.Flush(); err != nil {
+			return nil, spoolError(err)
+		}
+	}
+	row := make(schema.Row, p.size)
+	if _, err := f.file.ReadAt(row, p.at); err != nil {
+		return nil, spoolError(err)
+	}
+	return row.Cells(nil), nil
+}
+
+// each visits the rows that are doubted, or those that are not.
+func (f *fold) each(ctx context.Context, doubted bool, visit func([]schema.Cell) error) error {
+	for _, p := range f.rows {
+		if p.doubted != doubted {
+			continue
+		}
+		cells, err := f.load(p)
+		if err == nil {
+			err = visit(cells)
+		}
+		if err != nil || ctx.Err() != nil {
+			return errors.Join(err, ctx.Err())
+		}
+	}
+	return nil
+}

@@ -1,0 +1,290 @@
+package diff
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/lakesink/lakesink/internal/databricks"
+)
+
+const (
+	// signature opens each statement, so that query history can tell its cost.
+	signature = "/* lakesink diff */\n"
+	// chunkBudget bounds the chunks of one result that are in memory.
+	chunkBudget = 32 << 20
+)
+
+// lakehouse is a Databricks workspace.
+type lakehouse struct {
+	client  *databricks.Client
+	catalog string
+}
+
+func (*lakehouse) close() {} // the client is the caller's
+
+func (l *lakehouse) open(ctx context.Context, sql string) (*databricks.Rows, error) {
+	return l.client.Open(ctx, databricks.Statement{SQL: signature + sql, Catalog: l.catalog})
+}
+
+func (l *lakehouse) query(ctx context.Context, sql string, visit func([][]byte) error) error {
+	rows, err := l.open(ctx, sql)
+	if err != nil {
+		return err
+	}
+	row, text := make([][]byte, len(rows.Columns)), make([]byte, 0, 1024)
+	for batch, err := range rows.Batches(ctx, databricks.NewBudget(chunkBudget)) {
+		if err != nil {
+			return err
+		}
+		for i := range int(batch.NumRows()) {
+			text = text[:0]
+			for j, values := range batch.Columns() {
+				if row[j] = nil; !isNull(values, i) {
+					from := len(text)
+					text = appendValue(text, values, i)
+					row[j] = text[from:]
+				}
+			}
+			if err := visit(row); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func isNull(values arrow.Array, i int) bool {
+	return values.DataType().ID() == arrow.NULL || values.IsNull(i)
+}
+
+// appendValue appends the text of a value that is not NULL.
+func appendValue(dst []byte, values arrow.Array, i int) []byte {
+	switch v := values.(type) {
+	case *array.Int64:
+		return strconv.AppendInt(dst, v.Value(i), 10)
+	case *array.Float32:
+		return appendFloat(dst, float64(v.Value(i)))
+	case *array.Float64:
+		return appendFloat(dst, v.Value(i))
+	case *array.Decimal128:
+		return append(dst, scaled(v.Value(i).BigInt().String(), int(v.DataType().(*arrow.Decimal128Type).Scale))...)
+	case interface{ Value(int) []byte }:
+		return base64.StdEncoding.AppendEncode(dst, v.Value(i))
+	case *array.Date32:
+		return appendDate(dst, int64(v.Value(i)))
+	case *array.Timestamp:
+		t := v.DataType().(*arrow.TimestampType)
+		if t.TimeZone == "" {
+			return appendWall(dst, v.Value(i).ToTime(t.Unit).UnixMicro())
+		}
+		return appendInstant(dst, v.Value(i).ToTime(t.Unit).UnixMicro())
+	case array.ListLike, *array.Struct:
+		return appendJSON(dst, values, i)
+	default:
+		return append(dst, values.ValueStr(i)...)
+	}
+}
+
+// scaled puts the point in a decimal's digits.
+func scaled(unscaled string, scale int) []byte {
+	digits, negative := strings.CutPrefix(unscaled, "-")
+	digits = strings.Repeat("0", max(0, scale+1-len(digits))) + digits
+	var text []byte
+	if negative {
+		text = append(text, '-')
+	}
+	return parseDecimal(text, []byte(digits[:len(digits)-scale]+"."+digits[len(digits)-scale:]))
+}
+
+// appendJSON writes a nested value as the sink would.
+func appendJSON(dst []byte, values arrow.Array, i int) []byte {
+	quote := func(text []byte) {
+		quoted, _ := json.Marshal(string(text)) // any string has a JSON
+		dst = append(dst, quoted...)
+	}
+	items := func(brackets string, from, to int64, item func(int)) []byte {
+		dst = append(dst, brackets[0])
+		for j := from; j < to; j++ {
+			if j > from {
+				dst = append(dst, ',')
+			}
+			item(int(j))
+		}
+		return append(dst, brackets[1])
+	}
+	if isNull(values, i) {
+		return append(dst, "null"...)
+	}
+	switch v := values.(type) {
+	case *array.Map:
+		from, to := v.ValueOffsets(i)
+		return items("{}", from, to, func(j int) {
+			quote(appendValue(nil, v.Keys(), j))
+			dst = appendJSON(append(dst, ':'), v.Items(), j)
+		})
+	case array.ListLike:
+		from, to := v.ValueOffsets(i)
+		return items("[]", from, to, func(j int) { dst = appendJSON(dst, v.ListValues(), j) })
+	case *array.Struct:
+		return items("{}", 0, int64(v.NumField()), func(j int) {
+			quote([]byte(v.DataType().(*arrow.StructType).Field(j).Name))
+			dst = appendJSON(append(dst, ':'), v.Field(j), i)
+		})
+	case *array.Float32:
+		if f := float64(v.Value(i)); !math.IsNaN(f) && !math.IsInf(f, 0) {
+			return strconv.AppendFloat(dst, f, 'g', -1, 32)
+		}
+	}
+	text, id := appendValue(nil, values, i), values.DataType().ID()
+	if id == arrow.BOOL || (arrow.IsInteger(id) || arrow.IsFloating(id) || arrow.IsDecimal(id)) && json.Valid(text) {
+		return append(dst, text...)
+	}
+	quote(text)
+	return dst
+}
+
+func (l *lakehouse) tables(ctx context.Context, within string) (names []string, err error) {
+	catalog, only, _ := strings.Cut(cmp.Or(within, l.catalog), ".")
+	if catalog == "" {
+		return nil, errors.New("name the catalog whose tables to list")
+	}
+	schemas := []databricks.Listed{{Name: only}}
+	if only == "" {
+		if schemas, err = l.client.Schemas(ctx, catalog); err != nil {
+			return nil, err
+		}
+	}
+	for _, s := range schemas {
+		if s.Name == "information_schema" && only == "" {
+			continue
+		}
+		tables, err := l.client.Tables(ctx, catalog, s.Name)
+		if err != nil {
+			return nil, err
+		}
+		for _, t := range tables {
+			names = append(names, joinName(catalog, s.Name, t.Name))
+		}
+	}
+	return names, nil
+}
+
+func (l *lakehouse) describeTable(ctx context.Context, text string) (*relation, error) {
+	parts, err := splitName(strings.ToLower(text), "catalog", "schema", "table")
+	if err != nil {
+		return nil, err
+	}
+	name := databricks.Name{Catalog: cmp.Or(parts[0], l.catalog), Schema: cmp.Or(parts[1], "default"), Table: parts[2]}
+	if name.Catalog == "" {
+		return nil, fmt.Errorf("%s names no catalog, and none is configured; write catalog.schema.table, or set databricks.catalog", text)
+	}
+	table, err := l.client.Table(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	if table == nil {
+		return nil, fmt.Errorf("there is no table %s, or it may not be seen", name)
+	}
+	// The warehouse is asked for the columns: the catalog's can be stale for a view, and for a foreign or shared table.
+	r := &relation{name: name.String(), from: name.SQL(), key: table.PrimaryKey, lakeName: name, lake: table}
+	r.columns, err = l.columns(ctx, r.from)
+	return r, err
+}
+
+func (l *lakehouse) columns(ctx context.Context, from string) ([]column, error) {
+	rows, err := l.open(ctx, "SELECT * FROM "+from+" LIMIT 0")
+	if err != nil {
+		return nil, err
+	}
+	return mapped(rows.Columns, func(c databricks.ResultColumn) column { return lakeColumn(Column(c)) }), nil
+}
+
+var lakeKinds = map[string]kind{
+	"STRING": kindText, "VARCHAR": kindText, "CHAR": kindText, "BINARY": kindBinary, "BOOLEAN": kindBool,
+	"TINYINT": kindInteger, "SMALLINT": kindInteger, "INT": kindInteger, "BIGINT": kindInteger, "DECIMAL": kindDecimal,
+	"FLOAT": kindFloat32, "DOUBLE": kindFloat64, "DATE": kindDate, "TIMESTAMP_NTZ": kindWall, "TIMESTAMP": kindInstant,
+	"VARIANT": kindJSON, "ARRAY": kindJSON, "MAP": kindJSON, "STRUCT": kindJSON,
+}
+
+func lakeColumn(described Column) column {
+	text := strings.ToUpper(described.Type)
+	c := column{Column: described, engine: "databricks", base: text[:strings.IndexAny(text+" ", " (<")], ref: databricks.Ident(described.Name).String()}
+	c.whole, c.structs = strings.HasSuffix(text, ",0)"), strings.Contains(text, "STRUCT<")
+	var known bool
+	switch c.kind, known = lakeKinds[c.base]; {
+	case !known:
+		c.expr = "CAST(" + c.ref + " AS STRING)"
+	case c.kind == kindJSON && strings.Contains(text, "VARIANT"):
+		c.expr = "to_json(" + c.ref + ")"
+	default:
+		c.expr = c.ref
+	}
+	return c
+}
+
+func (*lakehouse) adapt(*column, column) {}
+
+func (*lakehouse) spell(c column, asInstant bool) string {
+	x := c.expr
+	switch {
+	case c.kind == kindText:
+		return x
+	case c.kind == kindBool:
+		return "CAST(CAST(" + x + " AS INT) AS STRING)"
+	case c.kind == kindDecimal && !c.whole:
+		return fmt.Sprintf("CASE WHEN %s = 0 THEN '0' ELSE regexp_replace(CAST(%[1]s AS STRING), '[.]?0+$', '') END", x)
+	case c.kind.float():
+		x = "CAST(" + x + " AS DOUBLE)"
+		mantissa, exponent := spellFloat(x, "BIGINT")
+		return fmt.Sprintf("CASE WHEN %s = 0 THEN '0' WHEN abs(%[1]s) >= CAST('Infinity' AS DOUBLE) THEN CAST(%[1]s AS STRING) "+
+			"ELSE CAST(%s AS STRING) || 'p' || CAST(%s AS STRING) END", x, mantissa, exponent)
+	case c.kind == kindBinary:
+		return "md5(" + x + ")"
+	case c.kind == kindInstant:
+		return "CAST(unix_micros(" + x + ") AS STRING)"
+	case c.kind == kindWall && asInstant:
+		return "" // every way there leads through the session's time zone
+	case c.kind == kindJSON && strings.Contains(strings.ToUpper(c.Type), "TIMESTAMP"):
+		return fmt.Sprintf("to_json(%s) || CAST(%[1]s AS STRING)", c.ref) // JSON has only milliseconds
+	case c.kind == kindJSON:
+		return "to_json(" + c.ref + ")"
+	default:
+		return "CAST(" + x + " AS STRING)"
+	}
+}
+
+func (*lakehouse) sized(text string) string {
+	return fmt.Sprintf("CAST(length(%s) AS STRING) || ':' || %[1]s", text)
+}
+
+func (*lakehouse) hash(text string) string {
+	return "CAST(conv(substr(md5(" + text + "), 1, 15), 16, 10) AS BIGINT)"
+}
+
+func (*lakehouse) sum(hash string) string { return "sum(CAST(" + hash + " AS DECIMAL(28,0)))" }
+
+func (*lakehouse) among(c column, values []string) string {
+	switch c.kind {
+	case kindInteger, kindDecimal:
+		return amongNumbers(c, values)
+	case kindText:
+		if slices.ContainsFunc(values, func(v string) bool { return !utf8.ValidString(v) }) {
+			return ""
+		}
+		return in(c.expr, mapped(values, databricks.Quote))
+	default:
+		return ""
+	}
+}

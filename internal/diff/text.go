@@ -1,0 +1,173 @@
+package diff
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/dustin/go-humanize"
+)
+
+// shownRunes is how much of a value the text report shows.
+const shownRunes = 60
+
+// Verdict says in a word or two how a table stands.
+func (t *Table) Verdict() string {
+	switch {
+	case t.Error != "":
+		return "not compared"
+	case t.Equal() && t.Unsettled > 0:
+		return "equal where settled"
+	case t.Equal():
+		return "equal"
+	case t.Repaired():
+		return "repaired"
+	default:
+		return "different"
+	}
+}
+
+// tallied spells the counts that are not zero, as in "2 missing, 1 extra". Each format has one %s.
+func tallied(formats []string, counts ...int64) string {
+	var parts []string
+	for i, n := range counts {
+		if n > 0 {
+			parts = append(parts, fmt.Sprintf(formats[i], humanize.Comma(n)))
+		}
+	}
+	return commas(parts)
+}
+
+// Plan says what a repair is to do.
+func (r *Repair) Plan() string {
+	if r.Refusal != "" {
+		return "refused, as " + r.Refusal
+	}
+	if plan := tallied([]string{"insert %s", "update %s", "delete %s", "rewrite %s duplicated"}, r.Insert, r.Update, r.Delete, r.Rewrite); plan != "" {
+		return plan
+	}
+	return "nothing can be written"
+}
+
+// Outcome says how a repair went. It is empty if none was begun.
+func (r *Repair) Outcome() string {
+	if r.Error != "" && r.Refusal == "" {
+		return "stopped: " + r.Error
+	}
+	formats := []string{"%s mended", "%s equal by now", "%s left to changes on their way", "%s not mended"}
+	return strings.Join(append([]string{tallied(formats, r.Mended, r.Healed, r.Pending, r.Left)}, r.Reasons...), "; ")
+}
+
+// WriteText writes the report for a terminal, with up to limit rows of each table.
+func (r *Report) WriteText(w io.Writer, limit int) error {
+	out := bufio.NewWriter(w)
+	line := func(format string, args ...any) { fmt.Fprintln(out, printable(fmt.Sprintf(format, args...))) }
+	for i, t := range r.Tables {
+		if i > 0 {
+			line("")
+		}
+		t.writeText(line, limit)
+	}
+	for _, why := range r.Skipped {
+		line("skipped %s", why)
+	}
+	return out.Flush()
+}
+
+func (t *Table) writeText(line func(string, ...any), limit int) {
+	line("%s -> %s: %s", t.Source, t.Target, t.Verdict())
+	if t.Error != "" {
+		line("  error    %s", t.Error)
+		return
+	}
+	for _, d := range t.Schema {
+		line("  schema   %s", d)
+	}
+	line("  rows     %s in the source, %s in the target; by %s, with the key %s",
+		humanize.Comma(t.SourceRows), humanize.Comma(t.TargetRows), t.Method, commas(t.Key))
+	formats := []string{"%s missing", "%s extra", "%s changed", "%s duplicated", "%s unsettled"}
+	if found := tallied(formats, t.Missing, t.Extra, t.Changed, t.Duplicated, t.Unsettled); found != "" {
+		line("  found    %s", found)
+	}
+	changed := slices.DeleteFunc(slices.Clone(t.Columns), func(c ComparedColumn) bool { return c.Changed == 0 })
+	if len(changed) > 0 {
+		line("  columns  %s", commas(mapped(changed, func(c ComparedColumn) string { return c.Name + " " + humanize.Comma(c.Changed) })))
+	}
+	for _, note := range t.Notes {
+		line("  note     %s", note)
+	}
+	if t.Repair != nil {
+		line("  plan     %s", t.Repair.Plan())
+		if outcome := t.Repair.Outcome(); outcome != "" {
+			line("  repair   %s", outcome)
+		}
+	}
+	rows := t.Rows[:min(limit, len(t.Rows))]
+	if len(rows) > 0 {
+		line("")
+	}
+	for _, row := range rows {
+		key := commas(mapped(t.Key, func(name string) string { return name + "=" + shown(row.Key[name], 0) }))
+		if row.Kind == Duplicated {
+			key += fmt.Sprintf(": %d in the source, %d in the target", row.SourceRows, row.TargetRows)
+		}
+		line("  %-8s %s", row.Kind, key)
+		for _, name := range row.Changed {
+			from := commonRunes(row.Source[name], row.Target[name])
+			line("             %s: %s -> %s", name, shown(row.Source[name], from), shown(row.Target[name], from))
+		}
+	}
+	if more := t.Differences() - int64(len(rows)); more > 0 {
+		line("  and %s more: see --limit, or --format csv for all", humanize.Comma(more))
+	}
+}
+
+var bareValue = regexp.MustCompile(`^-?\d[\d.:TZe+-]*$|^true$|^false$`)
+
+// shown spells a value so that NULL, blanks and unseen characters show. Of a long one it keeps what is around a place.
+func shown(value *string, around int) string {
+	if value == nil {
+		return "NULL"
+	}
+	runes := []rune(*value)
+	if len(runes) <= shownRunes && bareValue.MatchString(*value) {
+		return *value
+	} else if len(runes) <= shownRunes {
+		return strconv.Quote(*value)
+	}
+	from := max(0, min(around-shownRunes/2, len(runes)-shownRunes))
+	text := strconv.Quote(string(runes[from : from+shownRunes]))
+	if from > 0 {
+		text = "..." + text
+	}
+	if from+shownRunes < len(runes) {
+		text += "..."
+	}
+	return text
+}
+
+// commonRunes returns how many characters two values begin alike with.
+func commonRunes(a, b *string) (n int) {
+	if a == nil || b == nil {
+		return 0
+	}
+	for x, y := []rune(*a), []rune(*b); n < min(len(x), len(y)) && x[n] == y[n]; {
+		n++
+	}
+	return n
+}
+
+// printable keeps names and messages from steering the terminal.
+func printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) {
+			return ' '
+		}
+		return r
+	}, text)
+}

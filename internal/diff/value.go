@@ -1,0 +1,319 @@
+package diff
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/json"
+	"math"
+	"math/big"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/lakesink/lakesink/schema"
+)
+
+// kind is what a column's values are. Whatever their engine, they travel as the text that the sink would write to
+// a STRING column, so that they can be hashed as the sink hashes them, and be given to it for a repair.
+type kind uint8
+
+const (
+	kindText kind = iota
+	kindBinary
+	kindJSON
+	kindBool
+	kindInteger
+	kindDecimal
+	kindFloat32
+	kindFloat64
+	kindDate
+	kindWall // a timestamp without a zone
+	kindInstant
+)
+
+func (k kind) exact() bool  { return kindBool <= k && k <= kindDecimal }
+func (k kind) float() bool  { return k == kindFloat32 || k == kindFloat64 }
+func (k kind) number() bool { return k.exact() || k.float() }
+func (k kind) moment() bool { return k >= kindDate }
+
+// commonKind returns what two columns are compared as.
+func commonKind(a, b kind) kind {
+	switch a, b = min(a, b), max(a, b); {
+	case a == kindText, a == kindJSON, a.number() && b.number(), a.moment(), a == b:
+		return b
+	case b == kindJSON:
+		return a
+	default:
+		return kindText
+	}
+}
+
+// Tolerance is how far values may be apart and still count as equal. It never applies to keys.
+type Tolerance struct {
+	Absolute float64       `json:"absolute,omitempty"`
+	Relative float64       `json:"relative,omitempty"` // a share of the larger number
+	Time     time.Duration `json:"time,omitempty"`
+}
+
+// equal compares a source's cell with a target's. A source cell whose value is unknown equals any.
+func (p *pair) equal(source, target schema.Cell, t Tolerance) bool {
+	switch {
+	case source.State == schema.Unchanged, source.State == schema.Absent:
+		return true
+	case source.State != schema.Present || target.State != schema.Present:
+		return source.State == target.State
+	case bytes.Equal(source.Value, target.Value):
+		return true
+	}
+	a, b := p.canonical(source.Value, p.source.kind), p.canonical(target.Value, p.target.kind)
+	return bytes.Equal(a, b) || t != Tolerance{} && t.covers(p.by, string(a), string(b))
+}
+
+func (t Tolerance) covers(by kind, a, b string) bool {
+	if by.moment() {
+		x, errX := time.Parse(wallLayout, a)
+		y, errY := time.Parse(wallLayout, b)
+		return errX == nil && errY == nil && x.Sub(y).Abs() <= t.Time
+	}
+	if !by.number() || !numberPattern.MatchString(a) || !numberPattern.MatchString(b) {
+		return false
+	}
+	// As fractions, so that a tolerance of 0.01 covers 1.00 and 1.01.
+	x, y := fraction(a), fraction(b)
+	gap, larger := new(big.Rat).Sub(x, y), x.Abs(x)
+	if y.Abs(y).Cmp(larger) > 0 {
+		larger = y
+	}
+	gap.Abs(gap)
+	return gap.Cmp(fraction(strconv.FormatFloat(t.Absolute, 'g', -1, 64))) <= 0 ||
+		gap.Cmp(larger.Mul(larger, fraction(strconv.FormatFloat(t.Relative, 'g', -1, 64)))) <= 0
+}
+
+// fraction reads text that matches numberPattern.
+func fraction(text string) *big.Rat {
+	r, _ := new(big.Rat).SetString(text)
+	return r
+}
+
+// canonical returns the one spelling of a value of kind k, among those of the pair. Text that does not stand for
+// what the other side holds stays as it is, and so differs.
+func (p *pair) canonical(text []byte, k kind) []byte {
+	if k == kindJSON && p.by != kindJSON {
+		var s string
+		if json.Unmarshal(text, &s) == nil && text[0] == '"' {
+			text = []byte(s)
+		}
+	}
+	switch {
+	case p.by == kindJSON:
+		return canonicalJSON(text, p.source.structs || p.target.structs)
+	case p.by.moment():
+		return p.canonicalMoment(text, k)
+	case !p.by.number(), k == kindInteger, k == kindDecimal && !p.by.float():
+		return text
+	case string(text) == "true":
+		return []byte("1")
+	case string(text) == "false":
+		return []byte("0")
+	case p.by.float():
+		return p.canonicalFloat(text, k)
+	default:
+		return plainNumber(text)
+	}
+}
+
+// canonicalFloat takes a decimal to the nearest float of the other side's width, as storing it there does.
+func (p *pair) canonicalFloat(text []byte, k kind) []byte {
+	bits := 64
+	if !k.float() && p.by == kindFloat32 {
+		bits = 32
+	}
+	f, err := strconv.ParseFloat(string(text), bits)
+	switch {
+	case err != nil:
+		return text
+	case f == 0:
+		return []byte("0")
+	case f == math.Trunc(f) && math.Abs(f) < 1e21:
+		return strconv.AppendFloat(nil, f, 'f', 0, 64) // every digit, to be told from the integers around it
+	default:
+		return appendFloat(nil, f)
+	}
+}
+
+const wallLayout = "2006-01-02T15:04:05.000000"
+
+// canonicalMoment spells a date as its midnight, and an instant as the wall clock in UTC.
+func (p *pair) canonicalMoment(text []byte, k kind) []byte {
+	switch infinite := bytes.HasSuffix(text, []byte("infinity")); {
+	case infinite && p.source.engine == p.target.engine:
+		return text
+	case infinite && text[0] == '-':
+		return []byte("0001-01-01T00:00:00.000000")
+	case infinite && (k == kindDate || p.by == kindDate):
+		return []byte("9999-12-31T00:00:00.000000")
+	case infinite:
+		return []byte("9999-12-31T23:59:59.999999")
+	case k == kindDate:
+		return append(bytes.Clone(text), "T00:00:00.000000"...)
+	case k.moment():
+		return bytes.TrimSuffix(text, []byte("Z"))
+	}
+	if micros, err := readInstant(nil, text); err == nil {
+		return appendWall(nil, int64(binary.LittleEndian.Uint64(micros)))
+	}
+	return bytes.TrimSuffix(text, []byte("Z"))
+}
+
+var (
+	readInstant = converter(schema.Column{Inferred: true}, schema.Timestamp)
+
+	appendDate    = speller(schema.Date)
+	appendWall    = speller(schema.TimestampNTZ)
+	appendInstant = speller(schema.Timestamp)
+	appendDouble  = speller(schema.Double)
+)
+
+func converter(from schema.Column, to schema.Kind) func(dst, value []byte) ([]byte, error) {
+	convert, err := schema.Converter(from, schema.Type{Kind: to})
+	if err != nil {
+		panic(err)
+	}
+	return convert
+}
+
+// speller returns the sink's own way to write a value of eight bytes as text.
+func speller(k schema.Kind) func(dst []byte, value int64) []byte {
+	convert := converter(schema.Column{Type: schema.Type{Kind: k}}, schema.String)
+	return func(dst []byte, value int64) []byte {
+		dst, _ = convert(dst, binary.LittleEndian.AppendUint64(nil, uint64(value))) // every value has a text
+		return dst
+	}
+}
+
+func appendFloat(dst []byte, f float64) []byte { return appendDouble(dst, int64(math.Float64bits(f))) }
+
+// parser appends the text of a value that an engine has spelt in its own way.
+type parser func(dst, raw []byte) []byte
+
+func parseFloat(bits int) parser {
+	return func(dst, raw []byte) []byte {
+		f, err := strconv.ParseFloat(string(raw), bits)
+		if err != nil {
+			return append(dst, raw...)
+		}
+		return appendFloat(dst, f)
+	}
+}
+
+func parseDecimal(dst, raw []byte) []byte {
+	if bytes.IndexByte(raw, '.') >= 0 {
+		raw = bytes.TrimSuffix(bytes.TrimRight(raw, "0"), []byte("."))
+	}
+	return append(dst, raw...)
+}
+
+func parseBool(dst, raw []byte) []byte {
+	return strconv.AppendBool(dst, raw[0] == 't' || raw[0] == '1')
+}
+
+// parseMoment reads 2024-01-02 03:04:05.6, which from PostgreSQL may go on with +00 and BC.
+func parseMoment(k kind) parser {
+	return func(dst, raw []byte) []byte {
+		raw, bc := bytes.CutSuffix(raw, []byte(" BC"))
+		date, clock, timed := bytes.Cut(bytes.TrimSuffix(raw, []byte("+00")), []byte(" "))
+		switch digits := bytes.IndexByte(date, '-'); {
+		case digits <= 0:
+			return append(dst, raw...) // an infinity
+		case bc:
+			year, _ := strconv.Atoi(string(date[:digits]))
+			dst, date = time.Date(1-year, 1, 1, 0, 0, 0, 0, time.UTC).AppendFormat(dst, "2006"), date[digits:]
+		case digits > 4:
+			dst = append(dst, '+')
+		}
+		const midnight = "00:00:00.000000"
+		if dst = append(dst, date...); timed {
+			dst = append(append(append(dst, 'T'), clock...), midnight[min(len(clock), len(midnight)):]...)
+		}
+		if k == kindInstant {
+			dst = append(dst, 'Z')
+		}
+		return dst
+	}
+}
+
+var numberPattern = regexp.MustCompile(`^([+-]?)(\d+)(?:\.(\d*))?(?:[eE]([+-]?\d{1,3}))?$`)
+
+// plainNumber writes a number without an exponent, and without zeroes that say nothing.
+func plainNumber(text []byte) []byte {
+	m := numberPattern.FindSubmatch(text)
+	if m == nil {
+		return text
+	}
+	exponent, _ := strconv.Atoi(string(m[4]))
+	digits, point := string(m[2])+string(m[3]), len(m[2])+exponent
+	digits = strings.Repeat("0", max(0, -point)) + digits + strings.Repeat("0", max(0, point-len(digits)))
+	whole, part := strings.TrimLeft(digits[:max(0, point)], "0"), strings.TrimRight(digits[max(0, point):], "0")
+	var plain []byte
+	if string(m[1]) == "-" && whole+part != "" {
+		plain = append(plain, '-')
+	}
+	if plain = append(plain, whole...); whole == "" {
+		plain = append(plain, '0')
+	}
+	if part != "" {
+		plain = append(append(plain, '.'), part...)
+	}
+	return plain
+}
+
+// canonicalJSON sorts members and respells numbers and strings. The fields of a STRUCT have no case, and one that
+// is NULL is as good as none.
+func canonicalJSON(text []byte, structs bool) []byte {
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.UseNumber()
+	var value any
+	if !json.Valid(text) || decoder.Decode(&value) != nil {
+		return text
+	}
+	canonical, err := json.Marshal(respell(value, structs))
+	if err != nil {
+		return text
+	}
+	return canonical
+}
+
+func respell(value any, structs bool) any {
+	switch v := value.(type) {
+	case json.Number:
+		return json.Number(plainNumber([]byte(v)))
+	case []any:
+		for i := range v {
+			v[i] = respell(v[i], structs)
+		}
+	case map[string]any:
+		members := make(map[string]any, len(v))
+		for name, member := range v {
+			if structs {
+				if member == nil {
+					continue
+				}
+				name = foldedAmong(name, v)
+			}
+			members[name] = respell(member, structs)
+		}
+		return members
+	}
+	return value
+}
+
+// foldedAmong returns a name in lower case, unless that would make it another's.
+func foldedAmong(name string, members map[string]any) string {
+	for other := range members {
+		if other != name && strings.EqualFold(other, name) {
+			return name
+		}
+	}
+	return strings.ToLower(name)
+}

@@ -1,0 +1,130 @@
+package diff
+
+import (
+	"cmp"
+	"context"
+	_ "embed"
+	"encoding/json"
+	"errors"
+	"html/template"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+	"github.com/dustin/go-humanize"
+
+	"github.com/lakesink/lakesink/internal/databricks"
+	"github.com/lakesink/lakesink/internal/query"
+)
+
+// WriteJSON writes the report as one object.
+func (r *Report) WriteJSON(w io.Writer) error {
+	e := json.NewEncoder(w)
+	e.SetEscapeHTML(false)
+	e.SetIndent("", "  ")
+	return e.Encode(r)
+}
+
+//go:embed report.html
+var pageText string
+
+var page = template.Must(template.New("report").Funcs(template.FuncMap{"comma": humanize.Comma, "lines": pageLines}).Parse(pageText))
+
+// WriteHTML writes the report as a page that runs no script and loads nothing.
+func (r *Report) WriteHTML(w io.Writer) error { return page.Execute(w, r) }
+
+// pageLine is one side of a row.
+type pageLine struct {
+	Side  string
+	Rows  int64 // of a duplicated key
+	Cells []pageCell
+}
+
+type pageCell struct {
+	Text                 string
+	Known, Null, Changed bool
+}
+
+func pageLines(t *Table, row Row) (lines []pageLine) {
+	add := func(side string, rows int64, values map[string]*string) {
+		if values != nil {
+			lines = append(lines, pageLine{side, rows, mapped(t.Columns, func(c ComparedColumn) pageCell {
+				value, known := values[c.Name]
+				return pageCell{*cmp.Or(value, new("")), known, value == nil, slices.Contains(row.Changed, c.Name)}
+			})})
+		}
+	}
+	add("source", row.SourceRows, row.Source)
+	add("target", row.TargetRows, row.Target)
+	return lines
+}
+
+const csvBatch = 1024
+
+// WriteCSV writes every difference: a line for each changed cell, for each other key that differs, and for each
+// difference of schema. As in lakesink query, NULL is an empty field, and no text can be taken for a formula.
+func (r *Result) WriteCSV(ctx context.Context, w io.Writer) error {
+	names := []string{"table", "difference", "key", "column", "source", "target"}
+	encoder := query.NewEncoder(w, mapped(names, func(name string) databricks.ResultColumn { return databricks.ResultColumn{Name: name, Type: "STRING"} }),
+		query.Style{Format: query.CSV, EscapeFormulas: true})
+	lines := array.NewRecordBuilder(memory.DefaultAllocator, arrow.NewSchema(mapped(names, func(name string) arrow.Field {
+		return arrow.Field{Name: name, Type: arrow.BinaryTypes.String, Nullable: true}
+	}), nil))
+	defer lines.Release()
+	flush := func() error {
+		batch := lines.NewRecordBatch()
+		defer batch.Release()
+		return encoder.Write(batch)
+	}
+	add := func(fields ...*string) {
+		for i, field := range fields {
+			if field == nil {
+				lines.Field(i).AppendNull()
+			} else {
+				lines.Field(i).(*array.StringBuilder).Append(*field)
+			}
+		}
+	}
+	for _, t := range r.Tables {
+		for _, d := range t.Schema {
+			add(&t.Target, new("schema"), nil, &d.Column, &d.SourceType, &d.TargetType)
+		}
+	}
+	err := r.EachRow(ctx, func(t *Table, row Row) error {
+		kind, key := string(row.Kind), objectText(row.Key)
+		switch row.Kind {
+		case Changed:
+			for _, name := range row.Changed {
+				add(&t.Target, &kind, key, &name, row.Source[name], row.Target[name])
+			}
+		case Duplicated:
+			add(&t.Target, &kind, key, nil, new(strconv.FormatInt(row.SourceRows, 10)), new(strconv.FormatInt(row.TargetRows, 10)))
+		default:
+			add(&t.Target, &kind, key, nil, objectText(row.Source), objectText(row.Target))
+		}
+		if lines.Field(0).Len() < csvBatch {
+			return nil
+		}
+		return flush()
+	})
+	if err != nil {
+		return err
+	}
+	return errors.Join(flush(), encoder.Close())
+}
+
+// objectText returns values as a JSON object, or nil if there are none.
+func objectText(values map[string]*string) *string {
+	if values == nil {
+		return nil
+	}
+	var text strings.Builder
+	e := json.NewEncoder(&text)
+	e.SetEscapeHTML(false)
+	_ = e.Encode(values) // any strings have a JSON
+	return new(strings.TrimSuffix(text.String(), "\n"))
+}
