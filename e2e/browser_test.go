@@ -158,6 +158,7 @@ func (b *tab) check(name string) {
 		b.f.Errorf("%s has:\n%s", name, faults)
 	}
 	if *shots != "" {
+		b.eval(`scrollTo(0, 0), ""`)
 		picture, err := chromedp.Run(b.ctx, chromedp.FullScreenshot(100))
 		b.f.must(err)
 		b.f.must(os.WriteFile(filepath.Join(*shots, name+".png"), picture, 0o600))

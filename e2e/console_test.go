@@ -19,6 +19,23 @@ import (
 
 const markup = `<img src=x onerror=alert(1)>`
 
+// cancel presses a button, holds the statement that follows, and has the page cancel it once it shows that it is busy.
+func (b *tab) cancel(button, busy string) {
+	b.f.Helper()
+	held := make(chan *workspace.Statement, 10)
+	env.Workspace.OnStatement(func(st *workspace.Statement) {
+		st.HoldQueued()
+		held <- st
+	})
+	defer env.Workspace.OnStatement(nil)
+	b.click(button)
+	statement := <-held
+	b.see(busy)
+	b.click("Cancel")
+	b.see("Cancelled")
+	b.f.eventually(func() error { return mentions(statement.State(), "CANCELED") })
+}
+
 func TestTheConsoleSetsUpAConnector(t *testing.T) {
 	f := newFixture(t)
 	orders, users := f.source("orders", 1, "id int32, note string?"), f.source("users", 1, "id int64")
@@ -103,9 +120,10 @@ func TestTheConsoleShowsTroubleAndTheWayOut(t *testing.T) {
 	b.eval(`document.activeElement.blur(), ""`)
 	b.do(chromedp.KeyEvent("/orders"))
 	b.seeNo(users.Topic)
-	for b.eval("document.activeElement.textContent") != f.table("orders") {
+	f.eventually(func() error {
 		b.do(chromedp.KeyEvent("\t"))
-	}
+		return mentions("<"+b.eval("document.activeElement.textContent")+">", "<"+f.table("orders")+">")
+	})
 	b.do(chromedp.KeyEvent("\r"))
 	b.see("Recent flushes", "MERGE INTO", "ADD COLUMN", "plain")
 	b.check("table-busy")
@@ -142,10 +160,8 @@ func TestTheConsoleHoldsManyTablesAndWakesNoWarehouse(t *testing.T) {
 	b.see("500 of 500")
 
 	// An update must leave the rows as they are, or it would take the focus away and lay out the whole page.
-	b.eval(`window.row = document.querySelector("tbody tr"), row.querySelector("a").focus(), window.points = row.querySelector("polyline").getAttribute("points")`)
-	f.eventually(func() error {
-		return mentions(b.eval(`row.querySelector("polyline").getAttribute("points") !== points`), "true")
-	})
+	b.eval(`window.row = document.querySelector("tbody tr"), row.querySelector("a").focus(), ""`)
+	b.eval(`import("./live.js").then((live) => live.refresh()).then(() => "")`)
 	f.mentions(b.eval(`row.contains(document.activeElement)`), "true")
 	b.typeIn("Filter tables", "t49")
 	f.mentions(b.eval(`document.querySelectorAll("tbody tr").length`), "10")
@@ -199,19 +215,8 @@ func TestTheConsoleRunsQueries(t *testing.T) {
 	b.click("write", "Run")
 	f.await("SELECT count(*) FROM $notes", "0")
 
-	held := make(chan *workspace.Statement, 1)
-	env.Workspace.OnStatement(func(st *workspace.Statement) {
-		st.HoldQueued()
-		held <- st
-	})
-	t.Cleanup(func() { env.Workspace.OnStatement(nil) })
 	b.typeIn("SQL", "SELECT 1")
-	b.click("Run")
-	statement := <-held
-	env.Workspace.OnStatement(nil)
-	b.click("Cancel")
-	b.see("Cancelled")
-	f.eventually(func() error { return mentions(statement.State(), "CANCELED") })
+	b.cancel("Run", "Running")
 
 	b.click("New table")
 	b.typeIn("schema", f.name, "table", "made", "name1", "id", "type1", "INT); DROP TABLE x", "name2", "a `b`")
@@ -222,4 +227,43 @@ func TestTheConsoleRunsQueries(t *testing.T) {
 	b.click("Create")
 	b.see("Created made")
 	api.expect("GET /lakesink/v1/workspaces/worker/catalog?catalog=main&table=made&schema="+f.name, nil, http.StatusOK, `"name":"id"`, "\"name\":\"a `b`\"")
+}
+
+func TestTheConsoleComparesAndRepairs(t *testing.T) {
+	f := newFixture(t)
+	source := f.postgres()
+	f.must(source.Exec(f.Context(), "CREATE TABLE orders (id int PRIMARY KEY, note text, n int); INSERT INTO orders VALUES (1, 'a', 1), (2, '"+markup+"', 2), (3, NULL, 3)"))
+	orders := f.source("orders", 1, "id int32, note string?, n int32")
+	orders.Insert(1, "a", 1)
+	orders.Insert(2, markup, 2)
+	orders.Insert(3, nil, 3)
+	f.send(orders)
+	_, api := f.startWorker(f.config(nil, settings{"sources.shop": source.URL, "rest.allow.writes": true}))
+	f.awaitCommitted(orders.Topic, 3)
+	f.sql("DELETE FROM $orders WHERE id = 1", "UPDATE $orders SET note = '' WHERE id > 1", "INSERT INTO $orders VALUES (4, 'stray', 4)")
+
+	b := f.browse(api.url + "/console/#/diff")
+	b.typeIn("Source table", "nothing", "Target table", f.table("orders")+"\t")
+	b.click("Columns: note", "Compare")
+	b.see("The comparison failed", "nothing")
+	b.check("diff-failing")
+	b.typeIn("Source table", "orders")
+	b.cancel("Compare", f.table("orders"))
+	b.click("Compare")
+	b.see("2 differences")
+	b.click("Columns: note", "Compare")
+	b.see("4 differences", "missing", "stray", markup, "2 changed")
+	f.mentions(b.eval(`[...document.querySelectorAll(".differs")].map((e) => [...e.children].map((v) => v.textContent).join(" to ")).join(";")`), markup+" to ;NULL to ")
+	b.check("diff-busy")
+
+	b.click("Repair")
+	b.see(f.table("orders") + "\t1\t2\t1")
+	b.click("Repair")
+	b.see("4 mended")
+	f.expect("SELECT * FROM $orders", "1 | a | 1", "2 | "+markup+" | 2", "3 | NULL | 3")
+
+	b.click("Overview", f.table("orders"), "Compare")
+	b.choose("Source", "kafka")
+	b.click("Compare")
+	b.see("equal", "3 and 3 rows")
 }

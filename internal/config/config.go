@@ -69,6 +69,7 @@ func Parse(name string, data []byte) (*File, error) {
 	d.finishAPI()
 	d.finishCluster(defaults)
 	file := d.file
+	r.sources = file.API.Sources
 	file.Path, file.defaults, file.inputs = name, func() layer { return defaults }, r.inputs
 
 	switch e, named := d.entries["name"]; {

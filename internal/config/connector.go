@@ -116,6 +116,9 @@ func newConnector(l layer, line int, r *report) *Connector {
 	if plugin == Sink {
 		d.checkSubscription(start)
 	}
+	if _, known := r.sources[c.DiffSource]; !known && c.DiffSource != "" {
+		d.problem(d.entries["diff.source"], "the worker has no such source: set sources.%s to its URL", c.DiffSource)
+	}
 	d.finishKafka(start, l.others)
 	d.finishWorkspace(start, l.stranger)
 	if plugin == Sink {

@@ -57,8 +57,9 @@ func (e *Error) Error() string {
 type report struct {
 	file               string
 	problems, warnings []Problem
-	inputs             inputs     // the files that have been read
-	allowed            *allowList // nil unless the settings came through the API
+	inputs             inputs            // the files that have been read
+	allowed            *allowList        // nil unless the settings came through the API
+	sources            map[string]Secret // the worker's
 }
 
 func (r *report) problem(at entry, format string, args ...any) {

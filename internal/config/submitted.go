@@ -18,7 +18,7 @@ import (
 // Connector builds a connector from its own settings over the file's defaults, and returns any warnings.
 // An error is an *Error.
 func (f *File) Connector(settings map[string]string) (*Connector, []string, error) {
-	r := &report{inputs: inputs{}, allowed: &f.allowed}
+	r := &report{inputs: inputs{}, allowed: &f.allowed, sources: f.API.Sources}
 	var entries []entry
 	for _, key := range slices.Sorted(maps.Keys(settings)) {
 		entries = append(entries, entry{written: key, raw: value{text: strings.TrimSpace(settings[key])}})

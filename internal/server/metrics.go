@@ -8,6 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/lakesink/lakesink/internal/diff"
 	"github.com/lakesink/lakesink/internal/worker"
 	"github.com/lakesink/lakesink/processor"
 )
@@ -75,6 +76,9 @@ var (
 		perTopic(gauge, "lakesink_topic_warnings", "Warnings that the topic has.",
 			func(t *processor.TopicStatus) *float64 { return number(int64(len(t.Warnings))) }),
 	}
+	diffRows        = prometheus.NewDesc("lakesink_diff_rows", "Rows that the last scheduled diff found to differ.", []string{"connector", "topic", "kind"}, nil)
+	diffTime        = prometheus.NewDesc("lakesink_diff_timestamp_seconds", "When that diff began.", []string{"connector", "topic"}, nil)
+	diffFailed      = prometheus.NewDesc("lakesink_diff_failed", "1 if the latest scheduled diff could not compare the tables.", []string{"connector", "topic"}, nil)
 	bufferBytes     = prometheus.NewDesc("lakesink_buffer_bytes", "Memory held by decoded events and open batches.", []string{"connector"}, nil)
 	connectorFailed = prometheus.NewDesc("lakesink_connector_failed", "1 if the connector cannot run on this worker.", []string{"connector"}, nil)
 	bufferLimit     = prometheus.NewDesc("lakesink_buffer_limit_bytes", "The setting buffer.bytes.", nil, nil)
@@ -109,6 +113,16 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 		for _, t := range slices.DeleteFunc(task.Topics, func(t processor.TopicStatus) bool { return t.State == processor.Unassigned }) {
 			for _, m := range topicMetrics {
 				emit(m.desc, m.kind, m.value(&t), task.Name, t.Topic)
+			}
+			d, compared := task.Diffs[t.Topic]
+			if compared {
+				emit(diffFailed, gauge, truth(d.Error != ""), task.Name, t.Topic)
+			}
+			if !d.Time.IsZero() {
+				emit(diffTime, gauge, number(d.Time.Unix()), task.Name, t.Topic)
+				for kind, n := range map[diff.Difference]int64{diff.Missing: d.Missing, diff.Extra: d.Extra, diff.Changed: d.Changed, diff.Duplicated: d.Duplicated} {
+					emit(diffRows, gauge, number(n), task.Name, t.Topic, string(kind))
+				}
 			}
 		}
 	}

@@ -216,6 +216,52 @@ paths:
         "201": {description: Created, content: {application/json: {schema: {type: object, properties: {sql: {type: string}}}}}}
         default: {$ref: "#/components/responses/Error"}
 
+  /diff:
+    post:
+      summary: Compare two tables, or all those of a connector, and repair if asked. To cancel, close the connection.
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Comparison"}}}}
+      responses:
+        "200":
+          description: Lines of progress, then one with the report or an error
+          content:
+            application/x-ndjson:
+              schema:
+                type: object
+                properties:
+                  progress:
+                    type: object
+                    properties: {table: {type: string}, phase: {type: string}, done: {type: integer}, total: {type: integer, description: 0 if unknown}}
+                  report: {type: object, description: "That of lakesink diff --format json, with a repair for each table that differs"}
+                  error: {type: string}
+        default: {$ref: "#/components/responses/Error"}
+  /diff/tables:
+    get:
+      summary: The tables and views of a side
+      parameters:
+        - {$ref: "#/components/parameters/from"}
+        - {name: within, in: query, description: "Of a workspace, a catalog or catalog.schema", schema: {type: string}}
+      responses:
+        "200": {description: Their names, content: {application/json: {schema: {$ref: "#/components/schemas/Texts"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /diff/columns:
+    get:
+      summary: The columns and the primary key of a side's table
+      parameters:
+        - {$ref: "#/components/parameters/from"}
+        - {name: table, in: query, required: true, schema: {type: string}}
+      responses:
+        "200":
+          description: The table
+          content:
+            application/json:
+              schema:
+                type: object
+                properties:
+                  name: {type: string}
+                  columns: {type: array, items: {$ref: "#/components/schemas/Named"}}
+                  key: {$ref: "#/components/schemas/Texts"}
+        default: {$ref: "#/components/responses/Error"}
+
 components:
   securitySchemes:
     basic: {type: http, scheme: basic}
@@ -223,6 +269,7 @@ components:
   parameters:
     name: {name: name, in: path, required: true, schema: {type: string}}
     workspace: {name: workspace, in: path, required: true, description: One of the worker's workspaces, schema: {type: string}}
+    from: {name: from, in: query, required: true, description: "source:NAME, or one of the worker's workspaces", schema: {type: string}}
   requestBodies:
     Settings: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Settings"}}}}
   responses:
@@ -305,6 +352,38 @@ components:
         dead_letters: {type: integer, description: "Not yet replayed, whoever set them aside"}
         incomplete: {type: string, description: Why its tables may lack changes}
         warnings: {$ref: "#/components/schemas/Texts"}
+        diff:
+          type: object
+          description: What the scheduled diffs have found since its owner took it
+          properties:
+            time: {$ref: "#/components/schemas/Time"}
+            source_rows: {type: integer}
+            target_rows: {type: integer}
+            missing: {type: integer}
+            extra: {type: integer}
+            changed: {type: integer}
+            duplicated: {type: integer}
+            unsettled: {type: integer, description: "Keys that were still changing, which are no differences"}
+            error: {type: string, description: Why the latest failed. Any counts are from an earlier one.}
+    Side:
+      type: object
+      required: [from]
+      properties:
+        from: {type: string, description: "source:NAME, one of the worker's workspaces, or kafka for the topics that feed the target"}
+        table: {type: string}
+    Comparison:
+      type: object
+      required: [source, target]
+      description: With no table on either side, it is of all the tables of the target's connector.
+      properties:
+        source: {$ref: "#/components/schemas/Side"}
+        target: {$ref: "#/components/schemas/Side"}
+        topics: {type: array, items: {type: string}, description: "Of a connector, only these"}
+        key: {$ref: "#/components/schemas/Texts"}
+        columns: {$ref: "#/components/schemas/Texts"}
+        map: {type: object, additionalProperties: {type: string}, description: From a source's column to the target's}
+        only: {type: string, enum: [source, target], description: Check only the keys that this side has}
+        repair_up_to: {type: integer, description: "Mend the rows that differ, unless there are more than this. It needs rest.allow.writes."}
     Statements:
       type: array
       nullable: true

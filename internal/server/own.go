@@ -43,6 +43,10 @@ func (s *Server) ownRoutes() map[string]route {
 		"GET /workspaces/{workspace}/catalog": s.inWorkspace(browse),
 		"POST /workspaces/{workspace}/query":  s.inWorkspace(s.runQuery),
 		"POST /workspaces/{workspace}/tables": s.inWorkspace(s.createTable),
+
+		"POST /diff":        s.caughtUp(s.runDiff),
+		"GET /diff/tables":  s.ofSide(sideTables),
+		"GET /diff/columns": s.ofSide(sideColumns),
 	}
 }
 

@@ -26,11 +26,16 @@ func (s *Server) inWorkspace(next func(http.ResponseWriter, *http.Request, *data
 		}
 		defer client.Close()
 		result, err := next(w, r, client)
-		if _, ours := errors.AsType[*apiError](err); err != nil && !ours {
-			err = fail(http.StatusUnprocessableEntity, "%v", err)
-		}
-		return result, err
+		return result, refused(err)
 	})
+}
+
+// refused gives a status to an error from a workspace or a database.
+func refused(err error) error {
+	if _, ours := errors.AsType[*apiError](err); err == nil || ours {
+		return err
+	}
+	return fail(http.StatusUnprocessableEntity, "%v", err)
 }
 
 func (s *Server) checkWrites() error {

@@ -50,6 +50,7 @@ type Task struct {
 type TopicStatus struct {
 	processor.TopicStatus
 	Worker string `json:"worker,omitempty"`
+	Diff   Diff   `json:"diff,omitzero"`
 }
 
 // report is what a worker says of itself.
@@ -64,7 +65,8 @@ type report struct {
 // TaskReport is a connector as one worker sees it.
 type TaskReport struct {
 	processor.Status
-	State State `json:"state"`
+	State State           `json:"state"`
+	Diffs map[string]Diff `json:"diffs,omitempty"` // by topic
 }
 
 var processStart = time.Now().UTC().Truncate(time.Millisecond)
@@ -90,7 +92,7 @@ func (w *Worker) Errors() (texts []string) {
 func (w *Worker) Tasks() []TaskReport {
 	var tasks []TaskReport
 	for _, c := range w.snapshot() {
-		t := TaskReport{Status: processor.Status{Name: c.name}, State: Unassigned}
+		t := TaskReport{Status: processor.Status{Name: c.name}, State: Unassigned, Diffs: w.diffs.of(c.name)}
 		running, err := c.task.state()
 		switch {
 		case c.state == Stopped:
@@ -190,7 +192,7 @@ func (c connector) status(reports map[string]report) ConnectorStatus {
 			// A worker that has died still seems to own its topics for a while, so the later report counts.
 			known, listed := topics[topic.Topic]
 			if topic.State != processor.Unassigned && (known.Worker == "" || reports[id].heard.After(reports[known.Worker].heard)) {
-				topics[topic.Topic] = TopicStatus{topic, id}
+				topics[topic.Topic] = TopicStatus{topic, id, t.Diffs[topic.Topic]}
 			} else if !listed {
 				topics[topic.Topic] = TopicStatus{TopicStatus: topic}
 			}

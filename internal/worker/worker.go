@@ -40,6 +40,9 @@ type Worker struct {
 	starting atomic.Bool
 	stopping atomic.Bool
 
+	comparing chan struct{} // full while a diff runs
+	diffs     diffs
+
 	mu         sync.Mutex
 	connectors map[string]*connector
 	fileFault  string // why the file as it is now is not in use
@@ -48,6 +51,7 @@ type Worker struct {
 // New returns a worker that has read the config topic, if there is one. level is that of log.
 func New(ctx context.Context, id string, file *config.File, log *slog.Logger, level *slog.LevelVar) (*Worker, error) {
 	w := &Worker{id: id, log: log, levels: &levels{level: level}, wake: make(chan struct{}, 1), connectors: map[string]*connector{}}
+	w.comparing, w.diffs.found = make(chan struct{}, 1), map[string]map[string]Diff{}
 	w.file.Store(file)
 	w.starting.Store(true)
 	w.peers = newPeers(w)
@@ -98,6 +102,7 @@ func (w *Worker) Run(ctx context.Context) error {
 		}
 	}
 	w.starting.Store(false)
+	w.tasks.Go(func() { w.compareOnSchedule(ctx) })
 	for check := time.Tick(checkInterval); ; w.reconcile() {
 		select {
 		case <-ctx.Done():

@@ -1,13 +1,14 @@
 // What needs an operator, each with its ways out.
 import { call, path, topicPath } from "./api.js";
 import { ask, badge, button, notice, toast } from "./controls.js";
+import { differences } from "./differences.js";
 import { h, redrawing } from "./dom.js";
-import { count, counted, span } from "./format.js";
+import { clock, count, counted, span } from "./format.js";
 import { refresh } from "./live.js";
 
 /** @import { Connector, Status, Topic } from "./api.js" */
 /** @import { Tone } from "./controls.js" */
-/** @typedef {"retry" | "skip" | "pause" | "resume" | "replay" | "diff" | "restart"} Way */
+/** @typedef {"retry" | "skip" | "pause" | "resume" | "replay" | "diff" | "complete" | "restart"} Way */
 /** @typedef {{tone: Tone, title: string, text: string, connector: string, topic: string, ways: Way[], stuck?: Topic["stuck"]}} Matter */
 
 /** @type {Record<string, Tone>} */
@@ -39,6 +40,9 @@ const ways = {
     toast(r.left ? "bad" : "good", `${count(r.applied)} applied, ${count(r.superseded)} superseded, ${count(r.left)} left`, r.reasons?.join("\n"));
   }),
   diff: (m) => h("a", { class: "button", href: path`#/diff/${m.connector}/${m.topic}` }, "Compare"),
+  complete: (m) => button("Mark complete", () => ask(`Mark ${m.topic} as complete?`,
+    h("p", {}, "Do this once a diff has found its tables equal to their database. It clears the count of dead letters too."),
+    "Mark", () => steer(m.connector, m.topic, "complete"))),
   restart: (m) => button("Retry", () => call("POST", path`/connectors/${m.connector}/restart?includeTasks=true&onlyFailed=true`).then(refresh)),
 };
 
@@ -54,7 +58,11 @@ export function topicMatters(c, t) {
   if (t.state !== "running" && t.lag > 0 && t.retention_seconds !== undefined && t.retention_seconds < 86400) {
     add("bad", "may lose changes", `Kafka can delete the oldest that is not written in ${span(Math.floor(t.retention_seconds / 600) * 600)}. Raise the topic's retention.ms.`);
   }
-  if (t.incomplete) add("warn", "may lack changes", t.incomplete, "diff");
+  if (t.incomplete) add("warn", "may lack changes", t.incomplete, "diff", "complete");
+  if (t.diff?.error) add("warn", "could not be compared", t.diff.error, "diff");
+  if (t.diff?.time && differences(t.diff)) {
+    add("bad", "differs from its source", `The diff of ${clock(t.diff.time)} found ${counted(differences(t.diff), "difference")}.`, "diff");
+  }
   if (t.dead_letters) add("warn", `has ${counted(t.dead_letters, "dead letter")}`, "Their rows may be stale. Mend the cause, then replay them.", "replay");
   for (const warning of t.warnings ?? []) add("warn", "has a warning", warning);
   return found;

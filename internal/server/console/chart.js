@@ -11,14 +11,13 @@ export function chart(label) {
   for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
   element.append(area, line);
 
-  /** It fills from the right. @param {number[]} values */
+  /** It fills from the right, and is flat before that. @param {number[]} values */
   function draw(values) {
     const top = Math.max(1, ...values);
-    const start = samples - values.length;
-    const points = values.map((value, i) => `${start + i},${(19 - (17 * value) / top).toFixed(1)}`).join(" ");
+    const points = Array.from({ length: samples }, (_, i) => `${i},${(19 - (17 * (values.at(i - samples) ?? 0)) / top).toFixed(1)}`).join(" ");
     if (points === line.getAttribute("points")) return;
     line.setAttribute("points", points);
-    area.setAttribute("points", `${start},20 ${points} ${samples - 1},20`);
+    area.setAttribute("points", `0,20 ${points} ${samples - 1},20`);
   }
   return { element, draw };
 }

@@ -87,6 +87,7 @@ export function ask(title, body, verb, action) {
       fill(problem, failure(`${verb} failed`, error));
     }
   };
+  /** @type {HTMLDialogElement} */
   const dialog = h("dialog", { "aria-label": title, close: () => dialog.remove() },
     h("div", { class: "stack" }, h("h1", {}, title), body, problem,
       h("div", { class: "row" }, h("span", { class: "grow" }), button("Cancel", () => dialog.close()), button(verb, act, { class: "primary" }))));

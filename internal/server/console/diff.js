@@ -1,1 +1,127 @@
-export const diffPage = () => [];
+// Compares two tables, or all of a connector's, and repairs. It sends no statement until it is asked to.
+import { aboutWorker, get, own, send } from "./api.js";
+import { button, card, empty, failure, field, input, messageOf, select } from "./controls.js";
+import { showReport } from "./differences.js";
+import { fill, h, setText } from "./dom.js";
+import { count } from "./format.js";
+import { noWorkspace, workspaceChoices } from "./query.js";
+
+/** @import { Report } from "./differences.js" */
+/** @typedef {{columns: {name: string, type: string}[], key: string[]}} Relation */
+/** @typedef {{table: string, phase: string, done: number, total: number}} Progress */
+
+/** @param {string} title @param {[string, string][]} choices */
+function side(title, choices) {
+  const names = h("datalist", { id: `${title}-tables` });
+  const from = select(title, choices);
+  const table = input(`${title} table`, { list: names.id, placeholder: "All of the connector's" });
+  let listed = "";
+  // Names are only suggestions, so a list that cannot be had is no failure.
+  table.onfocus = async () => {
+    if (listed === from.value) return;
+    listed = from.value;
+    /** @type {string[]} */
+    const tables = await get(`${own}/diff/tables?${new URLSearchParams({ from: listed })}`).catch(() => []);
+    fill(names, tables.map((value) => h("option", { value })));
+  };
+  const tableField = field("Table", table);
+  return {
+    from, table, tableField,
+    element: h("div", { class: "fields" }, field(title, from), tableField, names),
+    value: () => ({ from: from.value, table: tableField.hidden ? "" : table.value.trim() }),
+  };
+}
+
+/** The target's columns, each to be ticked as part of the key and as compared. */
+function columnPicker() {
+  const element = h("div", { class: "stack" });
+  /** @param {string} name */
+  const boxes = (name) => [...element.querySelectorAll("input")].filter((box) => box.name === name);
+  /** @param {string} name */
+  const ticked = (name) => boxes(name).filter((box) => box.checked).map((box) => box.value);
+  /** @param {{from: string, table: string}} target */
+  async function load(target) {
+    fill(element);
+    if (!target.table) return;
+    try {
+      /** @type {Relation} */
+      const { columns, key } = await get(`${own}/diff/columns?${new URLSearchParams(target)}`);
+      /** @param {string} name @param {(column: string) => boolean} checked */
+      const list = (name, checked) => h("div", { class: "row", role: "group", "aria-label": name }, h("strong", { class: "lead" }, name),
+        columns.map((c) => h("label", { class: "tick", title: c.type },
+          h("input", { type: "checkbox", name, value: c.name, checked: checked(c.name), "aria-label": `${name}: ${c.name}` }), c.name)));
+      fill(element, list("Key", (column) => key.includes(column)), list("Columns", () => true));
+    } catch (error) {
+      fill(element, h("p", { class: "dim", role: "alert" }, messageOf(error)));
+    }
+  }
+  return { element, load, value: () => ({ key: ticked("Key"), columns: boxes("Columns").every((box) => box.checked) ? [] : [...ticked("Key"), ...ticked("Columns")] }) };
+}
+
+/** @param {object} request @param {(progress: Progress) => void} tell @param {AbortSignal} signal @returns {Promise<Report>} */
+async function compare(request, tell, signal) {
+  const reader = (await send("POST", `${own}/diff`, request, signal)).body?.pipeThrough(new TextDecoderStream()).getReader();
+  for (let rest = "", chunk; (chunk = await reader?.read())?.value;) {
+    const lines = (rest + chunk.value).split("\n");
+    rest = lines.pop() ?? "";
+    for (const line of lines.map((text) => JSON.parse(text))) {
+      if (line.report) return line.report;
+      if (line.error) throw new Error(line.error);
+      tell(line.progress);
+    }
+  }
+  throw new Error("The worker went away before the end.");
+}
+
+/** @param {AbortSignal} signal @param {string} [connector] @param {string} [topic] */
+export async function diffPage(signal, connector, topic) {
+  const worker = await aboutWorker(signal);
+  if (worker.workspaces.length === 0) return [h("h1", {}, "Diff"), noWorkspace()];
+
+  const databases = worker.sources.map((name) => /** @type {[string, string]} */ ([`source:${name}`, `Database ${name}`]));
+  const workspaces = workspaceChoices(worker.workspaces);
+  const source = side("Source", [...databases, ["kafka", "The target's Kafka topic"], ...workspaces]);
+  const target = side("Target", [...workspaces, ...databases]);
+  const picker = columnPicker();
+  const only = select("only", [["", "Keys of both sides"], ["source", "Only the source's keys"], ["target", "Only the target's keys"]], { "aria-label": "Keys to check" });
+  const outcome = h("div", { class: "stack" }, h("div", { class: "card" }, empty("A comparison only reads. It starts the warehouse, if that is stopped.")));
+  let running = new AbortController();
+
+  /** @param {object} request */
+  async function run(request) {
+    running.abort();
+    const mine = (running = new AbortController());
+    const [bar, doing] = [h("progress", { "aria-label": "Progress" }), h("span", { role: "status" })];
+    fill(outcome, h("div", { class: "card" }, empty(doing, bar, button("Cancel", () => mine.abort()))));
+    let shown;
+    try {
+      const report = await compare(request, (p) => {
+        setText(doing, [p.table, p.phase, p.done && `${count(p.done)} rows`].filter(Boolean).join(" · "));
+        if (p.total) bar.value = p.done / p.total;
+        else bar.removeAttribute("value");
+      }, AbortSignal.any([signal, mine.signal]));
+      shown = showReport(report, worker.allow_writes && ((rows) => run({ ...request, repair_up_to: rows })));
+    } catch (error) {
+      shown = mine.signal.aborted ? h("div", { class: "card" }, empty("Cancelled.")) : failure("The comparison failed", error);
+    }
+    if (mine === running) fill(outcome, shown);
+  }
+
+  const hideTopicsTable = () => (source.tableField.hidden = source.from.value === "kafka");
+  const loadColumns = () => picker.load(target.value());
+  source.from.onchange = hideTopicsTable;
+  target.from.onchange = target.table.onchange = loadColumns;
+  hideTopicsTable();
+  if (connector) target.from.value = `connector:${connector}`;
+  const topics = () => (topic && target.from.value === `connector:${connector}` && !target.value().table ? [topic] : []);
+  if (topic) source.table.placeholder = target.table.placeholder = `That of ${topic}`;
+
+  const start = () => run({ source: source.value(), target: target.value(), topics: topics(), only: only.value, ...picker.value() });
+  return [
+    h("h1", {}, "Diff"),
+    card("What to compare", [], h("div", { class: "stack pad" }, h("div", { class: "sides" }, source.element, target.element), picker.element,
+      h("div", { class: "row" }, button("Compare", start, { class: "primary" }), only,
+        databases.length === 0 && h("span", { class: "dim" }, "To compare with a database, set sources.<name> in the worker's config file.")))),
+    outcome,
+  ];
+}

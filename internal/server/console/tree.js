@@ -56,7 +56,7 @@ export function catalogTree(filter, insert, showDDL) {
 
   /**
    * Keeps what matches, what is under that and what leads to it. It reports whether anything in list is kept.
-   * @param {Element} list @param {boolean} under
+   * @param {Element} list @param {boolean} under @returns {boolean}
    */
   function sift(list, under) {
     let any = false;

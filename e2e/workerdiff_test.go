@@ -1,0 +1,54 @@
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"testing"
+)
+
+func TestAWorkerComparesOnScheduleAndRepairsOnRequest(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	orders := f.source("orders", 1, "id int32, note string")
+	orders.Insert(1, "a")
+	orders.Insert(2, "b")
+	f.send(orders)
+	_, api := f.startWorker(f.config(settings{"diff.interval": "1s"}, settings{"rest.allow.writes": true}))
+	rows := func(kind string, n int) string {
+		return fmt.Sprintf("lakesink_diff_rows{connector=%q,kind=%q,topic=%q} %d", f.name, kind, orders.Topic, n)
+	}
+	api.await(f.topicPath(orders.Topic, ""), `"source_rows":2,"target_rows":2,"missing":0`)
+	f.sql("DELETE FROM $orders WHERE id = 1", "UPDATE $orders SET note = 'x'")
+	api.await("/metrics", rows("missing", 1), rows("changed", 1), rows("extra", 0), "lakesink_diff_timestamp_seconds{")
+
+	repair := func(upTo int) settings {
+		return settings{"source": settings{"from": "kafka"}, "target": settings{"from": "connector:" + f.name}, "repair_up_to": upTo}
+	}
+	api.expect("POST /lakesink/v1/diff", repair(1), http.StatusOK, `{"progress":`, `{"error":"2 rows differ now`)
+	f.expect("SELECT * FROM $orders", "2 | x")
+	api.expect("POST /lakesink/v1/diff", repair(2), http.StatusOK, `"mended":2`)
+	f.expect("SELECT * FROM $orders", "1 | a", "2 | b")
+	api.await("/metrics", rows("missing", 0), rows("changed", 0))
+	orders.Insert(3, "c")
+	f.send(orders)
+	f.await("SELECT count(*) FROM $orders", "3")
+}
+
+func TestADiffThroughTheAPITakesOnlyWhatIsConfigured(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	f.sql("CREATE TABLE $a (id INT, n INT) USING DELTA", "CREATE TABLE $b (id INT, n INT) USING DELTA", "INSERT INTO $a VALUES (1, 1)")
+	_, api := f.startWorker(f.clusterConfig(nil))
+	compare := func(from string, more settings) settings {
+		return merged(settings{"source": settings{"from": from, "table": f.table("a")}, "target": settings{"from": "worker", "table": f.table("b")}, "key": []string{"id"}}, more)
+	}
+	api.expect("GET /lakesink/v1/diff/tables?from=worker&within=main."+f.name, nil, http.StatusOK, f.table("b"))
+	api.expect("GET /lakesink/v1/diff/columns?from=worker&table="+f.table("a"), nil, http.StatusOK, `"name":"n"`)
+	api.expect("GET /lakesink/v1/diff/columns?from=worker&table="+f.table("c"), nil, http.StatusUnprocessableEntity, f.name)
+	api.expect("POST /lakesink/v1/diff", compare("worker", nil), http.StatusOK, `"missing":1`, `"insert":1`)
+	api.expect("POST /lakesink/v1/diff", compare("worker", settings{"repair_up_to": 1}), http.StatusForbidden, "rest.allow.writes")
+	api.expect("POST /lakesink/v1/diff", compare("postgres://127.0.0.1:1/shop", nil), http.StatusNotFound, "there is no workspace")
+	api.expect("POST /lakesink/v1/diff", compare("source:shop", nil), http.StatusNotFound, "sources.shop")
+	api.expect("PUT "+f.path("/config"), f.connector(settings{"diff.source": "shop"}), http.StatusBadRequest, "diff.source", "sources.shop")
+	f.expect("SELECT count(*) FROM $b", "0")
+}

@@ -1,0 +1,118 @@
+package worker
+
+import (
+	"context"
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/lakesink/lakesink/internal/config"
+	"github.com/lakesink/lakesink/internal/diff"
+	"github.com/lakesink/lakesink/processor"
+)
+
+// Diff is what the scheduled diffs of a topic's tables have found.
+type Diff struct {
+	diff.Counts
+	Time  time.Time `json:"time,omitzero"`   // when the counts were taken
+	Error string    `json:"error,omitempty"` // of a later diff, if that failed
+}
+
+// diffs has the results by connector and topic. The inner maps are never changed.
+type diffs struct {
+	mu    sync.Mutex
+	found map[string]map[string]Diff
+}
+
+func (d *diffs) of(connector string) map[string]Diff {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.found[connector]
+}
+
+func (d *diffs) set(connector string, found map[string]Diff) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.found[connector] = found; found == nil {
+		delete(d.found, connector)
+	}
+}
+
+// compareOnSchedule runs each connector's diff at the multiples of its interval. Going by the clock, restarts put none
+// off, and all workers start the warehouse at once.
+func (w *Worker) compareOnSchedule(ctx context.Context) {
+	for since, check := time.Now(), time.Tick(time.Second); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-check:
+		}
+		now := time.Now()
+		for _, c := range w.snapshot() {
+			switch running, _ := c.task.state(); {
+			case c.config == nil || c.config.DiffInterval == 0 || c.plugin() != config.Sink:
+				w.diffs.set(c.name, nil)
+			case running != nil && now.Truncate(c.config.DiffInterval).After(since):
+				w.compareOwned(ctx, c, running.Status().Topics)
+			}
+		}
+		since = now
+	}
+}
+
+// compareOwned compares the tables of the topics that this worker is writing.
+func (w *Worker) compareOwned(ctx context.Context, c connector, topics []processor.TopicStatus) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(c.task.ctx, cancel)()
+	request := Comparison{Source: Side{From: fromKafka}, Target: Side{From: "connector:" + c.name}}
+	if c.config.DiffSource != "" {
+		request.Source.From = fromSource + c.config.DiffSource
+	}
+	before, found := w.diffs.of(c.name), map[string]Diff{}
+	for _, t := range topics {
+		if old, ok := before[t.Topic]; ok && t.State != processor.Unassigned {
+			found[t.Topic] = old
+		}
+		if t.State == processor.Running && t.Mode != string(config.Append) {
+			request.Topics = append(request.Topics, t.Topic)
+		}
+	}
+	if len(request.Topics) > 0 {
+		report, err := w.Compare(ctx, request, func(diff.Progress) {})
+		if ctx.Err() != nil {
+			return
+		}
+		maps.Copy(found, byTopic(request.Topics, before, report, err))
+	}
+	for _, topic := range request.Topics {
+		if d := found[topic]; d.Error != "" {
+			w.log.Warn("the scheduled diff failed", "connector", c.name, "topic", topic, "error", d.Error)
+		} else if d.Differences() > 0 {
+			w.log.Warn("the table differs from its source", "connector", c.name, "topic", topic, "rows", d.Differences())
+		}
+	}
+	w.diffs.set(c.name, found)
+	w.peers.poke()
+}
+
+// byTopic adds up each topic's tables. If one could not be compared, the topic keeps its counts from before.
+func byTopic(topics []string, before map[string]Diff, report *diff.Report, err error) map[string]Diff {
+	found := map[string]Diff{}
+	failed := func(topic, why string) { found[topic] = Diff{before[topic].Counts, before[topic].Time, why} }
+	if err != nil {
+		for _, topic := range topics {
+			failed(topic, err.Error())
+		}
+		return found
+	}
+	for _, t := range report.Tables {
+		if sum := found[t.Topic]; t.Error != "" {
+			failed(t.Topic, t.Error)
+		} else if sum.Error == "" {
+			sum.Add(t.Counts)
+			found[t.Topic] = Diff{Counts: sum.Counts, Time: report.Started}
+		}
+	}
+	return found
+}
