@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -46,19 +48,63 @@ func liveCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "live", Short: "Run a worker on a made-up shop that keeps changing, until stopped", Args: cobra.NoArgs}
 	addEnvFlags(cmd, &opts)
 	addLakesinkFlag(cmd, &lakesink)
-	port := cmd.Flags().Int("port", 8083, "the worker's port; if it is taken, a free one is used")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
-		env, err := testenv.Up(cmd.Context(), opts)
+	port := addPortFlag(cmd)
+	cmd.RunE = untilStopped(&opts, func(cmd *cobra.Command, env *testenv.Env) error {
+		ctx, config, shop := cmd.Context(), filepath.Join(env.Dir, "lakesink.yaml"), openShop()
+		err := errors.Join(
+			os.WriteFile(config, fmt.Appendf(nil, liveConfig, env.Brokers[0], freeOrAny(*port)), 0o600),
+			recording.CreateTopics(ctx, env.Brokers, shop.topics()),
+			recording.Produce(ctx, env.Brokers, shop.take()))
 		if err != nil {
 			return err
 		}
-		defer func() { err = errors.Join(err, env.Close()) }()
-		if err := live(cmd.Context(), cmd.OutOrStdout(), env, lakesink, freeOrAny(*port)); cmd.Context().Err() == nil {
+		worker, err := testenv.StartWorker(ctx, lakesink, config, env.Dir, env.Environ())
+		if err != nil {
 			return err
 		}
-		return nil
-	}
+		defer worker.Stop()
+		if err := worker.Configure(ctx, "shop", liveConnector); err != nil {
+			return err
+		}
+		wayIn{
+			headline: "A made-up shop is streaming into a stand-in for Databricks.", environ: env.Environ(), orders: "main.public.orders",
+		}.print(cmd.OutOrStdout(), worker, lakesink)
+		return keepTrading(ctx, worker, func(ctx context.Context) error {
+			shop.trade()
+			return recording.Produce(ctx, env.Brokers, shop.take())
+		})
+	})
 	return cmd
+}
+
+// untilStopped makes a command of work in a new environment, for which being interrupted is the normal end.
+func untilStopped(opts *testenv.Options, work func(*cobra.Command, *testenv.Env) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, _ []string) error {
+		env, err := testenv.Up(cmd.Context(), *opts)
+		if err != nil {
+			return err
+		}
+		if err = work(cmd, env); cmd.Context().Err() != nil {
+			err = nil
+		}
+		return errors.Join(err, env.Close())
+	}
+}
+
+// keepTrading calls trade twice a second, until it fails or the context or the worker ends.
+func keepTrading(ctx context.Context, worker *testenv.Worker, trade func(context.Context) error) error {
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	go func() { stop(worker.Wait(ctx)) }()
+	for tick := time.Tick(500 * time.Millisecond); ; <-tick {
+		if err := trade(ctx); err != nil {
+			return cmp.Or(context.Cause(ctx), err)
+		}
+	}
+}
+
+func addPortFlag(cmd *cobra.Command) *int {
+	return cmd.Flags().Int("port", 8083, "the worker's port; if it is taken, a free one is used")
 }
 
 func freeOrAny(port int) int {
@@ -69,50 +115,29 @@ func freeOrAny(port int) int {
 	return port
 }
 
-func live(ctx context.Context, out io.Writer, env *testenv.Env, lakesink string, port int) error {
-	config, shop := filepath.Join(env.Dir, "lakesink.yaml"), openShop()
-	err := errors.Join(
-		os.WriteFile(config, fmt.Appendf(nil, liveConfig, env.Brokers[0], port), 0o600),
-		recording.CreateTopics(ctx, env.Brokers, shop.topics()),
-		recording.Produce(ctx, env.Brokers, shop.take()))
-	if err != nil {
-		return err
-	}
-	worker, err := testenv.StartWorker(ctx, lakesink, config, env.Dir, env.Environ())
-	if err != nil {
-		return err
-	}
-	defer worker.Stop()
-	if err := worker.Configure(ctx, "shop", liveConnector); err != nil {
-		return err
-	}
-	printWayIn(out, "A made-up shop is streaming into a stand-in for Databricks.", worker, env.Environ(), lakesink)
-
-	ctx, stop := context.WithCancelCause(ctx)
-	defer stop(nil)
-	go func() { stop(worker.Wait(ctx)) }()
-	for tick := time.Tick(500 * time.Millisecond); ; <-tick {
-		shop.trade()
-		if err := recording.Produce(ctx, env.Brokers, shop.take()); err != nil {
-			return errors.Join(context.Cause(ctx), err)
-		}
-	}
+// wayIn tells how to look at a running shop.
+type wayIn struct {
+	headline string
+	places   [][2]string // each a name and an address
+	environ  []string
+	orders   string // the table
 }
 
-// printWayIn tells how to look at a running shop.
-func printWayIn(out io.Writer, headline string, worker *testenv.Worker, environ []string, lakesink string) {
+func (w wayIn) print(out io.Writer, worker *testenv.Worker, lakesink string) {
+	var b strings.Builder
+	for _, place := range slices.Concat([][2]string{{"Console", worker.URL + "/"}}, w.places, [][2]string{{"Log", worker.Log}}) {
+		fmt.Fprintf(&b, "  %-11s %s\n", place[0], place[1])
+	}
 	fmt.Fprintf(out, `
-%[1]s Ctrl-C stops it and removes its data.
+%s
 
-  Console  %[2]s/
-  Log      %[3]s
-
+%s
 In another terminal:
 
-  export %[4]s
-  export LAKESINK_URL=%[2]s
-  %[5]s query "SELECT status, count(*) AS orders, sum(total) AS total FROM main.public.orders GROUP BY status"
-  %[5]s status
+  export %s
+  %s status
+  %[4]s query "SELECT status, count(*) AS orders, sum(total) AS total FROM %s GROUP BY status"
 
-`, headline, worker.URL, worker.Log, strings.Join(environ, "\n  export "), lakesink)
+Ctrl-C stops it all, and removes its files.
+`, w.headline, &b, strings.Join(append(w.environ, "LAKESINK_URL="+worker.URL), "\n  export "), lakesink, w.orders)
 }

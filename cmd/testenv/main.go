@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lakesink/lakesink/testenv"
+	"github.com/lakesink/lakesink/testenv/probe"
 	"github.com/lakesink/lakesink/testenv/recording"
 	"github.com/lakesink/lakesink/testenv/workspace"
 )
@@ -25,11 +26,13 @@ func main() {
 		SilenceUsage:      true,
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
-	root.AddCommand(upCommand(), replayCommand(), demoCommand(), liveCommand())
+	root.AddCommand(upCommand(), replayCommand(), demoCommand(), liveCommand(), stackCommand(), workspaceCommand(), probeCommand())
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := root.ExecuteContext(ctx)
 	stop()
-	if err != nil {
+	if errors.Is(err, probe.ErrFailed) {
+		os.Exit(1)
+	} else if err != nil {
 		os.Exit(2)
 	}
 }
@@ -57,7 +60,8 @@ func upCommand() *cobra.Command {
 				return err
 			}
 			defer func() { err = errors.Join(err, env.Close()) }()
-			lines := strings.Join(env.Environ(), "\n") + "\n"
+			lines := strings.Join(append(env.Environ(), "TESTENV_CLIENT_ID="+env.Workspace.ClientID,
+				"TESTENV_CLIENT_SECRET="+env.Workspace.ClientSecret, "TESTENV_FEDERATED_TOKEN="+env.Workspace.FederatedToken), "\n") + "\n"
 			if envFile != "" {
 				if err := writeWhole(envFile, lines); err != nil {
 					return fmt.Errorf("--env-file: %w", err)

@@ -19,6 +19,8 @@ const debeziumVersion = "3.7.1.Final"
 // Debezium is a standalone Kafka Connect worker that runs one PostgreSQL connector.
 type Debezium struct {
 	dir, jars string
+	config    string // the folder of worker.properties and connector.properties
+	environ   []string
 	source    *Postgres
 	process   *tools.Process
 }
@@ -27,21 +29,14 @@ type Debezium struct {
 // have three partitions. It works in a new folder under dir, and returns once
 // the snapshot is read and streaming has begun. Settings add to the connector's.
 func StartDebezium(ctx context.Context, dir string, brokers []string, source *Postgres, prefix string, settings map[string]string) (_ *Debezium, err error) {
-	d := &Debezium{source: source}
-	if d.jars, err = kafkaJars(ctx); err != nil {
-		return nil, err
-	}
-	if d.dir, err = newFolder(dir, "connect"); err != nil {
-		return nil, err
-	}
-	plugins := filepath.Join(d.dir, "plugins")
-	if err := installPlugin(ctx, filepath.Join(plugins, "debezium")); err != nil {
+	d, err := newDebezium(ctx, dir, source)
+	if err != nil {
 		return nil, err
 	}
 	worker := map[string]string{
 		"bootstrap.servers":            strings.Join(brokers, ","),
 		"listeners":                    "http://127.0.0.1:0",
-		"plugin.path":                  plugins,
+		"plugin.path":                  filepath.Join(d.dir, "plugins"),
 		"plugin.discovery":             "service_load",
 		"offset.storage.file.filename": filepath.Join(d.dir, "offsets"),
 		"offset.flush.interval.ms":     "1000",
@@ -75,6 +70,31 @@ func StartDebezium(ctx context.Context, dir string, brokers []string, source *Po
 	return d, nil
 }
 
+// StartDebeziumFrom is StartDebezium with the worker.properties and connector.properties of a folder, and with more
+// variables for them to refer to. The worker's own folder holds Debezium in plugins.
+func StartDebeziumFrom(ctx context.Context, dir, config string, source *Postgres, environ ...string) (*Debezium, error) {
+	d, err := newDebezium(ctx, dir, source)
+	if err != nil {
+		return nil, err
+	}
+	d.config, d.environ = config, environ
+	if err := d.Start(ctx); err != nil {
+		return nil, fmt.Errorf("start Debezium: %w", err)
+	}
+	return d, nil
+}
+
+func newDebezium(ctx context.Context, dir string, source *Postgres) (_ *Debezium, err error) {
+	d := &Debezium{source: source}
+	if d.jars, err = kafkaJars(ctx); err != nil {
+		return nil, err
+	}
+	if d.dir, err = newFolder(dir, "connect"); err != nil {
+		return nil, err
+	}
+	return d, installPlugin(ctx, filepath.Join(d.dir, "plugins", "debezium"))
+}
+
 // installPlugin links Debezium's jars into dir, without those that Connect must supply.
 func installPlugin(ctx context.Context, dir string) error {
 	jars, err := tools.Jars(ctx, "debezium", "io.debezium:debezium-connector-postgres:"+debeziumVersion)
@@ -94,8 +114,9 @@ func installPlugin(ctx context.Context, dir string) error {
 
 // Start starts the worker again after Stop or Kill, from its stored offsets.
 func (d *Debezium) Start(ctx context.Context) (err error) {
-	cmd := tools.Java(d.jars, "-Xmx1g", "org.apache.kafka.connect.cli.ConnectStandalone", "worker.properties", "connector.properties")
-	cmd.Dir = d.dir
+	cmd := tools.Java(d.jars, "-Xmx1g", "org.apache.kafka.connect.cli.ConnectStandalone",
+		filepath.Join(d.config, "worker.properties"), filepath.Join(d.config, "connector.properties"))
+	cmd.Dir, cmd.Env = d.dir, append(os.Environ(), d.environ...)
 	if d.process, err = tools.Start(cmd, filepath.Join(d.dir, "connect.log")); err != nil {
 		return err
 	}

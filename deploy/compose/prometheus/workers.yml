@@ -1,0 +1,1 @@
+- targets: ["lakesink:8083"]

@@ -1,0 +1,103 @@
+# promtool test rules alerts_test.yml
+rule_files: [alerts.yml]
+tests:
+  - name: a healthy worker raises nothing, and its loss is noticed
+    interval: 1m
+    input_series:
+      - {series: 'lakesink_build_info{job="lakesink", instance="a"}', values: 1x60 stale}
+      - {series: 'lakesink_config_invalid{job="lakesink", instance="a"}', values: 0x60 stale}
+      - {series: 'lakesink_connector_failed{job="lakesink", connector="shop"}', values: 0x60 stale}
+      - {series: 'lakesink_lag_seconds{job="lakesink", topic="t"}', values: 30x60 stale}
+      - {series: 'lakesink_retention_left_seconds{job="lakesink", topic="t"}', values: 570x60 stale}
+      - {series: 'lakesink_topic_stopped{job="lakesink", topic="t"}', values: 0x60 stale}
+      - {series: 'lakesink_topic_incomplete{job="lakesink", topic="t"}', values: 0x60 stale}
+      - {series: 'lakesink_topic_retrying{job="lakesink", topic="t"}', values: 0x20 1x5 0x33 stale}
+      - {series: 'lakesink_dead_letters_pending{job="lakesink", topic="t"}', values: 0x60 stale}
+      - {series: 'lakesink_diff_rows{job="lakesink", topic="t", kind="missing"}', values: 0x60 stale}
+      - {series: 'lakesink_diff_failed{job="lakesink", topic="t"}', values: 0x20 1x5 0x33 stale}
+    promql_expr_test:
+      - {expr: 'max_over_time(ALERTS{alertstate="firing"}[1h])', eval_time: 60m, exp_samples: []}
+    alert_rule_test:
+      - alertname: LakesinkDown
+        eval_time: 67m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: lakesink}
+            exp_annotations: {summary: No lakesink worker can be scraped., runbook: "docs/deployment.md#workers"}
+
+  - name: lag counts across a move, but not for a topic that is paused or stopped
+    interval: 1m
+    input_series:
+      - {series: 'lakesink_lag_seconds{job="lakesink", instance="a", topic="moved"}', values: 3600x5 stale}
+      - {series: 'lakesink_lag_seconds{job="lakesink", instance="b", topic="moved"}', values: _ _ _ _ _ _ 3600x9}
+      - {series: 'lakesink_lag_seconds{job="lakesink", instance="a", topic="paused"}', values: 3600x15}
+      - {series: 'lakesink_topic_paused{job="lakesink", instance="a", topic="paused"}', values: 1x15}
+      - {series: 'lakesink_lag_seconds{job="lakesink", instance="a", topic="stopped"}', values: 3600x15}
+      - {series: 'lakesink_topic_stopped{job="lakesink", instance="a", topic="stopped"}', values: 1x15}
+      - {series: 'lakesink_retention_left_seconds{job="lakesink", instance="a", topic="paused"}', values: 1800x15}
+      - {series: 'lakesink_retention_left_seconds{job="lakesink", instance="a", topic="stopped"}', values: 86400x15}
+    alert_rule_test:
+      - {alertname: LakesinkLagging, eval_time: 9m, exp_alerts: []}
+      - alertname: LakesinkLagging
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: lakesink, topic: moved}
+            exp_annotations: {summary: moved is 1h 0m 0s behind., runbook: "docs/operations.md#lag"}
+      - alertname: LakesinkTopicStopped
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: lakesink, topic: stopped}
+            exp_annotations: {summary: "stopped has stopped, and will not go on by itself.", runbook: "docs/operations.md#stopped"}
+      - alertname: LakesinkRetentionNear
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: lakesink, topic: paused}
+            exp_annotations: {summary: "paused is behind by over half its retention. Time left: 30m 0s.", runbook: "docs/operations.md#retention"}
+
+  - name: faults that leave a worker running
+    interval: 1m
+    input_series:
+      - {series: 'lakesink_topic_retrying{job="lakesink", topic="t"}', values: 1x7 0 1x7}
+      - {series: 'lakesink_topic_incomplete{job="lakesink", topic="t"}', values: 1x16}
+      - {series: 'lakesink_dead_letters_pending{job="lakesink", topic="t"}', values: 3x16}
+      - {series: 'lakesink_config_invalid{job="lakesink", instance="a"}', values: 1x16}
+      - {series: 'lakesink_connector_failed{job="lakesink", instance="a", connector="shop"}', values: 0x16}
+      - {series: 'lakesink_connector_failed{job="lakesink", instance="b", connector="shop"}', values: 1x16}
+      - {series: 'lakesink_diff_rows{job="lakesink", topic="t", kind="missing"}', values: 2x16}
+      - {series: 'lakesink_diff_rows{job="lakesink", topic="t", kind="changed"}', values: 5x16}
+      - {series: 'lakesink_diff_failed{job="lakesink", topic="t"}', values: 1x16}
+    alert_rule_test:
+      - alertname: LakesinkTablesDiffer
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: lakesink, topic: t}
+            exp_annotations: {summary: "The tables of t have rows that differ from their source: 7.", runbook: "docs/operations.md#diff"}
+      - alertname: LakesinkDiffFailed
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: lakesink, topic: t}
+            exp_annotations: {summary: The tables of t could not be compared with their source., runbook: "docs/operations.md#diff"}
+      - alertname: LakesinkRetrying
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: lakesink, topic: t}
+            exp_annotations: {summary: t has been held up by a fault for 15 minutes., runbook: "docs/operations.md#retrying"}
+      - alertname: LakesinkTopicIncomplete
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: lakesink, topic: t}
+            exp_annotations: {summary: The tables of t may lack changes., runbook: "docs/operations.md#incomplete"}
+      - alertname: LakesinkDeadLetters
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: lakesink, topic: t}
+            exp_annotations: {summary: "t has dead letters, whose rows may be stale: 3.", runbook: "docs/operations.md#dead-letters"}
+      - alertname: LakesinkConfigInvalid
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: lakesink, instance: a}
+            exp_annotations: {summary: "The worker a runs on its last good config, and may not survive a restart.", runbook: "docs/operations.md#config"}
+      - alertname: LakesinkConnectorFailed
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: lakesink, connector: shop}
+            exp_annotations: {summary: The connector shop cannot run on some worker., runbook: "docs/operations.md#config"}

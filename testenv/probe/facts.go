@@ -1,0 +1,153 @@
+package probe
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/lakesink/lakesink/internal/databricks"
+)
+
+// facts are what lakesink relies on and Databricks' documentation leaves open.
+var facts = []check{
+	{"fact/files", "An upload makes its folders and replaces; what is missing lists as empty and deletes as done", (*probe).files},
+	{"fact/counts", "A write names its counts of inserted, updated and deleted rows", onTable(counts)},
+	{"fact/strings", "Quotes, backslashes, ${...} and control characters survive in a literal", onTable(literals)},
+	{"fact/errors", "Failed statements carry the error classes that lakesink acts on", onTable(errorClasses)},
+	{"fact/catalog", "Unity Catalog shows a table's key, columns and properties as soon as they change", onTable(catalog)},
+	{"fact/features", "Properties turn on TIMESTAMP_NTZ, VARIANT, widening and column mapping in an existing table", onTable(features)},
+	{"fact/old-dates", "Dates and instants that travel as numbers keep their values, back to year 1", onTable(oldDates)},
+	{"fact/results", "Results arrive through links, as Arrow, with every value exact", (*probe).results},
+}
+
+func (p *probe) put(ctx context.Context, path, content string) error {
+	return p.client.PutFile(ctx, path, io.NewSectionReader(strings.NewReader(content), 0, int64(len(content))))
+}
+
+func (p *probe) files(ctx context.Context) (string, error) {
+	dir := p.path("a/t-shop.public.orders")
+	lists := func(want ...string) error {
+		names, err := p.client.ListFiles(ctx, dir)
+		if err == nil && !slices.Equal(names, want) {
+			err = fmt.Errorf("the folder lists %q, not %q", names, want)
+		}
+		return err
+	}
+	file := dir + "/one"
+	err := errors.Join(lists(), p.put(ctx, file, "1"), p.put(ctx, file, "2"), lists("one"),
+		p.client.DeleteFile(ctx, file), lists(), p.client.DeleteFile(ctx, file))
+	// That is how lakesink learns that it must create its volume.
+	if refusal := p.put(ctx, strings.Replace(file, "/files/a/", "/absent/a/", 1), "1"); !databricks.NotFound(refusal) {
+		err = errors.Join(err, errors.New("an upload to a missing volume is not answered with Not Found"), refusal)
+	}
+	return "", err
+}
+
+func counts(ctx context.Context, t table) (string, error) {
+	for _, write := range []struct {
+		sql  string
+		want map[string]int64
+	}{
+		{"INSERT INTO $t VALUES (2, 'b'), (3, 'c')", map[string]int64{"num_inserted_rows": 2}},
+		{"MERGE INTO $t AS t USING (SELECT * FROM (VALUES (1), (2), (3), (4), (5), (6)) AS v (id)) AS s ON t.id = s.id " +
+			"WHEN MATCHED AND s.id = 1 THEN DELETE WHEN MATCHED THEN UPDATE SET v = 'new' WHEN NOT MATCHED THEN INSERT (id) VALUES (s.id)",
+			map[string]int64{"num_deleted_rows": 1, "num_updated_rows": 2, "num_inserted_rows": 3}},
+		{"INSERT OVERWRITE $t (id, v) SELECT 7, 'g'", map[string]int64{"num_inserted_rows": 1}},
+	} {
+		result, err := t.run(ctx, write.sql)
+		if err != nil {
+			return "", err
+		}
+		for column, want := range write.want {
+			if got, ok := result.Count(column); got != want {
+				return "", fmt.Errorf("%.20s: %s is %d (present: %t), not %d; the columns are %q", write.sql, column, got, ok, want, result.Columns)
+			}
+		}
+	}
+	return "", t.expect(ctx, "SELECT id FROM $t", "7")
+}
+
+func literals(ctx context.Context, t table) (string, error) {
+	const text = "it's ''two'' \\ \\n \\% ${x} $${y} :name \x00 1\r\n\t é 😀 /* -- ;"
+	return "", t.expect(ctx, "SELECT hex("+databricks.Quote(text)+")", fmt.Sprintf("%X", text))
+}
+
+func errorClasses(ctx context.Context, t table) (_ string, failures error) {
+	kinds := map[string]databricks.Kind{
+		"INSERT INTO $t VALUES (NULL, 'no key')":                              databricks.BadData,
+		"INSERT INTO $t SELECT 2, to_json(parse_json('{'))":                   databricks.BadData,
+		"UPDATE $t SET v = absent":                                            databricks.StaleSchema,
+		"ALTER TABLE $t ADD COLUMNS (v STRING)":                               databricks.StaleSchema,
+		"DELETE FROM " + strings.TrimSuffix(t.name.SQL(), "`") + "_absent`":   databricks.StaleSchema,
+		"SELECT 1 FROM " + strings.Replace(t.name.SQL(), "_probe_", "_x_", 1): databricks.StaleSchema,
+	}
+	for _, sql := range slices.Sorted(maps.Keys(kinds)) {
+		_, err := t.run(ctx, sql)
+		if err := failsAs(err, kinds[sql]); err != nil {
+			failures = errors.Join(failures, fmt.Errorf("%s: %w", sql, err))
+		}
+	}
+	return "", failures
+}
+
+func catalog(ctx context.Context, t table) (string, error) {
+	if err := t.exec(ctx, "ALTER TABLE $t SET TBLPROPERTIES ('lakesink.fence' = 'x')", "ALTER TABLE $t ADD COLUMNS (`Price` DECIMAL(10,2))"); err != nil {
+		return "", err
+	}
+	shown, err := t.client.Table(ctx, t.name)
+	if shown == nil {
+		return "", errors.Join(errors.New("the table is not shown"), err)
+	}
+	got := fmt.Sprintf("%s key %v fence %q", shown.Format, shown.PrimaryKey, shown.Properties["lakesink.fence"])
+	for _, c := range shown.Columns {
+		got += fmt.Sprintf(", %s %s null %t", c.Name, strings.ToLower(c.Type), c.Nullable)
+	}
+	if want := `DELTA key [id] fence "x", id int null false, v string null true, Price decimal(10,2) null true`; got != want {
+		return "", fmt.Errorf("it shows  %s\nand not  %s", got, want)
+	}
+	t.name.Table += "_absent"
+	if absent, err := t.client.Table(ctx, t.name); absent != nil || err != nil {
+		return "", errors.Join(errors.New("a missing table is not answered with Not Found"), err)
+	}
+	return "", nil
+}
+
+func features(ctx context.Context, t table) (string, error) {
+	err := t.exec(ctx,
+		"ALTER TABLE $t SET TBLPROPERTIES ('delta.columnMapping.mode' = 'name', 'delta.enableTypeWidening' = 'true', "+
+			"'delta.feature.timestampNtz' = 'supported', 'delta.feature.variantType-preview' = 'supported')",
+		"ALTER TABLE $t ADD COLUMNS (`local time` TIMESTAMP_NTZ, doc VARIANT)",
+		"ALTER TABLE $t ALTER COLUMN id TYPE BIGINT",
+		`INSERT INTO $t SELECT 9007199254740993, 'b', TIMESTAMP_NTZ'2026-03-08 02:30:00.123456', parse_json('{"a":1}')`)
+	if err != nil {
+		return "", err
+	}
+	return "", t.expect(ctx, "SELECT id, CAST(`local time` AS STRING), to_json(doc) FROM $t ORDER BY id",
+		"1", "NULL", "NULL", "9007199254740993", "2026-03-08 02:30:00.123456", `{"a":1}`)
+}
+
+func oldDates(ctx context.Context, t table) (string, error) {
+	err := t.exec(ctx, "ALTER TABLE $t ADD COLUMNS (d DATE, at TIMESTAMP)",
+		"UPDATE $t SET d = date_from_unix_date(-719162), at = timestamp_micros(-62135596799999999)")
+	if err != nil {
+		return "", err
+	}
+	return "", t.expect(ctx, "SELECT CAST(d AS STRING), unix_micros(at) FROM $t", "0001-01-01", "-62135596799999999")
+}
+
+// results goes through the query command, as export and diff read a result in the same way.
+func (p *probe) results(ctx context.Context) (string, error) {
+	got, err := p.lakesink(ctx, "query", "--format", "jsonl", "--param", "empty=", `SELECT 9007199254740993 AS n, CAST('-0.10' AS DECIMAL(38,2)) AS d, `+
+		`CAST('NaN' AS DOUBLE) AS f, X'00ff' AS b, DATE'0001-01-01' AS day, timestamp_micros(1) AS at, `+
+		`TIMESTAMP_NTZ'2026-03-08 02:30:00.123456' AS local, from_json('[1,null]', 'ARRAY<INT>') AS list, parse_json('{"a":1}') AS doc, :empty AS text`)
+	const want = `{"n":9007199254740993,"d":-0.10,"f":"NaN","b":"AP8=","day":"0001-01-01","at":"1970-01-01T00:00:00.000001Z",` +
+		`"local":"2026-03-08T02:30:00.123456","list":[1,null],"doc":{"a":1},"text":""}`
+	if got = strings.TrimSpace(got); err == nil && got != want {
+		err = fmt.Errorf("it printed  %s\nand not  %s", got, want)
+	}
+	return "", err
+}
