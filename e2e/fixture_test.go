@@ -23,6 +23,8 @@ type fixture struct {
 	*testing.T
 	name   string // of its connector, and of its schema in the catalog main
 	prefix string // of its topics
+
+	environ []string // more variables for its processes
 }
 
 var fixtures atomic.Int32

@@ -34,7 +34,7 @@ func (f *fixture) startWith(input io.Reader, args ...string) *process {
 	f.must(err)
 	defer output.Close()
 	p.cmd.Stdout, p.cmd.Stderr, p.cmd.Env = output, output, append(env.Environ(), "HOME="+dir, "TMPDIR="+dir, "TZ=America/Chicago")
-	p.cmd.Stdin = input
+	p.cmd.Stdin, p.cmd.Env = input, append(p.cmd.Env, f.environ...)
 	f.must(p.cmd.Start())
 	go func() {
 		_ = p.cmd.Wait() // wait reads the exit code
