@@ -211,6 +211,8 @@ func (r *run) adopt() error {
 	case p.Pending != nil && p.Pending.Digest != r.digest():
 		r.warn("the interrupted run read something else, or wrote elsewhere, so it is not resumed")
 		p.Pending = nil
+	case p.Pending != nil && p.Pending.Kind == fullKind && len(p.Pending.Done) == 0: // nothing is gained by its older version
+		p.Pending = nil
 	}
 	p.Mode, p.Cursor, p.TableID = r.spec.Mode, r.cursor.Name, r.id
 	return nil

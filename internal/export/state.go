@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"sync"
 
 	"github.com/gofrs/flock"
@@ -117,6 +118,13 @@ func (s *State) Close() {
 	if s.lock != nil {
 		_ = s.lock.Unlock() // the lock ends with the process too
 	}
+}
+
+// Names returns the tables that have a position.
+func (s *State) Names() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Sorted(maps.Keys(s.tables))
 }
 
 func (s *State) load(name string) Position {

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/lakesink/lakesink/internal/config"
+	source "github.com/lakesink/lakesink/internal/export/connector"
 	"github.com/lakesink/lakesink/processor"
 )
 
@@ -27,7 +29,34 @@ type offsetList struct {
 	Offsets []partitionOffset `json:"offsets"`
 }
 
+// tableOffset is a source's offset.
+type tableOffset struct {
+	Partition struct {
+		Table string `json:"table"`
+	} `json:"partition"`
+	Offset *source.Offset `json:"offset"`
+}
+
+type tableOffsetList struct {
+	Offsets []tableOffset `json:"offsets"`
+}
+
+var (
+	offsetsAltered = map[string]string{"message": "The offsets for this connector have been altered successfully"}
+	offsetsReset   = map[string]string{"message": "The offsets for this connector have been reset successfully"}
+	errNoPartition = fail(http.StatusBadRequest, "the request names no partition: send a list under offsets")
+)
+
+// sourceOf returns the request's connector if it is a source. The way of a sink reports one that is missing.
+func (s *Server) sourceOf(r *http.Request) (*config.Connector, bool) {
+	c, err := s.worker.Config(r.PathValue("name"))
+	return c, err == nil && c.Plugin == config.Source
+}
+
 func (s *Server) getOffsets(_ http.ResponseWriter, r *http.Request) (any, error) {
+	if c, ok := s.sourceOf(r); ok {
+		return sourceOffsets(r, c)
+	}
 	offsets, err := s.worker.Offsets(r.Context(), r.PathValue("name"))
 	list := offsetList{[]partitionOffset{}}
 	for _, topic := range slices.Sorted(maps.Keys(offsets)) {
@@ -41,12 +70,15 @@ func (s *Server) getOffsets(_ http.ResponseWriter, r *http.Request) (any, error)
 }
 
 func (s *Server) patchOffsets(_ http.ResponseWriter, r *http.Request) (any, error) {
+	if c, ok := s.sourceOf(r); ok {
+		return offsetsAltered, s.patchSourceOffsets(r, c)
+	}
 	var list offsetList
 	if err := decode(r, &list); err != nil {
 		return nil, err
 	}
 	if len(list.Offsets) == 0 {
-		return nil, fail(http.StatusBadRequest, "the request names no partition: send a list under offsets")
+		return nil, errNoPartition
 	}
 	moves := processor.Offsets{}
 	for i, o := range list.Offsets {
@@ -62,11 +94,41 @@ func (s *Server) patchOffsets(_ http.ResponseWriter, r *http.Request) (any, erro
 		}
 		moves.Set(o.Partition.Topic, int32(partition), offset)
 	}
-	return map[string]string{"message": "The offsets for this connector have been altered successfully"},
-		s.worker.MoveOffsets(r.Context(), r.PathValue("name"), moves)
+	return offsetsAltered, s.worker.MoveOffsets(r.Context(), r.PathValue("name"), moves)
 }
 
 func (s *Server) deleteOffsets(_ http.ResponseWriter, r *http.Request) (any, error) {
-	return map[string]string{"message": "The offsets for this connector have been reset successfully"},
-		s.worker.MoveOffsets(r.Context(), r.PathValue("name"), nil)
+	if c, ok := s.sourceOf(r); ok {
+		return offsetsReset, s.worker.MoveSourceOffsets(r.Context(), c, nil)
+	}
+	return offsetsReset, s.worker.MoveOffsets(r.Context(), r.PathValue("name"), nil)
+}
+
+func sourceOffsets(r *http.Request, c *config.Connector) (any, error) {
+	offsets, err := source.Offsets(r.Context(), c)
+	list := tableOffsetList{[]tableOffset{}}
+	for _, table := range slices.Sorted(maps.Keys(offsets)) {
+		o := tableOffset{Offset: offsets[table]}
+		o.Partition.Table = table
+		list.Offsets = append(list.Offsets, o)
+	}
+	return list, err
+}
+
+func (s *Server) patchSourceOffsets(r *http.Request, c *config.Connector) error {
+	var list tableOffsetList
+	if err := decode(r, &list); err != nil {
+		return err
+	}
+	if len(list.Offsets) == 0 {
+		return errNoPartition
+	}
+	moves := map[string]*source.Offset{}
+	for i, o := range list.Offsets {
+		if o.Partition.Table == "" {
+			return fail(http.StatusBadRequest, "offsets[%d]: the partition needs a table", i)
+		}
+		moves[o.Partition.Table] = o.Offset
+	}
+	return s.worker.MoveSourceOffsets(r.Context(), c, moves)
 }

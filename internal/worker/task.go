@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/lakesink/lakesink/internal/config"
+	source "github.com/lakesink/lakesink/internal/export/connector"
 	"github.com/lakesink/lakesink/processor"
 )
 
@@ -29,6 +30,9 @@ type runner interface {
 }
 
 func (w *Worker) newRunner(ctx context.Context, c *config.Connector, bufferBytes int64, once bool) (runner, error) {
+	if c.Plugin == config.Source {
+		return source.New(ctx, c, once, w.log)
+	}
 	return processor.New(ctx, c, processor.Options{Once: once, BufferBytes: bufferBytes, SpoolDir: w.File().SpoolDir, Log: w.log})
 }
 
@@ -186,6 +190,26 @@ func (t *task) ended() bool {
 	default:
 		return false
 	}
+}
+
+// MoveSourceOffsets is MoveOffsets for a source connector.
+func (w *Worker) MoveSourceOffsets(ctx context.Context, c *config.Connector, moves map[string]*source.Offset) error {
+	if err := w.awaitStopped(ctx, c.Name); err != nil {
+		return err
+	}
+	err := source.MoveOffsets(ctx, c, moves)
+	if errors.Is(err, source.ErrOffset) {
+		return refuse(Invalid, "%v", err)
+	}
+	return err
+}
+
+// awaitStopped refuses a connector that is not stopped, and otherwise returns once its task has ended on every worker.
+func (w *Worker) awaitStopped(ctx context.Context, name string) error {
+	if defined, _ := w.lookUp(name); defined.state != Stopped {
+		return refuse(Invalid, "Connectors must be in the STOPPED state before their offsets can be modified: send PUT /connectors/%s/stop", name)
+	}
+	return w.askAll(ctx, request{Action: settle, Connector: name})
 }
 
 // RunOnce applies what the topics of every connector hold now. It leaves out what is paused or stopped.
