@@ -19,9 +19,11 @@ var facts = []check{
 	{"fact/strings", "Quotes, backslashes, ${...} and control characters survive in a literal", onTable(literals)},
 	{"fact/errors", "Failed statements carry the error classes that lakesink acts on", onTable(errorClasses)},
 	{"fact/catalog", "Unity Catalog shows a table's key, columns and properties as soon as they change", onTable(catalog)},
+	{"fact/principal", "The principal's name can be asked, and its grants and tables listed", onTable(principal)},
 	{"fact/features", "Properties turn on TIMESTAMP_NTZ, VARIANT, widening and column mapping in an existing table", onTable(features)},
 	{"fact/old-dates", "Dates and instants that travel as numbers keep their values, back to year 1", onTable(oldDates)},
 	{"fact/results", "Results arrive through links, as Arrow, with every value exact", (*probe).results},
+	{"fact/changes", "A table shows its id, its versions, its past and its change feed (export)", onTable(changes)},
 }
 
 func (p *probe) put(ctx context.Context, path, content string) error {
@@ -116,6 +118,42 @@ func catalog(ctx context.Context, t table) (string, error) {
 	return "", nil
 }
 
+func principal(ctx context.Context, t table) (string, error) {
+	me, err := t.client.Me(ctx)
+	if err != nil {
+		return "", err
+	}
+	if config := t.client.Config(); me.Name == "" || config.Auth == databricks.AuthOAuth && me.Name != config.ClientID {
+		return "", errors.New("its name is missing, or is not its application id")
+	}
+	if _, err := t.client.Privileges(ctx, "table", t.name.String(), me.Name); err != nil {
+		return "", err
+	}
+	tables, err := t.client.Tables(ctx, t.name.Catalog, t.name.Schema)
+	if err == nil && !slices.ContainsFunc(tables, func(l databricks.Listed) bool { return l.Name == t.name.Table }) {
+		err = errors.New("a new table is not listed")
+	}
+	return "", err
+}
+
+func changes(ctx context.Context, t table) (string, error) {
+	if err := t.exec(ctx, "ALTER TABLE $t SET TBLPROPERTIES ('delta.enableChangeDataFeed' = 'true')"); err != nil {
+		return "", err
+	}
+	before, err := t.client.Version(ctx, t.name)
+	if err = errors.Join(err, t.exec(ctx, "UPDATE $t SET v = 'new'")); err != nil {
+		return "", err
+	}
+	detail, err := t.run(ctx, "DESCRIBE DETAIL $t")
+	if err == nil && detail.Text("id") == "" {
+		err = errors.New("DESCRIBE DETAIL shows no id")
+	}
+	feed := fmt.Sprintf("SELECT _change_type, v FROM table_changes(%s, %d) ORDER BY v", databricks.Quote(t.name.SQL()), before+1)
+	return "", errors.Join(err,
+		t.expect(ctx, fmt.Sprint("SELECT v FROM $t VERSION AS OF ", before), "one"),
+		t.expect(ctx, feed, "update_postimage", "new", "update_preimage", "one"))
+}
+
 func features(ctx context.Context, t table) (string, error) {
 	err := t.exec(ctx,
 		"ALTER TABLE $t SET TBLPROPERTIES ('delta.columnMapping.mode' = 'name', 'delta.enableTypeWidening' = 'true', "+
@@ -144,7 +182,7 @@ func (p *probe) results(ctx context.Context) (string, error) {
 	got, err := p.lakesink(ctx, "query", "--format", "jsonl", "--param", "empty=", `SELECT 9007199254740993 AS n, CAST('-0.10' AS DECIMAL(38,2)) AS d, `+
 		`CAST('NaN' AS DOUBLE) AS f, X'00ff' AS b, DATE'0001-01-01' AS day, timestamp_micros(1) AS at, `+
 		`TIMESTAMP_NTZ'2026-03-08 02:30:00.123456' AS local, from_json('[1,null]', 'ARRAY<INT>') AS list, parse_json('{"a":1}') AS doc, :empty AS text`)
-	const want = `{"n":9007199254740993,"d":-0.10,"f":"NaN","b":"AP8=","day":"0001-01-01","at":"1970-01-01T00:00:00.000001Z",` +
+	const want = `{"n":9007199254740993,"d":"-0.10","f":"NaN","b":"AP8=","day":"0001-01-01","at":"1970-01-01T00:00:00.000001Z",` +
 		`"local":"2026-03-08T02:30:00.123456","list":[1,null],"doc":{"a":1},"text":""}`
 	if got = strings.TrimSpace(got); err == nil && got != want {
 		err = fmt.Errorf("it printed  %s\nand not  %s", got, want)

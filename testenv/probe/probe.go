@@ -1,5 +1,6 @@
 // Package probe asks a workspace whether it behaves as lakesink assumes. It is for the real ones that the project's
-// own tests cannot reach: it works in a scratch schema, which it drops, and prints a report that is safe to share.
+// own tests cannot reach: it works in a scratch schema, which it drops, and prints a report that leaves out
+// its host and credentials.
 package probe
 
 import (
@@ -88,7 +89,7 @@ func (p *probe) runAll(ctx context.Context, checks []check, report io.Writer) er
 		if err != nil {
 			failed, verdict, remark = failed+1, "FAILED", err.Error()
 		}
-		fmt.Fprintf(report, "%-6s %-28s %5.1fs  %s\n", verdict, c.name, time.Since(start).Seconds(), c.claim)
+		fmt.Fprintf(report, "%-6s %-29s %5.1fs  %s\n", verdict, c.name, time.Since(start).Seconds(), c.claim)
 		for line := range strings.Lines(strings.ReplaceAll(remark, p.Workspace.Host, "the workspace")) {
 			fmt.Fprintf(report, "       %s\n", strings.TrimSpace(line))
 		}
