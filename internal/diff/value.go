@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/lakesink/lakesink/schema"
 )
 
@@ -269,12 +271,12 @@ func plainNumber(text []byte) []byte {
 }
 
 // canonicalJSON sorts members and respells numbers and strings. The fields of a STRUCT have no case, and one that
-// is NULL is as good as none.
+// is NULL is as good as none. Text that parsing would lose some of, such as a member that is there twice, stays as it is.
 func canonicalJSON(text []byte, structs bool) []byte {
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.UseNumber()
 	var value any
-	if !json.Valid(text) || decoder.Decode(&value) != nil {
+	if !jsontext.Value(text).IsValid() || decoder.Decode(&value) != nil {
 		return text
 	}
 	canonical, err := json.Marshal(respell(value, structs))
