@@ -9,8 +9,8 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"os"
+	"regexp"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -19,6 +19,8 @@ import (
 	"github.com/lakesink/lakesink/testenv/stack"
 	"github.com/lakesink/lakesink/testenv/workspace"
 )
+
+var leadsToWorkspace = regexp.MustCompile(`^(DATABRICKS_|ARM_|SSL_CERT_|(?i:HTTPS_PROXY|NO_PROXY)=)`)
 
 func stackCommand() *cobra.Command {
 	var opts stack.Options
@@ -35,7 +37,7 @@ func stackCommand() *cobra.Command {
 		opts.Port, opts.Environ = freeOrAny(*port), env.Environ()
 		target, shown := "a stand-in for Databricks", env.Environ()
 		if os.Getenv("DATABRICKS_HOST") != "" {
-			opts.Environ = slices.DeleteFunc(os.Environ(), func(v string) bool { return !strings.HasPrefix(v, "DATABRICKS_") })
+			opts.Environ = slices.DeleteFunc(os.Environ(), func(v string) bool { return !leadsToWorkspace.MatchString(v) })
 			target, shown = "the workspace of DATABRICKS_HOST, where its tables will stay", nil
 		}
 		s, err := stack.Start(cmd.Context(), env, opts)
