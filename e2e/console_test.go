@@ -118,14 +118,14 @@ func TestTheConsoleShowsTroubleAndTheWayOut(t *testing.T) {
 
 	// By keyboard alone: filter, then go to the first table and open it.
 	b.eval(`document.activeElement.blur(), ""`)
-	b.do(chromedp.KeyEvent("/orders"))
+	b.do(chromedp.KeyEvent("/\borders")) // unlike a keyboard, chromedp also types a key that the page has taken
 	b.seeNo(users.Topic)
 	f.eventually(func() error {
 		b.do(chromedp.KeyEvent("\t"))
 		return mentions("<"+b.eval("document.activeElement.textContent")+">", "<"+f.table("orders")+">")
 	})
 	b.do(chromedp.KeyEvent("\r"))
-	b.see("Recent flushes", "MERGE INTO", "ADD COLUMN", "plain")
+	b.see("Recent flushes", "MERGE INTO", "ADD COLUMN", "skipped by an operator: partition 0, offset 1")
 	b.check("table-busy")
 	f.sql("ALTER TABLE $orders DROP CONSTRAINT plain")
 	b.click("Replay")

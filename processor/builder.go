@@ -66,7 +66,7 @@ type stuck struct {
 
 func (s stuck) Unwrap() error { return s.error }
 
-var errSkipped = errors.New("an operator skipped it")
+const stuckAdvice = ". Mend that and retry, or skip the record. To set all such records aside, use errors.tolerance=all with a dead-letter topic"
 
 func newBuilder(m *mirror, at checkpoint, bounds []int64) *builder {
 	at = at.clone()
@@ -108,13 +108,13 @@ func (b *builder) offer(events []*event) {
 			e.fail(stagePut, err)
 		}
 		if e.err == nil && b.skips(e) {
-			e.fail(stagePut, errSkipped)
+			e.fail(stagePut, b.mirror.skip.error)
 		}
 		l.events, l.fetched = append(l.events, e), e.Offset+1
 	}
 }
 
-func (b *builder) skips(e *event) bool { return b.mirror.skip != nil && *b.mirror.skip == e.place() }
+func (b *builder) skips(e *event) bool { return b.mirror.skip != nil && b.mirror.skip.at == e.place() }
 
 // outcome is why fill returned.
 type outcome int
@@ -171,8 +171,7 @@ func (b *builder) add(ctx context.Context, u unit) (err error) {
 	e, j := u.event, b.job
 	switch {
 	case e.err != nil && b.halts && !b.skips(e):
-		return stuck{fmt.Errorf("%w. Mend that and retry, or skip the record. To set all such records aside, "+
-			"use errors.tolerance=all with a dead-letter topic", e.err), e.place()}
+		return stuck{fmt.Errorf("%w%s", e.err, stuckAdvice), e.place()}
 	case e.err != nil:
 		if j.skipped = b.halts; e.raw != nil || !b.halts {
 			j.letters, j.letterBytes = append(j.letters, e), j.letterBytes+e.size

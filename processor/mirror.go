@@ -33,7 +33,7 @@ type mirror struct {
 	log      *slog.Logger
 
 	feed *sink.Feed
-	skip *place // a bad record that an operator has asked to pass over
+	skip *stuck // a bad record that an operator has asked to pass over
 
 	// What earlier beginnings have learnt.
 	hunt      hunt

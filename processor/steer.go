@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -101,14 +102,15 @@ func (p *Processor) Skip(topic string, at Place) error {
 	if err != nil {
 		return err
 	}
-	switch s := w.status.snapshot(); {
+	s := w.status.snapshot()
+	switch {
 	case s.Stuck == nil:
 		return errors.New("the topic is not stopped by a bad record, so there is nothing to skip")
 	case *s.Stuck != at:
 		return fmt.Errorf("the topic is stopped at %s, and only that record can be skipped", place{s.Stuck.Partition, s.Stuck.Offset})
 	}
 	return p.interrupt(topic, func(w *worker) error {
-		w.nextSkip = &place{at.Partition, at.Offset}
+		w.nextSkip = &stuck{errors.New("skipped by an operator: " + strings.TrimSuffix(s.Error, stuckAdvice)), place{at.Partition, at.Offset}}
 		return nil
 	})
 }

@@ -26,7 +26,7 @@ type worker struct {
 	log            *slog.Logger
 	status         *tracker
 	paused         bool
-	skip, nextSkip *place      // a bad record to pass over, and one for the next worker
+	skip, nextSkip *stuck      // a bad record to pass over, and one for the next worker
 	turn           *sync.Mutex // held by whoever interrupts the topic; its next worker here has the same
 	released       bool        // the topic is being given up; guarded by the processor's lock
 

@@ -110,15 +110,13 @@ type steering struct{ *Worker }
 func (s steering) Paused(ctx context.Context, name, topic string) (bool, error) {
 	s.CatchUp(ctx)
 	c, err := s.lookUp(name)
-	return wish{all: c.state != Running, topics: c.paused}.pauses(topic), err
+	if err != nil || !(wish{all: c.state != Running, topics: c.paused}).pauses(topic) {
+		return false, err
+	}
+	return true, s.askAll(ctx, request{Action: settle, Connector: name}) // a write may still be on its way
 }
 
 func (s steering) Pause(ctx context.Context, name, topic string) error {
-	if paused, err := s.Paused(ctx, name, topic); err != nil {
-		return err
-	} else if paused && s.Editable() { // to pause it again would outlast a pause of the whole connector
-		return s.askAll(ctx, request{Action: settle, Connector: name})
-	}
 	return s.PauseTopic(ctx, name, topic, true)
 }
 

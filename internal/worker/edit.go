@@ -238,10 +238,7 @@ func (w *Worker) MoveOffsets(ctx context.Context, name string, moves processor.O
 	if err != nil {
 		return err
 	}
-	if defined, _ := w.lookUp(name); defined.state != Stopped {
-		return refuse(Invalid, "Connectors must be in the STOPPED state before their offsets can be modified: send PUT /connectors/%s/stop", name)
-	}
-	if err := w.askAll(ctx, request{Action: settle, Connector: name}); err != nil {
+	if err := w.awaitStopped(ctx, name); err != nil {
 		return err
 	}
 	if moves == nil {
