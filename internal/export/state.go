@@ -1,6 +1,7 @@
 package export
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -98,7 +99,7 @@ func (s *State) read() error {
 		return err
 	}
 	var file stateFile
-	if err := json.Unmarshal(text, &file); file.Format <= stateFormat && err != nil {
+	if err := json.Unmarshal(bytes.TrimPrefix(text, []byte("\ufeff")), &file); file.Format <= stateFormat && err != nil {
 		return err
 	}
 	if err := checkFormat(file.Format); err != nil {
