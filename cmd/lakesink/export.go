@@ -172,7 +172,7 @@ func (f *exportFlags) run(ctx context.Context) error {
 
 	// Little is live and much passes through, so left alone the collector would run far too often.
 	if os.Getenv("GOMEMLIMIT") == "" && os.Getenv("GOGC") == "" {
-		debug.SetMemoryLimit(200 << 20)
+		debug.SetMemoryLimit(176 << 20)
 		debug.SetGCPercent(300)
 	}
 	report := newExportReport(f.cmd.ErrOrStderr(), f.to == "-")

@@ -16,6 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/lakesink/lakesink/internal/config"
+	"github.com/lakesink/lakesink/internal/databricks"
 )
 
 const (
@@ -95,12 +96,8 @@ func (t *Topics) ordered() bool     { return true }
 func (t *Topics) finish(*run) error { return nil }
 
 func (t *Topics) open(ctx context.Context, r *run) error {
-	switch {
-	case len(r.keys) > 0:
-	case r.spec.Mode == Changes:
-		return fmt.Errorf("it has no primary key, and changes need one: name its columns in %s", r.option("key"))
-	default:
-		r.warn("it has no primary key, so its records have no keys; name some in %s", r.option("key"))
+	if err := r.checkKeys(); err != nil {
+		return err
 	}
 	topic := t.opts.Topic(r.spec)
 	if _, ok := t.limits.Load(topic); ok {
@@ -111,6 +108,28 @@ func (t *Topics) open(ctx context.Context, r *run) error {
 	}
 	t.limits.Store(topic, t.batchLimit(ctx, topic))
 	return nil
+}
+
+func (s *source) checkKeys() error {
+	switch {
+	case len(s.keys) > 0:
+	case s.spec.Mode == Changes:
+		return fmt.Errorf("it has no primary key, and changes need one: name its columns in %s", s.option("key"))
+	default:
+		s.warn("it has no primary key, so its records have no keys; name some in %s", s.option("key"))
+	}
+	return nil
+}
+
+// CheckTable returns what in its definition would stop a table from going to Kafka. For one in Unity Catalog it
+// wakes no warehouse.
+func CheckTable(ctx context.Context, client *databricks.Client, spec Spec, opts Options) error {
+	s := &source{Exporter: New(client, nil, opts), spec: spec}
+	if err := s.describe(ctx); err != nil {
+		return err
+	}
+	_, _, err := s.splitKey()
+	return cmp.Or(err, s.checkKeys())
 }
 
 // batchLimit follows the topic's own limit, if that can be read.

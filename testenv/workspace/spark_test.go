@@ -3,7 +3,6 @@
 package workspace_test
 
 import (
-	"os/exec"
 	"strings"
 	"testing"
 
@@ -32,19 +31,14 @@ func TestWritersConflictOnSpark(t *testing.T) {
 
 // The SDK is the one client of this API that we did not write.
 func TestPythonSDK(t *testing.T) {
-	sdk, err := tools.PythonPath(t.Context(), "databricks-sdk", "databricks-sdk==0.178.0")
-	must(t, err)
-	python, err := exec.Command("python3", "-c", "import sys; print(sys.executable, end='')").Output()
-	must(t, err)
 	for name, credentials := range map[string][]string{
-		"pat":       {"DATABRICKS_TOKEN=" + shared.Token},
-		"oauth-m2m": {"DATABRICKS_CLIENT_ID=" + shared.ClientID, "DATABRICKS_CLIENT_SECRET=" + shared.ClientSecret},
+		"pat":       nil,
+		"oauth-m2m": {"DATABRICKS_AUTH_TYPE=oauth-m2m", "DATABRICKS_TOKEN=", "DATABRICKS_CLIENT_ID=" + shared.ClientID, "DATABRICKS_CLIENT_SECRET=" + shared.ClientSecret},
 	} {
 		t.Run(name, func(t *testing.T) {
-			cmd := exec.CommandContext(t.Context(), string(python), "testdata/sdk.py")
-			// A fixed auth type keeps the SDK from looking for other credentials.
-			cmd.Env = append(credentials, "DATABRICKS_AUTH_TYPE="+name, "PYTHONPATH="+sdk, "HOME="+t.TempDir(),
-				"DATABRICKS_HOST="+shared.URL, "DATABRICKS_WAREHOUSE_ID="+shared.WarehouseID)
+			cmd, err := shared.PythonSDK(t.Context(), "testdata/sdk.py")
+			must(t, err)
+			cmd.Env = append(cmd.Env, credentials...)
 			must(t, tools.Run(cmd))
 		})
 	}
