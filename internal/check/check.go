@@ -54,6 +54,9 @@ func checkWorker(file *config.File) *section {
 }
 
 func checkConnector(ctx context.Context, c *config.Connector, spoolDir string, claims claims) []*section {
+	if c.Plugin == config.Source {
+		return []*section{checkExport(ctx, c)}
+	}
 	head := &section{title: "Connector " + c.Name}
 	topics := checkKafka(ctx, c, head)
 	for _, t := range topics {

@@ -1,0 +1,66 @@
+package check
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/lakesink/lakesink/internal/config"
+	"github.com/lakesink/lakesink/internal/databricks"
+	"github.com/lakesink/lakesink/internal/export"
+	"github.com/lakesink/lakesink/internal/export/connector"
+)
+
+// checkExport checks a source connector, which reads no topic and stages nothing.
+func checkExport(ctx context.Context, c *config.Connector) *section {
+	s := &section{title: "Connector " + c.Name}
+	if err := ping(ctx, c); err != nil {
+		s.add(failed, "brokers", "they did not answer: %v; check bootstrap.servers and the security settings", err)
+	} else {
+		s.add(passed, "brokers", "they answer")
+	}
+	w := &workspace{connector: c, report: s}
+	var err error
+	if w.client, err = databricks.New(c.Workspace, nil); err == nil {
+		defer w.close()
+		err = w.signIn(ctx)
+	}
+	if err != nil {
+		s.add(failed, "sign-in", "%v", err)
+		return s
+	}
+	w.checkWarehouse(ctx)
+	if c.Export.Query != "" {
+		s.add(unknown, "query", "not checked, as that needs the warehouse")
+	}
+	for _, listed := range c.Export.Tables {
+		if name, _ := databricks.ParseName(listed, c.Export.Catalog, "default"); databricks.InHiveMetastore(name.Catalog) {
+			s.add(unknown, "table", "%s is not checked, as that needs the warehouse", name)
+			continue
+		}
+		specs, err := connector.Specs(ctx, w.client, c, []string{listed})
+		if err != nil {
+			s.add(failed, "table", "%v", err)
+		}
+		opts := export.Options{Connector: true, Warn: func(name, text string) { s.add(warned, "table", "%s: %s", name, text) }}
+		for _, spec := range specs {
+			if err := export.CheckTable(ctx, w.client, spec, opts); err != nil {
+				s.add(failed, "table", "%s: %v", spec.Name(), err)
+			} else {
+				s.add(passed, "table", "%s goes to %s", spec.Name(), export.TopicsOf(c).Topic(spec))
+			}
+		}
+	}
+	return s
+}
+
+func ping(ctx context.Context, c *config.Connector) error {
+	client, err := kgo.NewClient(c.KafkaOptions()...)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	return client.Ping(ctx)
+}
