@@ -8,8 +8,11 @@ import (
 	"os"
 	"runtime"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
+
+	"github.com/lakesink/lakesink/testenv/workspace"
 )
 
 var formats = []format{withSchemas, avro, schemaless}
@@ -31,17 +34,31 @@ func (b *bench) newBacklog(ctx context.Context, f format, changes int) (backlog,
 	return backlog{t, newOracle(f, s.changedRows)}, err
 }
 
+// duckRun is what lakesink cost, and how long DuckDB took over its writes, added up.
+type duckRun struct {
+	usage
+	writing time.Duration
+}
+
 // intoDuckDB runs lakesink with its defaults on a new workspace, and checks every table.
-func (b *bench) intoDuckDB(ctx context.Context, backlogs ...backlog) (usage, error) {
+func (b *bench) intoDuckDB(ctx context.Context, backlogs ...backlog) (u duckRun, err error) {
 	ws, err := b.duckDB()
-	if err != nil {
-		return usage{}, err
-	}
-	defer ws.Close()
-	u, err := b.runOnce(ctx, ws, b.newName("bench"), nil, topicsOf(backlogs)...)
 	if err != nil {
 		return u, err
 	}
+	defer ws.Close()
+	var writing atomic.Int64 // the times of the commits, less those of the submits
+	began := time.Now()
+	ws.OnCommit(func(string) { writing.Add(int64(time.Since(began))) })
+	ws.OnStatement(func(st *workspace.Statement) {
+		if isMerge(st.SQL) || strings.Contains(st.SQL, "INSERT INTO ") {
+			writing.Add(-int64(time.Since(began)))
+		}
+	})
+	if u.usage, err = b.runOnce(ctx, ws, b.newName("bench"), nil, topicsOf(backlogs)...); err != nil {
+		return u, err
+	}
+	u.writing = time.Duration(writing.Load())
 	log.Printf("lakesink took %.1f s, %.1f s of CPU and %d MiB", u.Wall.Seconds(), u.CPU.Seconds(), u.PeakBytes>>20)
 	for _, l := range backlogs {
 		if err := l.oracle.check(ctx, ws, l.table()); err != nil {

@@ -17,13 +17,14 @@ const (
 )
 
 // measureMemory adds the figures of one run to r, and then deletes its topics.
-func (b *bench) measureMemory(ctx context.Context, r *report, label string, backlogs ...backlog) (usage, error) {
+func (b *bench) measureMemory(ctx context.Context, r *report, label string, backlogs ...backlog) (duckRun, error) {
 	u, err := b.intoDuckDB(ctx, backlogs...)
 	if err != nil {
 		return u, err
 	}
 	r.add(label+": peak RSS", samples{float64(u.PeakBytes) / (1 << 20)}, mebibytes, under(peakLimit))
 	r.add(label+": time", samples{u.Wall.Seconds()}, seconds, bar{})
+	r.add(label+": DuckDB's writes, added up", samples{u.writing.Seconds()}, seconds, bar{})
 	r.add(label+": lakesink's CPU time", samples{u.CPU.Seconds()}, seconds, bar{})
 	return u, b.deleteTopics(ctx, topicsOf(backlogs)...)
 }
@@ -37,7 +38,7 @@ func topicsOf(backlogs []backlog) (topics []*topic) {
 
 func (b *bench) memoryBacklog(ctx context.Context) error {
 	var r report
-	var runs [2]usage
+	var runs [2]duckRun
 	for i, changes := range []int{b.scaled(backlogSize), 10 * b.scaled(backlogSize)} {
 		l, err := b.newBacklog(ctx, withSchemas, changes)
 		if err != nil {
