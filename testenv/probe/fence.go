@@ -146,8 +146,7 @@ func (p *probe) cancel(ctx context.Context) (string, error) {
 		}
 		if err := p.client.CancelMatching(ctx, tag); err != nil && ctx.Err() == nil {
 			stop()
-			<-ended
-			return "", err
+			return "", errors.Join(err, <-ended)
 		}
 	}
 }
