@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"errors"
 	"strings"
 	"testing"
 
@@ -27,6 +28,20 @@ func TestDiffFindsTheRecordingsEqualToTheirTopics(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestDiffRepairsEveryTypeIntoTheColumnsThatAUserChose(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	f.replay("pg-types")
+	config := f.config(settings{"column.types": "c_int_array:ARRAY<INT>, c_text_array:ARRAY<STRING>, c_jsonb:VARIANT, c_timestamp6:TIMESTAMP, " +
+		"c_timestamptz:STRING, c_date:TIMESTAMP_NTZ, c_numeric:STRING, c_numeric_38_10:DOUBLE, c_real:DOUBLE, c_bytea:STRING"})
+	f.runOnce(config)
+	rows := f.query(f.expand("SELECT * FROM $all_types"))
+	f.diff(0, "-c", config, "--source", "kafka").counts(len(rows), len(rows))
+	f.sql("DELETE FROM $all_types")
+	f.diff(0, "-c", config, "--source", "kafka", "--repair", "--url", f.noWorker()).counts(len(rows), 0)
+	f.expect("SELECT * FROM $all_types", rows...)
 }
 
 func TestDiffRepairsEachModeFromItsTopic(t *testing.T) {
@@ -102,9 +117,14 @@ func TestDiffTellsLagFromDamageAndPausesToRepair(t *testing.T) {
 	s.Update(1, 10)
 	f.send(s)
 	f.diff(1, append(args, "--wait", "1ms")...).finds("missing 3").says("1 unsettled", "did not catch up")
-	waiting := f.startDiff(append(args, "--format", "json")...)
 	reads := f.diffReads("t")
-	f.eventually(func() error { return mentions(strings.Repeat(".", f.diffReads("t")-reads), "..") })
+	waiting := f.startDiff(append(args, "--format", "json")...)
+	f.eventually(func() error {
+		if f.diffReads("t") < reads+2 {
+			return errors.New("the diff has not had its second look")
+		}
+		return nil
+	})
 	p.steer(0, "resume", s.Topic)
 	f.mentions(waiting.expectExit(1), `"missing": 1`, `"changed": 0`, `"unsettled": 0`)
 

@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -81,15 +82,17 @@ func plant(table string, changes map[string][2]string) (before, after string, wa
 	return before, after, want
 }
 
-// findsEveryChange takes a table that the sink has filled from a recording, and its source. The repair copies the rows
-// to be changed, so it also shows that each type finds its way into its column.
+// findsEveryChange takes a table that the sink has filled from a recording, and its source. A repair brings over the
+// rows to be changed, and the first rows again, so it also shows that each type finds its way into its column.
 func (f *fixture) findsEveryChange(exec func(context.Context, string) error, source, target string, changes map[string][2]string, args ...string) {
 	f.Helper()
 	args = append(args, "--source-table", source, "--target-table", "$"+target, "--settle", "1ms")
 	before, after, want := plant(source, changes)
 	f.must(exec(f.Context(), before))
-	if r := f.diff(0, append(args, "--repair")...); r.Missing != int64(len(want)) || r.Differences() != r.Missing {
-		f.Fatalf("the diff found %+v, want only %d missing", r.Counts, len(want))
+	lost, err := strconv.Atoi(f.query("DELETE FROM " + f.table(target) + " WHERE id <= 14")[0])
+	f.must(err)
+	if r := f.diff(0, append(args, "--repair")...); lost == 0 || r.Missing != int64(lost+len(want)) || r.Differences() != r.Missing {
+		f.Fatalf("the diff found %+v, want only %d and %d missing", r.Counts, lost, len(want))
 	}
 	f.must(exec(f.Context(), after))
 	f.diff(1, args...).finds(want...).says("by checksums")
@@ -143,6 +146,7 @@ func TestDiffOfEveryPostgresType(t *testing.T) {
 		t.Errorf("%d columns are changed, of %d", len(changes), len(r.Tables[0].Columns)-1)
 	}
 	f.findsEveryChange(source.Exec, "all_types", "all_types", changes, "-c", config, "--source", source.URL, "--url", f.noWorker())
+	f.must(f.compare(r, "id NOT BETWEEN 900000 AND 900100"))
 }
 
 func TestDiffOfEveryMySQLType(t *testing.T) {
@@ -169,6 +173,7 @@ func TestDiffOfEveryMySQLType(t *testing.T) {
 		"weight": {"0.36640625", "0.36640625000000006"}, "placed_at": {"'1000-01-01 00:00:00.000001'", "'1000-01-01'"},
 		"paid_at": {"'2026-11-01 06:30:00'", "'2026-11-01 06:30:01'"}, "details": {`'{"n": 1}'`, `'{"n": "1"}'`},
 	}, args...)
+	f.must(f.compare(r, "id NOT BETWEEN 900000 AND 900100"))
 }
 
 // Each engine gets the same rows, and is compared with each other one.

@@ -5,6 +5,7 @@ package e2e
 import (
 	"encoding/csv"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -157,10 +158,8 @@ func TestDiffWaitsForAWarehouseAndCancelsItsStatements(t *testing.T) {
 
 	held := make(chan *workspace.Statement, 1)
 	other.OnStatement(func(st *workspace.Statement) {
-		if strings.Contains(st.SQL, "JOIN") {
-			st.HoldQueued()
-			held <- st
-		}
+		st.HoldQueued()
+		held <- st
 	})
 	for _, timeout := range []string{"1h", "2s"} {
 		p := f.startDiff(append(args, "--timeout", timeout)...)
@@ -171,6 +170,33 @@ func TestDiffWaitsForAWarehouseAndCancelsItsStatements(t *testing.T) {
 		if p.expectExit(2); st.State() != "CANCELED" {
 			t.Errorf("with --timeout %s, the statement is %s", timeout, st.State())
 		}
+	}
+}
+
+func TestDiffReadsButNeverRepairsWhatIsNotADeltaTable(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	other, err := workspace.Start(workspace.Options{Dir: t.TempDir()})
+	f.must(err)
+	defer other.Close()
+	f.profile(other)
+	for _, sql := range []string{"CREATE SCHEMA main.s", "CREATE TABLE main.s.t (id INT)"} {
+		_, err := other.Query(f.Context(), sql)
+		f.must(err)
+	}
+	// The last is a foreign table that the catalog has not heard of yet.
+	for _, kind := range []string{"MATERIALIZED_VIEW", "STREAMING_TABLE", "FOREIGN", ""} {
+		other.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+			if !strings.HasSuffix(r.URL.Path, "/tables/main.s.t") {
+				next.ServeHTTP(w, r)
+			} else if kind == "" {
+				http.Error(w, `{"error_code": "TABLE_DOES_NOT_EXIST", "message": "no such table"}`, http.StatusNotFound)
+			} else {
+				fmt.Fprintf(w, `{"table_type": %q}`, kind)
+			}
+		})
+		f.diff(2, "--source", "databricks", "--source-query", "SELECT 1 AS id", "--target", "databricks://other", "--target-table", "main.s.t", "--key", "id", "--repair").
+			finds("missing 1").says("only a Delta table")
 	}
 }
 
@@ -186,4 +212,16 @@ func TestDiffRepairsATableThatNoConnectorWrites(t *testing.T) {
 	f.diff(0, args...).says("Repairing", "6 mended")
 	f.diff(0, diffAB("--key", "id")...).counts(5, 5)
 	f.expect("SELECT own FROM $b WHERE id = 2", "7")
+}
+
+func TestARepairLeavesWhatItCannotMendAndSaysWhy(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	f.sql("CREATE TABLE $a (id INT, n BIGINT, d DECIMAL(9,3))", "CREATE TABLE $b (id INT, n TINYINT NOT NULL, d DECIMAL(9,2))",
+		"INSERT INTO $a VALUES (1, 1, 1), (2, 300, 1), (3, NULL, 1), (4, 1, 1.005), (5, 1, 1), (5, 2, 1)")
+	columns := f.query(f.expand("SHOW CREATE TABLE $b"))
+	f.diff(1, diffAB("--key", "id", "--repair", "--ignore", "d")...).says("5 not mended", "only some of its columns")
+	f.diff(1, diffAB("--key", "id", "--repair")...).says("1 mended, 4 not mended", "column n", "column d", "more than one row for a key")
+	f.expect("SELECT * FROM $b", "1 | 1 | 1.00")
+	f.expect("SHOW CREATE TABLE $b", columns...)
 }

@@ -127,7 +127,9 @@ func (f *diffFlags) run(ctx context.Context) error {
 	bar := newDiffBar(os.Stderr)
 	f.opts.Progress = bar.show
 	result, err := diff.Run(ctx, f.opts)
-	if bar.clear(); err != nil {
+	if bar.clear(); errors.Is(err, context.Canceled) {
+		return errors.New("interrupted; the statements were cancelled")
+	} else if err != nil {
 		return err
 	}
 	defer result.Close()

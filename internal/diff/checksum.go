@@ -138,7 +138,7 @@ func (c *comparison) joinThere(ctx context.Context, d [2]digest, piles [2]*pile)
 	var encoders []*encoder
 	for i, s := range []*side{&c.source, &c.target} {
 		alias, e := s.label[:1], c.encoder(s)
-		inner := []string{fmt.Sprintf("CASE WHEN count(*) OVER (PARTITION BY md5(%s)) = 1 THEN md5(%s) END AS h, 1 AS found", d[i].key, d[i].row)}
+		inner := []string{fmt.Sprintf("CASE WHEN count(*) OVER (PARTITION BY sha2(%s, 256)) = 1 THEN sha2(%s, 256) END AS h, 1 AS found", d[i].key, d[i].row)}
 		selects = append(selects, fmt.Sprintf("%s.found AS %[1]s_found", alias))
 		for j, column := range e.columns {
 			inner, selects = append(inner, fmt.Sprintf("%s AS c%d", column.expr, j)), append(selects, fmt.Sprintf("%s.c%d AS %[1]s%[2]d", alias, j))

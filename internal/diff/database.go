@@ -35,7 +35,7 @@ type dialect interface {
 	spell(c column, asInstant bool) string
 	// sized puts a text's length before it, so that no content can pass for a separator or a NULL.
 	sized(text string) string
-	// hash returns the first 60 bits of the MD5 of a text, as an integer.
+	// hash returns the first 60 bits of the SHA-256 of a text, as an integer. MySQL 9.6 has no MD5.
 	hash(text string) string
 	// sum adds hashes without overflow.
 	sum(hash string) string

@@ -194,12 +194,14 @@ func (l *lakehouse) describeTable(ctx context.Context, text string) (*relation, 
 	if err != nil {
 		return nil, err
 	}
-	if table == nil {
-		return nil, fmt.Errorf("there is no table %s, or it may not be seen", name)
-	}
-	// The warehouse is asked for the columns: the catalog's can be stale for a view, and for a foreign or shared table.
-	r := &relation{name: name.String(), from: name.SQL(), key: table.PrimaryKey, lakeName: name, lake: table}
+	// The warehouse has the last word: the catalog can be behind for a view, and for a foreign or shared table.
+	r := &relation{name: name.String(), from: name.SQL(), lakeName: name, lake: table}
 	r.columns, err = l.columns(ctx, r.from)
+	if table != nil {
+		r.key = table.PrimaryKey
+	} else if failure := (*databricks.Error)(nil); errors.As(err, &failure) && failure.Class == "TABLE_OR_VIEW_NOT_FOUND" {
+		err = fmt.Errorf("there is no table %s, or it may not be seen", name)
+	}
 	return r, err
 }
 
@@ -251,7 +253,7 @@ func (*lakehouse) spell(c column, asInstant bool) string {
 		return fmt.Sprintf("CASE WHEN %s = 0 THEN '0' WHEN abs(%[1]s) >= CAST('Infinity' AS DOUBLE) THEN CAST(%[1]s AS STRING) "+
 			"ELSE CAST(%s AS STRING) || 'p' || CAST(%s AS STRING) END", x, mantissa, exponent)
 	case c.kind == kindBinary:
-		return "md5(" + x + ")"
+		return "sha2(" + x + ", 256)"
 	case c.kind == kindInstant:
 		return "CAST(unix_micros(" + x + ") AS STRING)"
 	case c.kind == kindWall && asInstant:
@@ -270,7 +272,7 @@ func (*lakehouse) sized(text string) string {
 }
 
 func (*lakehouse) hash(text string) string {
-	return "CAST(conv(substr(md5(" + text + "), 1, 15), 16, 10) AS BIGINT)"
+	return "CAST(conv(substr(sha2(" + text + ", 256), 1, 15), 16, 10) AS BIGINT)"
 }
 
 func (*lakehouse) sum(hash string) string { return "sum(CAST(" + hash + " AS DECIMAL(28,0)))" }

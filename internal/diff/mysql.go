@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"encoding/base64"
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"slices"
 	"strings"
@@ -247,7 +248,7 @@ func (*mySQL) spell(c column, asInstant bool) string {
 	case c.base == "bit" && c.kind == kindBinary:
 		return "" // as an argument, it is bytes in some versions and digits in others
 	case c.kind == kindBinary:
-		return "CONVERT(MD5(" + x + ") USING utf8mb4)"
+		return "CONVERT(SHA2(" + x + ", 256) USING utf8mb4)"
 	case c.kind == kindInstant || c.kind == kindWall && asInstant:
 		return fmt.Sprintf("COALESCE(CAST(TIMESTAMPDIFF(MICROSECOND, '1970-01-01', %s) AS CHAR), CAST(%[1]s AS CHAR))", x)
 	case c.kind == kindWall:
@@ -257,14 +258,14 @@ func (*mySQL) spell(c column, asInstant bool) string {
 	}
 }
 
-// sized has the text's own length stand in when CONCAT gives NULL for exceeding max_allowed_packet.
+// sized has the text's hash stand in when CONCAT gives NULL for exceeding max_allowed_packet.
 func (*mySQL) sized(text string) string {
-	return fmt.Sprintf("CAST(COALESCE(CONCAT(CHAR_LENGTH(%s), ':', %[1]s), CONVERT(MD5(%[1]s) USING utf8mb4)) AS BINARY)", text)
+	return fmt.Sprintf("CAST(COALESCE(CONCAT(CHAR_LENGTH(%s), ':', %[1]s), CONVERT(SHA2(%[1]s, 256) USING utf8mb4)) AS BINARY)", text)
 }
 
 // hash makes a row that is too long for CONCAT differ, so that it is fetched.
 func (*mySQL) hash(text string) string {
-	return "COALESCE(CAST(CONV(LEFT(MD5(" + text + "), 15), 16, 10) AS SIGNED), -CONNECTION_ID() * 16381)"
+	return fmt.Sprintf("COALESCE(CAST(CONV(LEFT(SHA2(%s, 256), 15), 16, 10) AS SIGNED), %d)", text, -buckets*(1+rand.Int64N(1<<48)))
 }
 
 func (*mySQL) sum(hash string) string { return "SUM(" + hash + ")" }

@@ -313,7 +313,7 @@ func (*postgres) spell(c column, asInstant bool) string {
 		mantissa, exponent := spellFloat(x, "int8")
 		return fmt.Sprintf("CASE WHEN %s = 0 THEN '0' WHEN abs(%[1]s) >= 'Infinity' THEN %[1]s::text ELSE %s || 'p' || %s END", x, mantissa, exponent)
 	case c.kind == kindBinary:
-		return "md5(" + x + ")"
+		return "encode(sha256(" + x + "), 'hex')"
 	case c.kind == kindInstant || c.kind == kindWall && asInstant:
 		// Each part is exact as a double, which the whole is not.
 		return fmt.Sprintf("CASE WHEN isfinite(%s) THEN (date_part('epoch', date_trunc('minute', %[1]s))::int8::numeric * 1000000 + "+
@@ -331,7 +331,7 @@ func (*postgres) sized(text string) string {
 }
 
 func (*postgres) hash(text string) string {
-	return "('x' || left(md5(" + text + "), 15))::bit(60)::int8"
+	return "('x' || left(encode(sha256(convert_to(" + text + ", 'UTF8')), 'hex'), 15))::bit(60)::int8"
 }
 
 // pgOwnHash is much quicker than hash, but only another PostgreSQL gets the same.

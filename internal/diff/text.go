@@ -94,9 +94,8 @@ func (t *Table) writeText(line func(string, ...any), limit int) {
 	if found := tallied(formats, t.Missing, t.Extra, t.Changed, t.Duplicated, t.Unsettled); found != "" {
 		line("  found    %s", found)
 	}
-	changed := slices.DeleteFunc(slices.Clone(t.Columns), func(c ComparedColumn) bool { return c.Changed == 0 })
-	if len(changed) > 0 {
-		line("  columns  %s", commas(mapped(changed, func(c ComparedColumn) string { return c.Name + " " + humanize.Comma(c.Changed) })))
+	if t.Changed > 0 {
+		line("  columns  %s", byColumn(t))
 	}
 	for _, note := range t.Notes {
 		line("  note     %s", note)
@@ -125,6 +124,12 @@ func (t *Table) writeText(line func(string, ...any), limit int) {
 	if more := t.Differences() - int64(len(rows)); more > 0 {
 		line("  and %s more: see --limit, or --format csv for all", humanize.Comma(more))
 	}
+}
+
+// byColumn lists the columns that have changed, each with in how many rows.
+func byColumn(t *Table) string {
+	changed := slices.DeleteFunc(slices.Clone(t.Columns), func(c ComparedColumn) bool { return c.Changed == 0 })
+	return commas(mapped(changed, func(c ComparedColumn) string { return c.Name + " " + humanize.Comma(c.Changed) }))
 }
 
 var bareValue = regexp.MustCompile(`^-?\d[\d.:TZe+-]*$|^true$|^false$`)

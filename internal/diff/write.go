@@ -32,7 +32,8 @@ func (r *Report) WriteJSON(w io.Writer) error {
 //go:embed report.html
 var pageText string
 
-var page = template.Must(template.New("report").Funcs(template.FuncMap{"comma": humanize.Comma, "lines": pageLines}).Parse(pageText))
+var page = template.Must(template.New("report").
+	Funcs(template.FuncMap{"comma": humanize.Comma, "byColumn": byColumn, "lines": pageLines}).Parse(pageText))
 
 // WriteHTML writes the report as a page that runs no script and loads nothing.
 func (r *Report) WriteHTML(w io.Writer) error { return page.Execute(w, r) }

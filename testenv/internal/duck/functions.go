@@ -34,6 +34,7 @@ var macros = map[string]string{
 	"parse_json":          "(s) AS CASE WHEN s IS NOT NULL THEN {'" + variantField + "': normalize_json(s)} END",
 	"pmod":                "(a, b) AS (a % b + b) % b",
 	"regexp_replace":      "(s, pattern, text) AS regexp_replace(s, pattern, text, 'g')",
+	"sha2":                "(x, bits) AS sha256(x)",
 	"size":                "(x) AS CAST(len(x) AS INT)",
 	"string": `(x) AS CASE typeof(x)
 		WHEN 'BLOB' THEN decode(CAST(x AS BLOB))

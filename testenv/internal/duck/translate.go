@@ -88,6 +88,10 @@ func translateCall(c *sqltree.Cursor, word string) string {
 		return translateCast(c, name, c.Group())
 	case "table_changes":
 		c.Stop(needsSpark("the change data feed"))
+	case "sha2":
+		if args := c.Peek().Kids; len(args) == 0 || args[len(args)-1].Text != "256" {
+			c.Stop(needsSpark("sha2 of other than 256 bits"))
+		}
 	case "current_timestamp", "current_date":
 		c.Next()
 	case "array", "map", "named_struct", "from_json":

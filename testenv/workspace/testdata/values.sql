@@ -107,3 +107,7 @@ error PARSE_SYNTAX_ERROR
 SET spark.databricks.delta.write.txnAppId = x
 ----
 error CONFIG_NOT_AVAILABLE
+
+SELECT conv(substr(sha2('é', 256), 1, 15), 16, 10), sha2(X'00ff', 256), regexp_replace('10.500', '[.]?0+$', ''), regexp_replace('aXbX', 'X', '-')
+----
+335963851935923253 | 06eb7d6a69ee19e5fbdf749018d3d2abfa04bcbd1365db312eb86dc7169389b8 | 10.5 | a-b-
