@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/json"
+	"errors"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -33,9 +34,7 @@ func launch() error {
 		return err
 	}
 	go func() { _ = cmd.Process.Signal(<-signals) }() // fails if it has ended
-	if err := cmd.Wait(); err != nil {
-		return err
-	}
+	failure := cmd.Wait() // a diff that finds rows fails, and is measured all the same
 	state := cmd.ProcessState
 	u := usage{Wall: time.Since(began), CPU: state.UserTime() + state.SystemTime(), PeakBytes: state.SysUsage().(*syscall.Rusage).Maxrss}
 	if runtime.GOOS != "darwin" { // which alone counts in bytes
@@ -45,5 +44,5 @@ func launch() error {
 	if err != nil {
 		return err
 	}
-	return os.WriteFile(report, text, 0o600)
+	return errors.Join(failure, os.WriteFile(report, text, 0o600))
 }

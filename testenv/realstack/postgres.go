@@ -109,3 +109,18 @@ func (p *Postgres) Close() {
 	}
 	_ = os.RemoveAll(p.dir)
 }
+
+// Reladiff returns a way to prepare reladiff, another tool that compares tables. It is fetched on first use.
+// A command's Env has only what it needs.
+func Reladiff(ctx context.Context) (func(args ...string) *exec.Cmd, error) {
+	path, err := tools.PythonPath(ctx, "reladiff", "reladiff==0.6.0", "psycopg2-binary==2.9.13")
+	if err != nil {
+		return nil, err
+	}
+	python, err := exec.LookPath("python3")
+	return func(args ...string) *exec.Cmd {
+		cmd := exec.Command(python, append([]string{"-m", "reladiff"}, args...)...)
+		cmd.Env = []string{"PYTHONPATH=" + path}
+		return cmd
+	}, err
+}
