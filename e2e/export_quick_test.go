@@ -57,6 +57,15 @@ func TestExportOfManyTables(t *testing.T) {
 	o.equal([]string{got}, "unit price,twice\n6,4\n")
 }
 
+func TestParquetOfManyChunksAndRowGroups(t *testing.T) {
+	o := ownOutlet(t, "CREATE TABLE $t (id BIGINT, wide STRING, list ARRAY<BIGINT>, m MAP<STRING,BIGINT>, st STRUCT<a:BIGINT>)",
+		`INSERT INTO $t SELECT id, repeat('x', 40000) || id, CASE WHEN id % 3 > 0 THEN array(id, NULL) END, map('k', id),
+			CASE WHEN id % 7 > 0 THEN named_struct('a', id) END FROM range(650) AS r(id)`)
+	o.export("--table", "$t", "--format", "parquet").end(0)
+	const spelt = "SELECT id, md5(wide), to_json(list), to_json(m), to_json(st) FROM "
+	o.equal(o.do(spelt+o.asTable(o.files("$t")[0])), o.do(spelt+"$t")...)
+}
+
 func TestAnInterruptedExportResumes(t *testing.T) {
 	o := ownOutlet(t, numbered(900)...)
 	args := []string{"--table", "$t", "--query-rows", "300", "--max-queries", "1"}

@@ -170,10 +170,9 @@ func (f *exportFlags) run(ctx context.Context) error {
 	}
 	defer closeAll()
 
-	// Little is live and much passes through, so left alone the collector would run far too often.
+	// Left alone, the collector would let the heap grow to twice the chunks and row groups in hand.
 	if os.Getenv("GOMEMLIMIT") == "" && os.Getenv("GOGC") == "" {
 		debug.SetMemoryLimit(176 << 20)
-		debug.SetGCPercent(300)
 	}
 	report := newExportReport(f.cmd.ErrOrStderr(), f.to == "-")
 	f.opts.Warn, f.opts.Progress = report.warn, report.progress

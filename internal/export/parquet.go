@@ -16,7 +16,7 @@ import (
 	"github.com/lakesink/lakesink/schema"
 )
 
-// rowGroupBytes bounds the compressed pages that a writer holds.
+// rowGroupBytes of batches are gathered, and then written column by column, so no page waits in memory.
 const rowGroupBytes = 12 << 20
 
 // parquetWriter takes its types from the first batch, or from the columns if there is none.
@@ -25,6 +25,9 @@ type parquetWriter struct {
 	columns []databricks.ResultColumn
 	schema  *arrow.Schema
 	file    *pqarrow.FileWriter
+
+	gathered []arrow.RecordBatch
+	bytes    uint64
 }
 
 func newParquetWriter(w io.Writer, columns []databricks.ResultColumn) *parquetWriter {
@@ -50,24 +53,36 @@ func (w *parquetWriter) start(typeOf func(column int) arrow.DataType) (err error
 }
 
 func (w *parquetWriter) Write(batch arrow.RecordBatch) error {
-	var err error
 	if w.file == nil {
-		err = w.start(func(i int) arrow.DataType { return batch.Column(i).DataType() })
-	} else if w.file.RowGroupTotalBytesWritten() >= rowGroupBytes {
-		err = w.file.NewBufferedRowGroupChecked()
-	}
-	if err != nil {
-		return err
+		if err := w.start(func(i int) arrow.DataType { return batch.Column(i).DataType() }); err != nil {
+			return err
+		}
 	}
 	arrays := make([]arrow.Array, len(w.columns))
 	for i, a := range batch.Columns() {
 		if arrays[i] = a; w.schema.Field(i).Type.ID() != a.DataType().ID() {
 			arrays[i] = asText(a)
 		}
+		w.bytes += arrays[i].Data().SizeInBytes()
 	}
-	renamed := array.NewRecordBatch(w.schema, arrays, batch.NumRows())
-	defer renamed.Release()
-	return w.file.WriteBuffered(renamed)
+	w.gathered = append(w.gathered, array.NewRecordBatch(w.schema, arrays, batch.NumRows()))
+	if w.bytes < rowGroupBytes {
+		return nil
+	}
+	return w.writeRowGroup()
+}
+
+func (w *parquetWriter) writeRowGroup() error {
+	if len(w.gathered) == 0 {
+		return nil
+	}
+	table := array.NewTableFromRecords(w.schema, w.gathered)
+	defer table.Release()
+	for _, batch := range w.gathered {
+		batch.Release()
+	}
+	w.gathered, w.bytes = nil, 0
+	return w.file.WriteTable(table, max(table.NumRows(), 1))
 }
 
 func asText(a arrow.Array) arrow.Array {
@@ -87,6 +102,9 @@ func (w *parquetWriter) Close() error {
 		if err := w.start(func(i int) arrow.DataType { return arrowType(query.TypeOf(w.columns[i].Type)) }); err != nil {
 			return err
 		}
+	}
+	if err := w.writeRowGroup(); err != nil {
+		return err
 	}
 	if err := w.file.Close(); err != nil {
 		return err
