@@ -34,7 +34,7 @@ func launch() error {
 		return err
 	}
 	go func() { _ = cmd.Process.Signal(<-signals) }() // fails if it has ended
-	failure := cmd.Wait() // a diff that finds rows fails, and is measured all the same
+	failure := cmd.Wait()                             // a diff that finds rows fails, and is measured all the same
 	state := cmd.ProcessState
 	u := usage{Wall: time.Since(began), CPU: state.UserTime() + state.SystemTime(), PeakBytes: state.SysUsage().(*syscall.Rusage).Maxrss}
 	if runtime.GOOS != "darwin" { // which alone counts in bytes

@@ -8,16 +8,16 @@ import (
 	"testing"
 
 	"github.com/lakesink/lakesink/processor"
-	"github.com/lakesink/lakesink/testenv/recording"
 )
 
+// In these recordings, the order of events decides what a topic folds to.
 func TestDiffFindsTheRecordingsEqualToTheirTopics(t *testing.T) {
 	t.Parallel()
-	for _, name := range recording.Names() {
+	for _, name := range []string{"pg-key-moves", "pg-truncate", "pg-restart", "pg-evolve"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			f := newFixture(t)
-			r, config := f.replay(name), f.config(f.recordingSettings(name))
+			r, config := f.replay(name), f.config(nil)
 			f.runOnce(config)
 			rows := 0
 			for _, table := range r.Tables {

@@ -86,10 +86,9 @@ func (c *comparison) narrow(ctx context.Context, d [2]digest) (conditions [2]str
 	}
 	var differing []string
 	for i, source := range sums[0] {
-		switch target := sums[1][i]; {
-		case source == target:
+		if target := sums[1][i]; source == target {
 			equal += source.rows
-		default:
+		} else {
 			differing, open = append(differing, strconv.Itoa(i)), open+source.rows+target.rows
 		}
 	}
