@@ -227,6 +227,14 @@ func TestTheConsoleRunsQueries(t *testing.T) {
 	b.click("Create")
 	b.see("Created made")
 	api.expect("GET /lakesink/v1/workspaces/worker/catalog?catalog=main&table=made&schema="+f.name, nil, http.StatusOK, `"name":"id"`, "\"name\":\"a `b`\"")
+
+	// A source connector's table has none of a sink's tools.
+	api.expect("PUT "+f.path("/config"), settings{"connector.class": "io.lakesink.DatabricksSourceConnector", "export.tables": f.table("made"), "export.mode": "full"}, http.StatusCreated)
+	b.click("Overview", f.table("made"))
+	b.see("connector "+f.name, "Last write")
+	b.seeNo("Rewind")
+	b.seeNo("Recent flushes")
+	b.check("table-source")
 }
 
 func TestTheConsoleComparesAndRepairs(t *testing.T) {

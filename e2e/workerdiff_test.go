@@ -29,6 +29,12 @@ func TestAWorkerComparesOnScheduleAndRepairsOnRequest(t *testing.T) {
 	api.expect("POST /lakesink/v1/diff", repair(2), http.StatusOK, `"mended":2`)
 	f.expect("SELECT * FROM $orders", "1 | a", "2 | b")
 	api.await("/metrics", rows("missing", 0), rows("changed", 0))
+
+	// A repair while the whole connector is paused must leave no pause of its own behind.
+	api.expect("PUT "+f.path("/pause"), nil, http.StatusAccepted)
+	f.sql("DELETE FROM $orders WHERE id = 1")
+	api.expect("POST /lakesink/v1/diff", repair(1), http.StatusOK, `"mended":1`)
+	api.expect("PUT "+f.path("/resume"), nil, http.StatusAccepted)
 	orders.Insert(3, "c")
 	f.send(orders)
 	f.await("SELECT count(*) FROM $orders", "3")

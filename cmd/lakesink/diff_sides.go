@@ -58,7 +58,9 @@ func (s *diffSides) readConfig(o *diff.Options) (err error) {
 		return err
 	}
 	s.sources, o.SpoolDir = file.API.Sources, file.SpoolDir
-	o.Connectors = slices.DeleteFunc(file.Connectors, func(c *config.Connector) bool { return w.connector != "" && c.Name != w.connector })
+	o.Connectors = slices.DeleteFunc(file.Connectors, func(c *config.Connector) bool {
+		return c.Plugin != config.Sink || w.connector != "" && c.Name != w.connector
+	})
 	return nil
 }
 

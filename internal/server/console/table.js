@@ -70,6 +70,8 @@ export function tablePage(signal, connector, topic) {
   const changes = log("Schema changes", ["Time", "Statement"], changeRow, "None since this worker took the topic.");
   const letters = log("Dead letters", ["Record's time", "#Partition", "#Offset", "Reason"], letterRow, "No record has been set aside.");
 
+  const tools = [h("a", { class: "button", href: path`#/diff/${connector}/${topic}` }, "Compare"), button("Rewind", () => rewind(connector, topic))];
+
   /** @type {Record<string, string>} what each list was last loaded for */
   const loaded = {};
   /** @param {string} list @param {...unknown} facts */
@@ -92,6 +94,8 @@ export function tablePage(signal, connector, topic) {
     writes.draw(trend.written);
     waiting.draw(trend.lag);
     matters.update(topicMatters(c, t));
+    for (const element of [...tools, flushes.element, changes.element, letters.element]) element.hidden = c.type !== "sink";
+    if (c.type !== "sink") return;
     if (stale("history", t.worker, t.statement_seconds, t.last_write)) {
       const history = get(`${topicPath(connector, topic)}/history`, signal);
       flushes.update(history.then((all) => all.flushes));
@@ -100,8 +104,7 @@ export function tablePage(signal, connector, topic) {
     if (stale("letters", t.worker, t.dead_letters)) letters.update(get(`${topicPath(connector, topic)}/dead-letters`, signal));
   });
   return [
-    h("div", {}, h("div", { class: "row" }, title, state,
-      h("a", { class: "button", href: path`#/diff/${connector}/${topic}` }, "Compare"), button("Rewind", () => rewind(connector, topic)), toggle), about),
+    h("div", {}, h("div", { class: "row" }, title, state, tools, toggle), about),
     matters.element,
     h("div", { class: "tiles" }, tile("Changes a second", perSecond, writes.element), tile("Records waiting", lag, waiting.element), tile("Behind", behind), tile("Last write", written)),
     flushes.element, changes.element, letters.element,
