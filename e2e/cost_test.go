@@ -111,15 +111,24 @@ func TestStatementsAreCappedAndABusyTableStarvesNoOther(t *testing.T) {
 	}
 	insertRange(sources[0], 1, 20)
 	var running, most atomic.Int32
+	allWaiting := make(chan struct{})
 	f.onMerge("", func(_ int, st *workspace.Statement) {
 		most.Store(max(most.Load(), running.Add(1)))
 		st.HoldQueued()
 		time.AfterFunc(30*time.Millisecond, func() {
+			<-allWaiting
 			running.Add(-1)
 			_ = st.Release()
 		})
 	})
-	f.sync(f.config(settings{"databricks.max.statements": 1, "flush.rows": 1}), sources...)
+	f.send(sources...)
+	p := f.start("run", "--once", "-c", f.config(settings{"databricks.max.statements": 1, "flush.rows": 1}))
+	// Topics can begin a second apart, and that head start is not what is tested.
+	f.eventually(func() error {
+		return mentions(strings.Join(f.stagedFiles(), " "), sources[0].Topic, sources[1].Topic, sources[2].Topic, sources[3].Topic)
+	})
+	close(allWaiting)
+	p.expectExit(0)
 	merges := f.statements("MERGE")
 	lastIsBusy := !slices.ContainsFunc(merges[len(merges)-5:], func(sql string) bool { return !strings.Contains(sql, "table="+f.table("t0")+" ") })
 	if most.Load() != 1 || !lastIsBusy {
