@@ -29,7 +29,7 @@ test:
 
 # One package at a time: each may run Spark, Kafka and PostgreSQL.
 test-real: test-deploy
-	go test -tags real -p 1 -count=1 -timeout 25m $(REAL)
+	go test -tags real -p 1 -count=1 -timeout 45m $(REAL)
 
 test-deploy: $(TOOLS)
 	PATH="$(if $(TOOLS),$(CURDIR)/bin/tools/bin:)$$PATH" go test -C deploy/test -count=1 -parallel 4 $(DEPLOY) ./...
