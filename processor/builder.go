@@ -261,8 +261,12 @@ func (b *builder) due() (time.Time, bool) {
 	j, interval := b.job, b.mirror.settings.FlushInterval
 	// Topics write at the same moments, so that a warehouse can stop in between.
 	at := j.began.Truncate(interval).Add(interval)
-	if j.batch.Loading() {
+	switch _, drained := b.progress(); {
+	case j.batch.Loading():
 		at = j.touched.Add(interval) // a snapshot goes in few, large loads
+	case !drained && j.began.Sub(j.first) > interval:
+		// A backlog does not stop for a round that is a moment away: a small MERGE can cost as much as a large one.
+		at = j.began.Add(interval)
 	}
 	return at, !j.began.IsZero() && !b.replaying
 }
