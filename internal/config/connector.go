@@ -144,7 +144,7 @@ func (d *draft) finishTopics(start entry, l layer) {
 		entries := maps.Clone(l.settings)
 		for _, o := range overrides {
 			if o.topics.MatchString(topic) {
-				maps.Copy(entries, o.entries)
+				entries = overlay(entries, o.entries)
 			}
 		}
 		return entries

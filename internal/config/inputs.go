@@ -63,6 +63,9 @@ func (l layer) fingerprint(in inputs, more ...any) (sum [sha256.Size]byte) {
 				e := groups[alias][key]
 				path, _ := e.namedFile()
 				fmt.Fprintf(h, "%q %q %q %q %x\n", alias, key, e.value.text, e.value.items, in[path])
+				for _, inherited := range e.inherited {
+					fmt.Fprintf(h, "%q %q\n", inherited.value.text, inherited.value.items)
+				}
 			}
 		}
 	}

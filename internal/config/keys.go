@@ -54,7 +54,12 @@ func (l layer) over(defaults layer) layer {
 func overlay(layers ...map[string]entry) map[string]entry {
 	merged := map[string]entry{}
 	for _, entries := range layers {
-		maps.Copy(merged, entries)
+		for key, e := range entries {
+			if inherited, ok := merged[key]; ok {
+				e = e.over(inherited)
+			}
+			merged[key] = e
+		}
 	}
 	return merged
 }

@@ -25,6 +25,8 @@ type entry struct {
 	value    value    // with references resolved
 	broken   bool     // a reference did not resolve, and that has been reported
 	provided []string // what must not be quoted in a message
+
+	inherited []entry // the lists of columns to hide that this one adds to, outermost first
 }
 
 // document is a file's entries, flattened.

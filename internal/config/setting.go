@@ -51,6 +51,8 @@ type draft struct {
 	changeFeed *bool
 	transforms []string
 	key, value formatDraft
+
+	exclude, hash, redact []HidingRule
 }
 
 func newDraft(entries map[string]entry, r *report) *draft {
@@ -70,6 +72,12 @@ func (d *draft) apply(s section) {
 	for _, s := range s.settings {
 		e, given := d.entries[s.name]
 		switch {
+		case s.syntax.rules != nil:
+			var ok bool
+			if *s.syntax.rules, ok = e.rules(d.report); !ok {
+				d.failed[s.name] = true
+			}
+			continue
 		case s.syntax.store == nil:
 			continue
 		case e.broken:

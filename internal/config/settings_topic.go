@@ -56,14 +56,18 @@ func (d *draft) tableSettings() section {
 func (d *draft) columnSettings() section {
 	c := &d.topic.Columns
 	name := func(into *string) syntax { return checked("text", into, checkColumn) }
-	return section{"Columns", topicScope, "Names match without regard to case. They are the source's, except in `column.types`.", []setting{
-		{"column.include", columnList(&c.Include), "", "Keeps only these columns."},
-		{"column.exclude", columnList(&c.Exclude), "", "Leaves these columns out."},
+	const intro = "Names match without regard to case. They are the source's, except in `column.types`. " +
+		"In a list of columns, a name goes in backticks if it holds more than letters, digits, spaces, `_`, `-` and `$`.\n\n" +
+		"The columns to exclude, hash, redact or mask add up: an override's join its connector's, and a connector's join those of the top level. " +
+		"A list that begins with `none` drops what it would inherit."
+	return section{"Columns", topicScope, intro, []setting{
+		{"column.include", sourceColumns(&c.Include), "", "Keeps only these columns."},
+		{"column.exclude", hiding(&d.exclude), "", "Leaves these columns out."},
 		{"column.rename", pairs("old:new", c.rename), "", "Renames columns."},
 		{"column.types", pairs("name:TYPE", c.retype), "", "Types other than the defaults, by the table's column names: `price:DECIMAL(10,2), tags:ARRAY<STRING>`."},
-		{"column.hash", columnList(&c.Hash), "", "Replaces these columns' values with a keyed HMAC."},
+		{"column.hash", hiding(&d.hash), "", "Replaces these columns' values with a keyed HMAC."},
 		{"column.hash.key", secret(&c.HashKey), "", "The key of that HMAC."},
-		{"column.redact", each("list", func(name string) error { return c.redact(name, Redaction{}) }), "", "Writes NULL in these columns."},
+		{"column.redact", hiding(&d.redact), "", "Writes NULL in these columns."},
 		{"column.add", pairs("field:name", c.addField), "",
 			"Adds columns from an event's metadata. The fields are `" + strings.Join(metadataFields, "`, `") + "`."},
 		{"column.name.deleted", name(&c.Deleted), "_deleted", "In `soft-delete`: whether the row was deleted."},
@@ -119,6 +123,7 @@ func (d *draft) buildTopic(name string) *Topic {
 	}
 	d.finishFormat()
 	d.finishProperties()
+	d.finishHiding()
 	routed := d.applyTransforms()
 	if name != "" {
 		d.finishTarget(routed)
@@ -132,7 +137,7 @@ func (d *draft) buildTopic(name string) *Topic {
 	}
 	for _, column := range t.Columns.Hash {
 		if _, ok := t.Columns.Redact[strings.ToLower(column)]; ok {
-			d.problem(d.entries["column.hash"], "%s is redacted too: choose one", column)
+			d.problem(d.entries["column.hash"], "%s is redacted too: choose one. A list that begins with none drops the columns that it would inherit", column)
 		}
 	}
 	if len(t.Operations) == 0 {
@@ -220,10 +225,7 @@ func (c *Columns) retype(name, sqlType string) error {
 	return nil
 }
 
-func (c *Columns) redact(name string, with Redaction) error {
-	put(&c.Redact, strings.ToLower(name), with)
-	return nil
-}
+func (c *Columns) redact(name string, with Redaction) { put(&c.Redact, strings.ToLower(name), with) }
 
 func (c *Columns) addField(field, column string) error {
 	field, err := pick(field, metadataFields...)

@@ -53,6 +53,8 @@ type Topic struct {
 	Start       Start // start.from
 	SkipGaps    bool  // offsets.lost is continue, not stop
 	TolerateAll bool  // errors.tolerance is all
+
+	hiding []HidingRule
 }
 
 // Columns is how a topic's columns are shaped. Names match without regard to case. Include, Exclude, Rename,

@@ -53,14 +53,21 @@ func (d *draft) applyTransforms() string {
 	list := d.entries["transforms"]
 	for name, e := range d.under("transforms.") {
 		// An override may set a shorter list, and so leave some of the connector's transforms unused.
-		excused := list.broken || list.inOverride() && !e.inOverride()
-		if alias, _, _ := strings.Cut(name, "."); !slices.Contains(d.transforms, alias) && !excused {
+		excused := list.inOverride() && !e.inOverride()
+		switch alias, _, _ := strings.Cut(name, "."); {
+		case slices.Contains(d.transforms, alias), list.broken:
+		case excused && e.hides():
+			d.problem(list, "leaves out %s, which hides columns: list it, or set %s%s=%s to show them",
+				alias, strings.TrimSuffix(list.written, "transforms"), e.key, liftWord)
+		case !excused && (len(e.inherited) == 0 || e.hides()):
 			d.problem(e, "has no effect until %s is listed in transforms", alias)
 		}
 	}
 	p := &pipeline{topic: &d.topic, routed: d.topic.Name, modeSet: d.has("table.mode"), deletedSet: d.has("column.name.deleted")}
 	for _, alias := range d.transforms {
-		if t := d.readTransform("transforms." + alias + "."); t != nil {
+		if strings.Contains(alias, ".") {
+			d.problem(list, "the alias %s holds a dot: give it a name without one", alias)
+		} else if t := d.readTransform("transforms." + alias + "."); t != nil {
 			d.failure(d.entries["transforms."+alias+".type"], t.apply(p))
 		}
 	}

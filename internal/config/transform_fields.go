@@ -42,6 +42,16 @@ func (p *pipeline) find(name string) *field {
 	return f
 }
 
+// hide records that a rule covers a field.
+func (p *pipeline) hide(f *field, rule HidingRule) {
+	if !strings.EqualFold(rule.Column, f.source) {
+		rule.Column = f.source
+	}
+	if f.source != "" && !slices.Contains(p.topic.hiding, rule) {
+		p.topic.hiding = append(p.topic.hiding, rule)
+	}
+}
+
 func (p *pipeline) insert(name string, added Added) {
 	p.fields = append(p.fields, &field{name: name, added: added})
 }
@@ -67,7 +77,7 @@ func (p *pipeline) finish() error {
 				problems = append(problems, c.rename(f.source, f.name))
 			}
 			if f.mask != nil {
-				problems = append(problems, c.redact(f.source, *f.mask))
+				c.redact(f.source, *f.mask)
 			}
 		}
 	}
@@ -80,29 +90,38 @@ func (p *pipeline) finish() error {
 }
 
 type replaceField struct {
-	include, exclude []string
-	renames          [][2]string
+	include            []string
+	exclude, blacklist []HidingRule
+	renames            [][2]string
 }
 
 func (t *replaceField) settings() []setting {
 	return []setting{
-		{"include", list(&t.include), "", "Keeps only these fields."},
-		{"exclude", list(&t.exclude), "", "Drops these fields."},
+		{"include", sourceColumns(&t.include), "", "Keeps only these fields."},
+		{"exclude", hiding(&t.exclude), "", "Drops these fields."},
 		{"renames", pairs("old:new", func(from, to string) error {
 			t.renames = append(t.renames, [2]string{from, to})
 			return nil
 		}), "", "Renames the fields that are kept."},
-		{"whitelist", list(&t.include), "", "The old name of `include`."},
-		{"blacklist", list(&t.exclude), "", "The old name of `exclude`."},
+		{"whitelist", sourceColumns(&t.include), "", "The old name of `include`."},
+		{"blacklist", hiding(&t.blacklist), "", "The old name of `exclude`."},
 	}
 }
 
 func (t *replaceField) apply(p *pipeline) error {
-	for _, name := range slices.Concat(t.include, t.exclude) {
+	for _, name := range t.include {
 		p.find(name)
 	}
+	exclude := slices.Concat(t.exclude, t.blacklist)
+	for _, rule := range exclude {
+		if f := p.find(rule.Column); f != nil {
+			p.hide(f, rule)
+		} else if i := slices.IndexFunc(p.fields, func(f *field) bool { return !f.dropped && strings.EqualFold(f.source, rule.Column) }); i >= 0 {
+			return fmt.Errorf("%s cannot be excluded, because an earlier transform renamed it: exclude %s", rule.Column, p.fields[i].name)
+		}
+	}
 	for _, f := range p.fields {
-		f.dropped = f.dropped || containsFold(t.exclude, f.name) || len(t.include) > 0 && !containsFold(t.include, f.name)
+		f.dropped = f.dropped || containsFold(columnsOf(exclude), f.name) || len(t.include) > 0 && !containsFold(t.include, f.name)
 	}
 	p.closed = p.closed || len(t.include) > 0
 
@@ -120,13 +139,13 @@ func (t *replaceField) apply(p *pipeline) error {
 }
 
 type maskField struct {
-	fields      []string
+	fields      []HidingRule
 	replacement string
 }
 
 func (t *maskField) settings() []setting {
 	return []setting{
-		{"fields", list(&t.fields), "", "The fields to mask. NULL stays NULL."},
+		{"fields", hiding(&t.fields), "", "The fields to mask. NULL stays NULL."},
 		{"replacement", text(&t.replacement), "", "What to write. The default is the zero of the field's type."},
 	}
 }
@@ -136,11 +155,12 @@ func (t *maskField) apply(p *pipeline) error {
 	if len(t.fields) == 0 {
 		return errors.New("a MaskField needs fields")
 	}
-	for _, name := range t.fields {
-		f := p.find(name)
+	for _, rule := range t.fields {
+		f := p.find(rule.Column)
 		if f == nil || f.source == "" {
-			return fmt.Errorf("%s cannot be masked, because an earlier transform renamed, dropped or added it", name)
+			return fmt.Errorf("%s cannot be masked, because an earlier transform renamed, dropped or added it", rule.Column)
 		}
+		p.hide(f, rule)
 		f.mask = &Redaction{Mask: true, Replacement: t.replacement}
 	}
 	return nil

@@ -57,7 +57,7 @@ func TestExtractNewRecordStateDeletes(t *testing.T) {
 func TestAnOverrideHasItsOwnTransforms(t *testing.T) {
 	const lines = `
 transforms: {hide: {type: MaskField$Value, fields: a}}
-overrides: {open: {topics: open, transforms: ""}, more: {topics: more, transforms.hide.fields: "a, b"}}
+overrides: {open: {topics: open, transforms: "", transforms.hide.fields: none}, more: {topics: more, transforms.hide.fields: "a, b"}}
 `
 	for topic, want := range map[string]int{"any": 1, "open": 0, "more": 2} {
 		equal(t, topic, len(topicWith(t, topic, lines).Columns.Redact), want)

@@ -75,6 +75,8 @@ type syntax struct {
 	secret    bool
 	pairs     bool // takes name:value items, so YAML may give a mapping
 	keepEmpty bool // an empty value is a value; for any other setting it means the default
+
+	rules *[]HidingRule // in place of store, for a list of columns to hide
 }
 
 // single is the syntax of a setting that takes one value.
