@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -44,11 +45,28 @@ func (o object) list(name string) []any {
 	return list
 }
 
+func (o object) number(name string) (float64, bool) {
+	text, _ := o[name].(json.Number)
+	n, err := text.Float64()
+	return n, err == nil
+}
+
 func (o object) object(name string) object { return asObject(o[name]) }
 
 func asObject(value any) object {
 	o, _ := value.(map[string]any)
 	return o
+}
+
+// parseDocument is json.Unmarshal, except that numbers keep their digits, which a default needs.
+func parseDocument(text []byte, into any) error {
+	var whole json.RawMessage
+	if err := json.Unmarshal(text, &whole); err != nil {
+		return err
+	}
+	decoder := json.NewDecoder(bytes.NewReader(whole))
+	decoder.UseNumber()
+	return decoder.Decode(into)
 }
 
 // avroParser builds a tree, so it builds a named type anew for each use.
@@ -67,13 +85,13 @@ func parseAvroSchema(text []byte, references map[string][]byte) (*node, error) {
 	p := avroParser{named: map[string]namedType{}, open: map[string]bool{}}
 	for _, name := range slices.Sorted(maps.Keys(references)) {
 		var schema any
-		if err := json.Unmarshal(references[name], &schema); err != nil {
+		if err := parseDocument(references[name], &schema); err != nil {
 			return nil, fmt.Errorf("reference %q is not an Avro schema: %w", name, err)
 		}
 		p.declare(schema, "")
 	}
 	var schema any
-	if err := json.Unmarshal(text, &schema); err != nil {
+	if err := parseDocument(text, &schema); err != nil {
 		return nil, fmt.Errorf("it is not an Avro schema: %w", err)
 	}
 	p.declare(schema, "")
@@ -190,7 +208,7 @@ func (p *avroParser) complex(o object, namespace string, depth int) (n *node, er
 			n.avro.symbols = append(n.avro.symbols, fmt.Sprint(symbol))
 		}
 	case "fixed":
-		size, ok := o["size"].(float64)
+		size, ok := o.number("size")
 		if !ok || size < 0 || size > maxRecordBytes {
 			return nil, errors.New("an Avro fixed has no valid size")
 		}
@@ -229,6 +247,7 @@ func (p *avroParser) record(o object, name, namespace string, depth int) (*node,
 		if err != nil {
 			return nil, fmt.Errorf("field %q: %w", field.text("name"), err)
 		}
+		f.setParsedDefault(f.fromAvroDefault(field["default"]))
 		f.name, fields = field.text("name"), append(fields, f)
 	}
 	n := &node{}
@@ -249,7 +268,7 @@ func annotate(n *node, o object, recordName string) error {
 	switch logical := o.text("logicalType"); {
 	case logical == "decimal" && p["scale"] == nil:
 		name, p = connectDecimal, parameters{"scale": cmp.Or[any](o["scale"], 0)}
-		if o["precision"] != 64.0 { // what Confluent's converter writes when it does not know
+		if precision, _ := o.number("precision"); precision != 64 { // what Confluent's converter writes when it does not know
 			p["connect.decimal.precision"] = o["precision"]
 		}
 	case logical != "" && name == "":

@@ -19,7 +19,7 @@ const (
 // Marker is a Read's place in its snapshot.
 type Marker uint8
 
-// The markers. Every other operation has Streamed.
+// The markers. A schema change that a snapshot writes has one too. Every other record has Streamed.
 const (
 	Streamed      Marker = iota
 	SnapshotStart        // first, first_in_data_collection
@@ -59,6 +59,11 @@ type Change struct {
 	Shape  *Shape
 	Row    Row
 	Before Row
+
+	// Dropped lists the tables that a schema change drops or renames away, as their row events name them. Its Op is
+	// Ignore. An entry without a Table stands for a whole database, and one without a Database for a table that was
+	// moved out of a database that the record does not name.
+	Dropped []Source
 
 	Source      *Source  // never nil; shared between changes
 	Position    Position // in the source's log

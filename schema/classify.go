@@ -12,6 +12,7 @@ const (
 	rowForm      form = iota // a flattened event, or a plain record
 	envelopeForm             // Debezium's before, after, source and op
 	ignoredForm              // a record about the connector, not about a row
+	schemaChangeForm
 )
 
 // outline is what classify needs to know of a value: the tag of each field, or 0, and how many there are.
@@ -47,8 +48,9 @@ func (o outline) classify(fromDebezium bool) (form, error) {
 		return envelopeForm, nil
 	case o.has("specversion", "id", "source", "type"):
 		return 0, errCloudEvents
-	case o.tag("source") == tagObject && o.has("ddl") && (fromDebezium || o.has("position")), // schema change, history
-		o.tag("source") == tagObject && o.has("position", "tableChanges"),
+	case fromDebezium && o.has("ddl"):
+		return schemaChangeForm, nil
+	case o.tag("source") == tagObject && (o.has("position", "ddl") || o.has("position", "tableChanges")), // schema history
 		o.has("event_count", "data_collections", "status", "id"),              // transaction
 		o.has("additional_data", "aggregate_type", "id", "type", "timestamp"): // notification
 		return ignoredForm, nil

@@ -13,11 +13,19 @@ type Column struct {
 	Optional bool
 	Inferred bool // from a record without a schema
 
+	// Default is the default in the source's schema, if HasDefault, encoded as the Value of a Present cell.
+	// Decoding never applies it.
+	Default    string
+	HasDefault bool
+
 	source *node
 }
 
 func columnOf(n *node) Column {
-	return Column{Name: n.name, Type: n.defaultType(), Optional: n.optional, source: n}
+	return Column{
+		Name: n.name, Type: n.defaultType(), Optional: n.optional,
+		Default: string(n.byDefault.Value), HasDefault: n.byDefault.State == Present, source: n,
+	}
 }
 
 func (c Column) node() (*node, error) {

@@ -6,12 +6,13 @@ import (
 	"fmt"
 )
 
-// connectSchema is a schema as JsonConverter writes it. Defaults are left out: they are never applied.
+// connectSchema is a schema as JsonConverter writes it.
 type connectSchema struct {
 	Type       string          `json:"type"`
 	Optional   bool            `json:"optional"`
 	Name       string          `json:"name"`
 	Field      string          `json:"field"`
+	Default    json.RawMessage `json:"default"`
 	Parameters parameters      `json:"parameters"`
 	Fields     []connectSchema `json:"fields"`
 	Items      *connectSchema  `json:"items"`
@@ -70,5 +71,9 @@ func (s *connectSchema) node(depth int) (*node, error) {
 	if err != nil {
 		return nil, err
 	}
-	return n, n.interpret(s.Name, s.Parameters)
+	if err := n.interpret(s.Name, s.Parameters); err != nil {
+		return nil, err
+	}
+	n.setDefault(s.Default)
+	return n, nil
 }

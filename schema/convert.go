@@ -54,8 +54,12 @@ func (n *node) converter(to Type) (convertFunc, error) {
 		convert = n.fromMoment(to)
 	case n.meaning == meansBits:
 		convert = n.fromBits(to)
-	case n.isDecimal(), n.wire == wireString && n.semantic == "": // decimal.handling.mode=string gives plain text
+	case n.isDecimal():
 		convert = fromNumberText(to)
+	case n.meaning == meansUnsigned:
+		convert = fromUnsigned(to)
+	case n.wire == wireString && n.semantic == "": // decimal.handling.mode=string gives plain text
+		convert = fromTextAsNumber(to)
 	case n.meaning != meansItself:
 	case n.wire.integer():
 		convert = fromInteger(to)
@@ -162,7 +166,7 @@ func fromText(to Type) convertFunc {
 	case Date, Timestamp, TimestampNTZ:
 		return fromTimestampText(to)
 	default:
-		return fromNumberText(to)
+		return fromTextAsNumber(to)
 	}
 }
 

@@ -3,8 +3,10 @@ package schema_test
 import (
 	"encoding/base64"
 	"math/big"
+	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/lakesink/lakesink/schema"
 )
@@ -210,7 +212,7 @@ func TestConvertTimes(t *testing.T) {
 		{clock, "1", "BIGINT", "error: impossible"},
 		{named("int32", "time.Time"), "1500", "=STRING", "00:00:01.500000"},
 		{connect("int32", "Time"), "1500", "=STRING", "00:00:01.500000"},
-		{named("int64", "time.NanoTime"), "1999", "=STRING", "00:00:00.000001"},
+		{named("int64", "time.NanoTime"), "1999", "=STRING", "00:00:00.000001999"},
 		{named("string", "time.IsoTime"), `"04:05:11.789Z"`, "=STRING", "04:05:11.789000"},
 		{named("string", "time.ZonedTime"), `"24:00:00Z"`, "=STRING", "24:00:00.000000+00:00"},
 		{named("string", "time.ZonedTime"), `"10:00:00.5-03:30"`, "STRING", "10:00:00.500000-03:30"},
@@ -336,4 +338,61 @@ func TestTextSurvivesWidening(t *testing.T) {
 		{plain("float"), "0.1", "STRING", "0.10000000149011612"},
 		{plain("double"), "0.10000000149011612", "STRING", "0.10000000149011612"},
 	})
+}
+
+func TestTextIsANumberOnlyIfWrittenAsOne(t *testing.T) {
+	var cases []conversion
+	for _, source := range []string{plain("string"), ""} {
+		for _, text := range []string{"007", "00", "-0", "-0.0", "+7", "7.", ".5", "-01", "1e3", "12E5", "1E3", "01.50"} {
+			for _, target := range []string{"DECIMAL(20,2)", "DOUBLE"} {
+				cases = append(cases, conversion{source, `"` + text + `"`, target, "error: "})
+			}
+		}
+		cases = append(cases,
+			conversion{source, `"007"`, "INT", "error: leading zeros"},
+			conversion{source, `" 7"`, "INT", "error: not a number"},
+			conversion{source, `"0"`, "INT", "0"},
+			conversion{source, `"-70"`, "INT", "-70"},
+			conversion{source, `"1E+3"`, "INT", "1000"},
+			conversion{source, `"12.50"`, "DECIMAL(5,2)", "12.50"},
+			conversion{source, `"-0.05"`, "DECIMAL(5,2)", "-0.05"},
+			conversion{source, `"0E-10"`, "DECIMAL(5,2)", "0.00"},
+			conversion{source, `"1.0E10"`, "DOUBLE", "1e+10"},
+			conversion{source, `"-Infinity"`, "DOUBLE", "-Inf"})
+	}
+	testConversions(t, cases)
+}
+
+func TestOverflowsAreUndone(t *testing.T) {
+	unsigned, nanos := declared(plain("int64"), "BIGINT UNSIGNED", "0"), named("int64", "time.NanoTimestamp")
+	// wrapped is what Java's long arithmetic makes of a moment.
+	wrapped := func(text string) string {
+		at, err := time.Parse("2006-01-02T15:04:05", text)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return strconv.FormatInt(at.Unix()*1e9+int64(at.Nanosecond()), 10)
+	}
+	cases := []conversion{
+		{unsigned, "-1", "=DECIMAL(20,0)", "18446744073709551615"},
+		{unsigned, "-9223372036854775808", "STRING", "9223372036854775808"},
+		{unsigned, "-1", "VARIANT", "18446744073709551615"},
+		{unsigned, "-1", "BIGINT", "error: outside the range"},
+		{unsigned, "-1", "DOUBLE", "error: would be rounded"},
+		{unsigned, "5", "BIGINT", "5"},
+		{declared(plain("int64"), "BIGINT UNSIGNED ZEROFILL", "0"), "-2", "=DECIMAL(20,0)", "18446744073709551614"},
+		{declared(plain("int64"), "BIGINT", "0"), "-1", "=BIGINT", "-1"},
+
+		{nanos, "-4852116231933722724", "=TIMESTAMP_NTZ", "9999-12-31T23:59:59.999999"},
+		{declared(nanos, "DATETIME2", "7"), wrapped("2500-06-07T08:09:10.1234567"), "STRING", "2500-06-07T08:09:10.123456700"},
+	}
+	for _, text := range []string{
+		"9999-12-31T00:00:00.000000", "9999-12-31T23:59:59.997000", "9999-12-31T23:59:59.999999999", "0001-01-01T00:00:00.000000",
+		"2999-12-31T00:00:00.000000", "2600-01-01T00:00:00.000000", "1600-06-07T08:09:10.000000",
+		// These have not wrapped.
+		"1816-03-29T05:56:08.066277300", "1816-03-29T05:56:08.123456789", "2024-01-02T03:04:05.290448384",
+	} {
+		cases = append(cases, conversion{nanos, wrapped(text), "STRING", text})
+	}
+	testConversions(t, cases)
 }

@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 
 var (
 	errOutOfRange = errors.New("the number is outside the range of its type")
+	errNumberText = errors.New("the text is not written as a number is, and would lose such things as leading zeros or a plus sign; STRING can hold it")
 	errNotFinite  = errors.New("the value is NaN or infinite, which only FLOAT, DOUBLE and STRING can hold")
 )
 
@@ -64,6 +66,19 @@ func fromInteger(to Type) convertFunc {
 		}
 	default:
 		return nil
+	}
+}
+
+func fromUnsigned(to Type) convertFunc {
+	signed, large := fromInteger(to), fromNumberLiteral(to)
+	if signed == nil {
+		return nil
+	}
+	return func(dst, value []byte) ([]byte, error) {
+		if intOf(value) >= 0 {
+			return signed(dst, value)
+		}
+		return large(dst, appendUnsigned(make([]byte, 0, 20), value))
 	}
 }
 
@@ -149,6 +164,46 @@ func fromNumberText(to Type) convertFunc {
 		}
 	default:
 		return nil
+	}
+}
+
+// fromTextAsNumber is fromNumberText for a source that may hold any text, in which 007 is not 7.
+func fromTextAsNumber(to Type) convertFunc {
+	number := fromNumberText(to)
+	if number == nil {
+		return nil
+	}
+	return func(dst, text []byte) ([]byte, error) {
+		out, err := number(dst, text)
+		if err == nil && !isNumberText(text) {
+			return dst, errNumberText
+		}
+		return out, err
+	}
+}
+
+// isNumberText reports whether text that parses as a number is written as Java writes numbers: 12.50, 1E+3 or 1.0E10.
+func isNumberText(text []byte) bool {
+	unsigned := bytes.TrimPrefix(text, []byte("-"))
+	whole := 0
+	for whole < len(unsigned) && unsigned[whole]-'0' <= 9 {
+		whole++
+	}
+	if whole == 0 {
+		_, special := specialFloats[string(text)]
+		return special
+	}
+	if unsigned[0] == '0' && (whole > 1 || len(unsigned) < len(text) && len(bytes.Trim(unsigned, "0.")) == 0) {
+		return false
+	}
+	fraction, exponent, scientific := bytes.Cut(unsigned[whole:], []byte("E"))
+	switch {
+	case len(fraction) == 1 || bytes.IndexByte(fraction, 'e') >= 0:
+		return false
+	case scientific: // a code such as 12E5 is not
+		return whole == 1 && (len(fraction) > 0 || len(exponent) > 0 && (exponent[0] == '+' || exponent[0] == '-'))
+	default:
+		return true
 	}
 }
 

@@ -30,6 +30,7 @@ type Decoder struct {
 	run          string
 	keyNames     string // of a key without a schema
 	keyInference *inference
+	structKeys   structKeys
 
 	slab  slab
 	facts facts
@@ -55,8 +56,8 @@ func (d *Decoder) Decode(ctx context.Context, r Record, c *Change) error {
 	if c.Op == Tombstone && c.Key == nil {
 		c.Op = Ignore
 	}
-	if c.Op == Ignore {
-		*c = Change{Source: noSource}
+	if c.Op == Ignore { // only a schema change has any of these
+		*c = Change{Source: noSource, Dropped: c.Dropped, Position: c.Position, Marker: c.Marker}
 	}
 	d.describe(&r, c)
 	return nil
@@ -112,15 +113,40 @@ func (d *Decoder) decodeValue(ctx context.Context, r *Record, c *Change) error {
 			c.Op = Tombstone
 			return nil
 		}
-		form = d.takeValue(l, value.Value, c)
+		if form, err = l.form, d.takeValue(l, value.Value, c); err != nil {
+			return err
+		}
 	}
 	switch form {
 	case envelopeForm:
-		return d.envelopeOp(c)
+		err = d.envelopeOp(c)
 	case rowForm:
-		return d.rowOp(c)
+		err = d.rowOp(c)
 	default:
-		return nil
+	}
+	if err == nil && d.value.json.sawAbsent {
+		clearAbsent(c)
+	}
+	return err
+}
+
+// clearAbsent makes NULL of the fields that a row is known not to have: any that an insert or a snapshot row leaves
+// out, since those are whole rows, and any that an update had before.
+func clearAbsent(c *Change) {
+	whole := c.Op == Insert || c.Op == Read
+	if !whole && c.Before == nil {
+		return
+	}
+	for row, before := c.Row, c.Before; len(row) > 0; {
+		var old Cell
+		if !whole {
+			old, before = before.next()
+		}
+		cell, rest := row.next()
+		if cell.State == Absent && old.State != Absent {
+			row[0] = byte(Null)
+		}
+		row = rest
 	}
 }
 
@@ -213,9 +239,11 @@ func (d *Decoder) decodeKey(ctx context.Context, r *Record, c *Change) error {
 		return err
 	case l == nil:
 		return d.takeLooseKey(c)
-	default:
-		return d.takeKey(l, d.key.cell, c)
 	}
+	if err := d.takeKey(l, d.key.cell, c); err != nil || l != textKey {
+		return err
+	}
+	return d.takeStructKey(c)
 }
 
 // describe fills in where and when the change happened.

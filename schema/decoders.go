@@ -19,6 +19,8 @@ type Decoders struct {
 	sources cache[Source, *Source]
 	tables  cache[Source, *inference] // of values without a schema
 	keys    cache[string, *inference] // of keys without a schema, by their names
+
+	structKeys cache[string, *Shape] // by their names
 }
 
 // side is how a topic's keys, or its values, are read.

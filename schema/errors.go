@@ -22,11 +22,21 @@ var (
 	errTooManyColumns = fmt.Errorf("more than the limit of %d columns or fields; exclude some at the source", maxColumns)
 )
 
-// Formats that are recognised only to be refused.
-var (
-	errProtobuf    = errors.New("records in Protobuf are not supported; have the source connector write Avro or JSON")
-	errCloudEvents = errors.New("CloudEvents are not supported; have the source connector use JsonConverter or an Avro converter")
-	errMongoDB     = errors.New("MongoDB change events are not supported; only Debezium's relational connectors are")
+// ErrUnsupported marks a format or an envelope that is recognised only to be refused. Every record of its topic is
+// likely to be the same, so skipping the record would skip the topic.
+var ErrUnsupported = errors.New("the format is not supported")
+
+// unsupported is an error that is ErrUnsupported.
+type unsupported string
+
+func (e unsupported) Error() string { return string(e) }
+
+func (unsupported) Is(target error) bool { return target == ErrUnsupported }
+
+const (
+	errProtobuf    = unsupported("records in Protobuf are not supported; have the source connector write Avro or JSON")
+	errCloudEvents = unsupported("CloudEvents are not supported; have the source connector use JsonConverter or an Avro converter")
+	errMongoDB     = unsupported("MongoDB change events are not supported; only Debezium's relational connectors are")
 )
 
 // ErrUnavailable marks a schema registry that is down or refuses our credentials. The record is not at fault:

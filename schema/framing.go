@@ -29,6 +29,7 @@ type embeddedSchema struct {
 
 func (r *sideReader) forget() {
 	r.json.Reset(nil)
+	r.json.sawAbsent = false
 	r.cell = trim(r.cell)
 }
 

@@ -2,7 +2,6 @@ package schema
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -24,7 +23,7 @@ func parseJSONSchema(text []byte, references map[string][]byte) (*node, error) {
 	texts[""] = text
 	for name, text := range texts {
 		var document object
-		if err := json.Unmarshal(text, &document); err != nil {
+		if err := parseDocument(text, &document); err != nil {
 			return nil, fmt.Errorf("it is not a JSON Schema: %w", err)
 		}
 		p.documents[name] = document
@@ -33,6 +32,15 @@ func parseJSONSchema(text []byte, references map[string][]byte) (*node, error) {
 }
 
 func (p *jsonSchemaParser) node(o object, document string, depth int) (*node, error) {
+	n, err := p.resolve(o, document, depth)
+	if err == nil {
+		n.setParsedDefault(o["default"])
+	}
+	return n, err
+}
+
+// resolve goes through references and choices to a type.
+func (p *jsonSchemaParser) resolve(o object, document string, depth int) (*node, error) {
 	if p.nodes++; p.nodes > maxNodes {
 		return nil, errTooManyColumns
 	}
@@ -123,7 +131,7 @@ func (p *jsonSchemaParser) typed(o object, document string, depth int) (n *node,
 func (p *jsonSchemaParser) properties(n *node, o object, document string, depth int) error {
 	properties := o.object("properties")
 	index := func(name string) float64 {
-		i, _ := properties.object(name)["connect.index"].(float64)
+		i, _ := properties.object(name).number("connect.index")
 		return i
 	}
 	names := slices.SortedFunc(maps.Keys(properties), func(a, b string) int {

@@ -40,6 +40,8 @@ func (ds *Decoders) newLayout(root *node, stage string) (*layout, error) {
 		return ds.envelopeLayout(root)
 	case form == ignoredForm:
 		return &layout{root: root, form: ignoredForm}, nil
+	case form == schemaChangeForm:
+		return &layout{root: root, form: form, sourceRoles: rolesOf(root.field("source"), sourceRoles)}, nil
 	}
 	l := &layout{root: root, roles: rolesOf(root, ds.fieldRoles)}
 	var columns []*node
@@ -112,10 +114,12 @@ func sameCells(a, b *node) bool {
 }
 
 // takeValue fills in c and the decoder's facts from the cell of a whole value.
-func (d *Decoder) takeValue(l *layout, value Row, c *Change) form {
+func (d *Decoder) takeValue(l *layout, value Row, c *Change) error {
 	c.Shape = l.shape
 	switch {
 	case l.form == ignoredForm:
+	case l.form == schemaChangeForm:
+		return d.takeTypedSchemaChange(l, value, c)
 	case l.form == envelopeForm:
 		d.takeEnvelope(l, value, c)
 	case l.roles == nil:
@@ -132,7 +136,21 @@ func (d *Decoder) takeValue(l *layout, value Row, c *Change) form {
 		}
 		c.Row = d.slab.copy(d.row)
 	}
-	return l.form
+	return nil
+}
+
+func (d *Decoder) takeTypedSchemaChange(l *layout, value Row, c *Change) error {
+	if source := l.root.part(value, "source"); source != nil {
+		d.takeFacts(l.root.field("source"), l.sourceRoles, source)
+	}
+	for i, cell := range value.Cells(nil) {
+		d.facts.setCell(envelopeRoles[l.root.fields[i].name], l.root.fields[i], cell)
+	}
+	text, err := l.root.appendJSON(nil, value)
+	if err != nil {
+		return err
+	}
+	return d.takeSchemaChange(text, c)
 }
 
 func (d *Decoder) takeEnvelope(l *layout, value Row, c *Change) {

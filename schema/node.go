@@ -58,6 +58,8 @@ type node struct {
 	unit             time.Duration // of a time or timestamp that is an integer
 	precision, scale int           // of a decimal; precision is 0 if unknown
 	length           int           // of a bit string, or 0
+	declared         declaredType
+	byDefault        Cell
 
 	fields    []*node
 	index     map[string]int // of fields, by name

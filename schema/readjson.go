@@ -17,6 +17,8 @@ var errBase64 = errors.New("the value is not base64")
 type jsonReader struct {
 	scan.Scanner
 	offsets []int // a stack, for structs whose fields are out of order
+
+	sawAbsent bool // the record has left out a field
 }
 
 // cell reads a value of n and appends it to dst.
@@ -142,7 +144,7 @@ func (r *jsonReader) fieldsInAnyOrder(dst Row, n *node, done int) (_ Row, err er
 	end := r.Offset()
 	for i := done; i < len(n.fields); i++ {
 		if offsets[i] == 0 {
-			dst = dst.AppendState(Absent)
+			dst, r.sawAbsent = dst.AppendState(Absent), true
 			continue
 		}
 		r.Seek(offsets[i])

@@ -139,7 +139,7 @@ func (ds *Decoders) layoutOf(schema registry.Schema, stage string) (*layout, err
 	case "PROTOBUF":
 		err = errProtobuf
 	default:
-		err = fmt.Errorf("the schema type %q is not supported; have the source connector write Avro or JSON", language)
+		err = unsupported(fmt.Sprintf("the schema type %q is not supported; have the source connector write Avro or JSON", language))
 	}
 	if err != nil {
 		return nil, err

@@ -13,10 +13,12 @@ import (
 type looseValue struct {
 	top, before, after, source, transaction members
 
+	text  []byte    // the whole value
 	slots []*member // a row's members by column
 }
 
 func (v *looseValue) forget() {
+	v.text = nil
 	for _, list := range [...]*members{&v.top, &v.before, &v.after, &v.source, &v.transaction} {
 		clear(*list)
 		*list = (*list)[:0]
@@ -39,6 +41,7 @@ func (v *looseValue) block(name []byte) *members {
 }
 
 func (v *looseValue) read(r *jsonReader) (err error) {
+	begin := r.Offset()
 	if !r.Take('{') {
 		if r.Value(); r.End() != nil {
 			return fmt.Errorf("%w; set value.converter and its registry if the topic is not JSON", r.Err())
@@ -63,6 +66,7 @@ func (v *looseValue) read(r *jsonReader) (err error) {
 		}
 		v.top = append(v.top, m)
 	}
+	v.text = r.Since(begin)
 	return r.End()
 }
 
@@ -102,6 +106,10 @@ func (d *Decoder) takeLooseValue(r *Record, c *Change) (form, error) {
 		return form, err
 	case form == envelopeForm:
 		return form, d.takeLooseEnvelope(c)
+	case form == schemaChangeForm:
+		d.takeLooseFacts(v.top, envelopeRoles)
+		d.takeLooseFacts(v.source, sourceRoles)
+		return form, d.takeSchemaChange(v.text, c)
 	}
 	columns := v.top[:0]
 	for _, m := range v.top {
@@ -217,7 +225,7 @@ func (d *Decoder) looseRow(f fit, row members) (Row, error) {
 	for _, m := range v.slots {
 		switch {
 		case m == nil:
-			cells = cells.AppendState(Absent)
+			cells, d.value.json.sawAbsent = cells.AppendState(Absent), true
 		case m.tag == tagNull:
 			cells = cells.AppendState(Null)
 		case m.tag == tagUnchanged:

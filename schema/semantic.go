@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -17,6 +18,7 @@ const (
 	meansBits
 	meansDecimal
 	meansVariableDecimal
+	meansUnsigned // 64 bits, which arrive as a signed integer
 	meansTime
 	meansZonedTime
 	meansDate
@@ -30,6 +32,7 @@ const (
 	nano  = time.Nanosecond
 
 	connectDecimal = "org.apache.kafka.connect.data.Decimal"
+	nanoTimestamp  = "io.debezium.time.NanoTimestamp"
 )
 
 type semantic struct {
@@ -65,7 +68,7 @@ var semantics = map[string]semantic{
 	"org.apache.kafka.connect.data.Timestamp": {wireInt64, meansTimestamp, milli},
 	"io.debezium.time.Timestamp":              {wireInt64, meansTimestamp, milli},
 	"io.debezium.time.MicroTimestamp":         {wireInt64, meansTimestamp, micro},
-	"io.debezium.time.NanoTimestamp":          {wireInt64, meansTimestamp, nano},
+	nanoTimestamp:                             {wireInt64, meansTimestamp, nano},
 	"io.debezium.time.IsoTimestamp":           {wireString, meansTimestamp, 0},
 	"io.debezium.time.StructuredTimestamp":    {wireStruct, meansTimestamp, 0},
 	"avro.local-timestamp-millis":             {wireInt64, meansTimestamp, milli},
@@ -79,10 +82,33 @@ var semantics = map[string]semantic{
 	"avro.timestamp-nanos":                      {wireInt64, meansInstant, nano},
 }
 
+// A declaredType is a column's type in the source database, which column.propagate.source.type adds to a schema.
+type declaredType struct {
+	name  string
+	scale int
+}
+
+func declaredTypeOf(p parameters) declaredType {
+	scale, _ := strconv.Atoi(p.text("__debezium.source.column.scale"))
+	return declaredType{strings.ToUpper(p.text("__debezium.source.column.type")), scale}
+}
+
+func (t declaredType) isUnsigned64() bool {
+	return strings.HasPrefix(t.name, "BIGINT UNSIGNED") || strings.HasPrefix(t.name, "INT8 UNSIGNED")
+}
+
+func (t declaredType) isNumber() bool {
+	word, _, _ := strings.Cut(t.name, " ")
+	return slices.Contains([]string{"DECIMAL", "NUMERIC", "NUMBER", "MONEY", "SMALLMONEY"}, word)
+}
+
 // interpret gives n, whose wire and fields are set, its semantic type. An unknown name, or a known one on a value
 // of another form, leaves n to be read by its wire.
 func (n *node) interpret(name string, p parameters) error {
-	n.semantic = name
+	n.semantic, n.declared = name, declaredTypeOf(p)
+	if name == "" && n.wire == wireInt64 && n.declared.isUnsigned64() {
+		n.meaning = meansUnsigned
+	}
 	s, known := semantics[name]
 	if !known || !n.suits(s) {
 		return nil
@@ -127,6 +153,8 @@ func (n *node) defaultType() Type {
 		return decimalType(n.precision, n.scale)
 	case meansVariableDecimal:
 		return Type{Kind: Decimal, Precision: maxPrecision, Scale: 18}
+	case meansUnsigned:
+		return Type{Kind: Decimal, Precision: 20}
 	case meansDate:
 		return Type{Kind: Date}
 	case meansTimestamp:
@@ -164,7 +192,7 @@ func (n *node) describe() string {
 	if n.meaning != meansItself {
 		return [...]string{
 			meansAnything: "text", meansJSON: "JSON text", meansBits: "a bit string",
-			meansDecimal: "a decimal", meansVariableDecimal: "a decimal",
+			meansDecimal: "a decimal", meansVariableDecimal: "a decimal", meansUnsigned: "an unsigned integer",
 			meansTime: "a time", meansZonedTime: "a time with an offset",
 			meansDate: "a date", meansTimestamp: "a timestamp without a zone", meansInstant: "an instant",
 		}[n.meaning]

@@ -15,6 +15,8 @@ func (n *node) appendText(dst, value []byte) ([]byte, error) {
 	switch {
 	case n.isDecimal():
 		return append(dst, value...), nil
+	case n.meaning == meansUnsigned:
+		return appendUnsigned(dst, value), nil
 	case n.meaning >= meansDate:
 		return n.appendMomentText(dst, value)
 	case n.meaning >= meansTime:
@@ -36,6 +38,10 @@ func (n *node) appendText(dst, value []byte) ([]byte, error) {
 	default:
 		return append(dst, value...), nil
 	}
+}
+
+func appendUnsigned(dst, value []byte) []byte {
+	return strconv.AppendUint(dst, uint64(intOf(value)), 10)
 }
 
 func (l literal) appendText(dst []byte) []byte {
@@ -76,7 +82,7 @@ func (n *node) appendJSON(dst, value []byte) ([]byte, error) {
 			dst = append(dst, ".0"...) // so that a reader takes it for a float, and -0 keeps its sign
 		}
 		return dst, nil
-	case n.isDecimal(), n.meaning == meansItself && (n.wire.integer() || n.wire == wireBoolean):
+	case n.isDecimal(), n.meaning == meansUnsigned, n.meaning == meansItself && (n.wire.integer() || n.wire == wireBoolean):
 		return n.appendText(dst, value)
 	default: // text that needs no escapes
 		dst, err := n.appendText(append(dst, '"'), value)

@@ -138,16 +138,20 @@ func AppendTimestamp(dst []byte, t time.Time) []byte {
 	return t.AppendFormat(AppendDate(dst, t), "T15:04:05.000000")
 }
 
-// AppendTime appends HH:MM:SS.ffffff. MySQL's times can be negative, or have three digits of hours.
+// AppendTime appends HH:MM:SS.ffffff, and three more digits if they are not zero. MySQL's times can be negative, or
+// have three digits of hours.
 func AppendTime(dst []byte, clock time.Duration) []byte {
-	micros := clock.Microseconds()
-	if micros < 0 {
-		dst, micros = append(dst, '-'), -micros
+	micros, nanos := clock.Microseconds(), int64(clock%time.Microsecond)
+	if clock < 0 {
+		dst, micros, nanos = append(dst, '-'), -micros, -nanos
 	}
 	dst = appendPadded(dst, micros/3600e6, 2)
 	dst = appendPadded(append(dst, ':'), micros/60e6%60, 2)
 	dst = appendPadded(append(dst, ':'), micros/1e6%60, 2)
-	return appendPadded(append(dst, '.'), micros%1e6, 6)
+	if dst = appendPadded(append(dst, '.'), micros%1e6, 6); nanos != 0 {
+		dst = appendPadded(dst, nanos, 3)
+	}
+	return dst
 }
 
 // AppendOffset appends +HH:MM, and the seconds if there are any.
