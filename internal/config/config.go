@@ -31,6 +31,8 @@ type File struct {
 	API     API
 	Cluster Cluster
 
+	StorageKeys []Secret // config.storage.key: the first seals, and each opens
+
 	own      *Connector // has the worker's own way to the brokers
 	defaults func() layer
 	allowed  allowList
@@ -69,7 +71,7 @@ func Parse(name string, data []byte) (*File, error) {
 	d.finishAPI()
 	d.finishCluster(defaults)
 	file := d.file
-	r.sources = file.API.Sources
+	r.sources, r.reserved = file.API.Sources, file.Cluster.topics()
 	file.Path, file.defaults, file.inputs = name, func() layer { return defaults }, r.inputs
 
 	switch e, named := d.entries["name"]; {
@@ -93,11 +95,9 @@ func Parse(name string, data []byte) (*File, error) {
 		file.Connectors = append(file.Connectors, connector)
 	}
 
+	file.checkSharedReach(defaults, r)
 	if err := r.err(); err != nil {
 		return nil, err
-	}
-	for _, c := range file.Connectors {
-		c.reserved = file.Cluster.topics()
 	}
 	if file.own == nil {
 		file.own = file.Connectors[0]

@@ -41,18 +41,15 @@ type Connector struct {
 	pattern  *regexp.Regexp
 	reserved []string // the workers' own topics
 
+	overrideRules map[*regexp.Regexp][]HidingRule // by each pattern of the overrides' topics
+
 	inputs      inputs // beside those of its file
+	needsWrites bool
 	fingerprint [sha256.Size]byte
 	// The rest holds secrets. Behind functions, they stay out of whatever prints a Connector.
 	kafka    func() []kgo.Opt
 	entries  func(topic string) map[string]entry
 	settings func() map[string]string
-}
-
-// override is a group of settings for the topics that match.
-type override struct {
-	topics  *regexp.Regexp
-	entries map[string]entry
 }
 
 // KafkaOptions returns the options that reach the brokers: their addresses, the client id, TLS and SASL.
@@ -100,6 +97,11 @@ func (c *Connector) list(topic string) error {
 // newConnector builds a connector that begins at a line, and reports all that is wrong with it.
 func newConnector(l layer, line int, r *report) *Connector {
 	plugin := l.plugin()
+	for alias, entries := range l.overrides {
+		if plugin == Source && !l.sharedGroups[alias] {
+			r.problem(earliest(entries), "is for sink connectors only")
+		}
+	}
 	l = l.only(plugin, r)
 	d, start := newDraft(l.settings, r), entry{line: line}
 	for _, s := range d.sections() {
@@ -108,7 +110,7 @@ func newConnector(l layer, line int, r *report) *Connector {
 		}
 	}
 	c := &d.connector
-	c.file, c.Plugin = r.file, plugin
+	c.file, c.Plugin, c.reserved = r.file, plugin, r.reserved
 	c.Group = cmp.Or(c.Group, "connect-"+c.Name)
 	if !d.has("name") {
 		d.problem(start, "the connector has no name: set name")
@@ -127,6 +129,7 @@ func newConnector(l layer, line int, r *report) *Connector {
 		d.finishExport(start)
 		c.entries = func(string) map[string]entry { return nil }
 	}
+	d.checkWrittenTopics()
 	w := c.Workspace // a profile may have given its secrets
 	c.fingerprint = l.fingerprint(r.inputs, w.Host, w.Warehouse, string(w.Token), w.ClientID, string(w.ClientSecret), string(w.Entra.ClientSecret))
 	c.settings = l.masked
@@ -166,6 +169,23 @@ func (d *draft) checkSubscription(start entry) {
 	}
 	if slices.Contains(c.listed, c.DeadLetterTopic) {
 		d.problem(d.entries["errors.deadletterqueue.topic.name"], "is one of the connector's own topics: name another")
+	}
+}
+
+// checkWrittenTopics keeps a connector's records out of the workers' topics, where they would be taken for connectors.
+func (d *draft) checkWrittenTopics() {
+	c := &d.connector
+	for _, topic := range slices.DeleteFunc(slices.Clone(c.reserved), func(topic string) bool { return topic == "" }) {
+		prefix := c.Export.TopicPrefix
+		for setting, collides := range map[string]bool{
+			"errors.deadletterqueue.topic.name": topic == c.DeadLetterTopic,
+			"offsets.storage.topic":             topic == c.Export.OffsetsTopic,
+			"topic.prefix":                      topic == prefix || c.Export.Query == "" && strings.HasPrefix(topic, prefix+".") && strings.Count(topic[len(prefix):], ".") == 2,
+		} {
+			if collides {
+				d.problem(d.at(setting, entry{written: setting}), "would write to %s, which is the workers' own topic: name another", topic)
+			}
+		}
 	}
 }
 
@@ -217,38 +237,4 @@ func (d *draft) finishStaging(start entry, catalog string) {
 		d.warn(start, "DBFS is legacy, and every user of the workspace can read the rows staged there: prefer a volume")
 	case staging.None:
 	}
-}
-
-func (d *draft) readOverrides(l layer) []override {
-	for alias, entries := range l.overrides {
-		if !slices.Contains(d.aliases, alias) {
-			d.problem(earliest(entries), "has no effect until %s is listed in overrides", alias)
-		}
-	}
-	var overrides []override
-	for _, alias := range d.aliases {
-		o := override{entries: l.overrides[alias]}
-		e := o.entries["topics"]
-		if e.value.empty() && !e.broken {
-			d.problem(d.entries["overrides"], "%s has no topics: set overrides.%s.topics to their pattern", alias, alias)
-			continue
-		}
-		newDraft(overlay(l.settings, o.entries), d.report).buildTopic("")
-		if err := patterns(&o.topics).store(e.value); err != nil {
-			d.failure(e, err)
-			continue
-		}
-		if listed := d.connector.listed; len(listed) > 0 && !slices.ContainsFunc(listed, o.topics.MatchString) {
-			d.warn(e, "matches none of the connector's topics; a pattern must match a whole name")
-		}
-		overrides = append(overrides, o)
-	}
-	return overrides
-}
-
-// earliest returns the entry that comes first in the file.
-func earliest(entries map[string]entry) entry {
-	return slices.MinFunc(slices.Collect(maps.Values(entries)), func(a, b entry) int {
-		return cmp.Or(a.line-b.line, strings.Compare(a.written, b.written))
-	})
 }

@@ -16,7 +16,10 @@ type flattener struct {
 	nodes int
 }
 
-type pair struct{ key, value *yaml.Node }
+type pair struct {
+	key, value *yaml.Node
+	shadowed   bool // it came through <<, and its mapping has the key already
+}
 
 func (f *flattener) document(root *yaml.Node) *document {
 	doc := &document{}
@@ -25,6 +28,13 @@ func (f *flattener) document(root *yaml.Node) *document {
 		if p.key.Value != "connectors" {
 			top = append(top, p)
 			continue
+		}
+		if p.shadowed {
+			continue
+		}
+		if doc.connectors != nil {
+			f.problem(entry{written: "connectors", line: p.key.Line}, "is set twice: put all connectors in one list")
+			return nil
 		}
 		if p.value.Kind != yaml.SequenceNode {
 			f.problem(entry{written: "connectors", line: p.key.Line}, "expected a list, with each connector beginning \"- name:\"")
@@ -51,7 +61,7 @@ func (f *flattener) document(root *yaml.Node) *document {
 func (f *flattener) block(pairs []pair) []entry {
 	var entries []entry
 	for _, p := range pairs {
-		if p.key.Value == "config" && p.value.Kind == yaml.MappingNode {
+		if p.key.Value == "config" && !p.shadowed && p.value.Kind == yaml.MappingNode {
 			entries = f.flatten(entries, "", f.pairs(p.value))
 		} else {
 			entries = f.flatten(entries, "", []pair{p})
@@ -64,6 +74,15 @@ func (f *flattener) flatten(entries []entry, prefix string, pairs []pair) []entr
 	for _, p := range pairs {
 		e := entry{written: prefix + strings.TrimSpace(p.key.Value), line: p.key.Line}
 		switch {
+		case p.shadowed:
+			// YAML drops it without a word. A rule that hides a column stays, to hold or to be reported as a repeat.
+			p.shadowed = false
+			for _, e := range f.flatten(nil, prefix, []pair{p}) {
+				if e.written = strings.TrimPrefix(e.written, "config."); hidingKey.MatchString(withoutOverride(e.written)) {
+					entries = append(entries, e)
+				}
+			}
+			continue
 		case p.value.Kind == yaml.ScalarNode:
 			e.raw.text = f.scalar(e, p.value)
 		case p.value.Kind == yaml.SequenceNode:
@@ -109,7 +128,9 @@ func isPlaceholder(n *yaml.Node) bool {
 func (f *flattener) items(at entry, mapping *yaml.Node) []string {
 	items := []string{}
 	for _, p := range f.pairs(mapping) {
-		items = append(items, p.key.Value+":"+f.scalar(at, p.value))
+		if !p.shadowed {
+			items = append(items, p.key.Value+":"+f.scalar(at, p.value))
+		}
 	}
 	return items
 }
@@ -135,7 +156,7 @@ func (f *flattener) pairs(mapping *yaml.Node) []pair {
 		return nil
 	}
 	for kv := range slices.Chunk(mapping.Content, 2) {
-		p := pair{dereference(kv[0]), dereference(kv[1])}
+		p := pair{key: dereference(kv[0]), value: dereference(kv[1])}
 		if p.key.Tag != "!!merge" {
 			own = append(own, p)
 			continue
@@ -153,9 +174,9 @@ func (f *flattener) pairs(mapping *yaml.Node) []pair {
 		}
 	}
 	for _, p := range merged {
-		if !slices.ContainsFunc(own, func(q pair) bool { return q.key.Value == p.key.Value }) {
-			own = append(own, p)
-		}
+		p.shadowed = slices.ContainsFunc(own, func(q pair) bool { return q.key.Value == p.key.Value })
+		own = append(own, p)
+		f.nodes++
 	}
 	return own
 }

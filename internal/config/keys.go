@@ -15,6 +15,9 @@ type layer struct {
 	overrides map[string]map[string]entry // by alias, then likewise
 	others    []entry                     // for Connect's producer and admin clients
 
+	topLevel     map[string]map[string]entry // the overrides of the defaults, whether or not they are inherited
+	sharedGroups map[string]bool             // those whose topics the connector has not set
+
 	class *entry   // connector.class, if it is written
 	own   []string // the settings that are the connector's own, and not defaults
 
@@ -40,10 +43,17 @@ func (l layer) over(defaults layer) layer {
 		others:    slices.Concat(defaults.others, l.others),
 		class:     cmp.Or(l.class, defaults.class),
 		own:       l.own,
+
+		topLevel:     defaults.overrides,
+		sharedGroups: map[string]bool{},
 	}
-	if own, ok := l.settings["overrides"]; ok {
+	for alias := range defaults.overrides {
+		_, moved := l.overrides[alias]["topics"]
+		merged.sharedGroups[alias] = !moved
 		// A connector with a list of its own inherits only the groups that it lists.
-		maps.DeleteFunc(merged.overrides, func(alias string, _ map[string]entry) bool { return !slices.Contains(own.value.list(), alias) })
+		if own, ok := l.settings["overrides"]; ok && !slices.Contains(own.value.list(), alias) {
+			delete(merged.overrides, alias)
+		}
 	}
 	for alias, entries := range l.overrides {
 		merged.overrides[alias] = overlay(defaults.overrides[alias], entries)
@@ -76,7 +86,7 @@ func sortKeys(entries []entry, r *report) layer {
 			continue
 		}
 		if first, ok := seen[e.written]; ok && !first.raw.equal(e.raw) {
-			r.problem(e, "is also set on line %d: keep one", first.line)
+			r.problem(e, "is also set on line %d: keep one, with commas between the items of a list", first.line)
 		}
 		seen[e.written] = e
 

@@ -12,8 +12,8 @@ import (
 
 var (
 	// A password can be part of a setting that is otherwise worth showing.
-	urlPassword  = regexp.MustCompile(`(://[^/:@;]*:)[^/;]*@`)
-	jdbcPassword = regexp.MustCompile(`(?i)(;\s*(?:pwd|password|auth_accesstoken|oauth2secret)\s*=)[^;]*`)
+	urlPassword  = regexp.MustCompile(`(://[^/:@;]*:)([^/]*)@`)
+	jdbcPassword = regexp.MustCompile(`(?i)(;\s*\w*(?:pwd|password|passphrase|token|secret)\s*=)([^;]*)`)
 	// A key that is misspelt, or another program's, can hold one too.
 	secretLike = regexp.MustCompile(`(?i)pass|pwd|secret|tok|key$|jaas|user.?info`)
 )
@@ -22,14 +22,60 @@ var (
 func Masked(settings map[string]string) map[string]string {
 	shown := map[string]string{}
 	for key, text := range settings {
-		s, known := lookUp(settingOf(key))
-		if (s.syntax.secret || !known && secretLike.MatchString(key)) && referencePattern.FindString(text) != text {
+		if isSecret(key) && referencePattern.FindString(text) != text {
 			text = databricks.Mask
 		}
-		text = urlPassword.ReplaceAllString(text, "${1}"+databricks.Mask+"@")
+		if !strings.HasPrefix(strings.TrimSpace(text), "jdbc:") { // in which an @ is part of a user's name
+			text = urlPassword.ReplaceAllString(text, "${1}"+databricks.Mask+"@")
+		}
 		shown[key] = jdbcPassword.ReplaceAllString(text, "${1}"+databricks.Mask)
 	}
 	return shown
+}
+
+func isSecret(key string) bool {
+	s, known := lookUp(settingOf(key))
+	return s.syntax.secret || !known && secretLike.MatchString(key)
+}
+
+// Sealed stands for a secret in stored settings. It is a reference that never resolves, so a connector whose secrets
+// cannot be opened says so, and is never run without them.
+const Sealed = "${sealed}"
+
+// WrittenSecrets returns, in order, the keys whose values hold a secret as text, and not by reference.
+func WrittenSecrets(settings map[string]string) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(settings)), func(key string) bool {
+		return strings.TrimSpace(secretsIn(key, referencePattern.ReplaceAllString(settings[key], ""))) == ""
+	})
+}
+
+// secretsIn returns the parts of a value that are secret. Some settings hold a user's name or an address beside them.
+func secretsIn(key, text string) (secrets string) {
+	switch name := settingOf(key); {
+	case name == "sasl.jaas.config":
+		options, err := parseJAAS(strings.TrimSpace(text))
+		if err != nil {
+			return text
+		}
+		for option, given := range options {
+			if secretLike.MatchString(option) && option != "tokenauth" {
+				secrets += given
+			}
+		}
+		return secrets
+	case strings.HasSuffix(name, ".user.info"):
+		return text[strings.Index(text, ":")+1:]
+	case isSecret(key) && name != "databricks.proxy.url":
+		return text
+	}
+	found := jdbcPassword.FindAllStringSubmatch(text, -1)
+	if !strings.HasPrefix(strings.TrimSpace(text), "jdbc:") {
+		found = append(found, urlPassword.FindAllStringSubmatch(text, -1)...)
+	}
+	for _, m := range found {
+		secrets += m[2]
+	}
+	return secrets
 }
 
 // settingOf returns the setting that a key is for, under any prefix, or else the key.
@@ -43,7 +89,13 @@ func (l layer) masked() map[string]string {
 	written := map[string]string{}
 	for _, e := range l.all() {
 		if s, _ := lookUp(e.key); s.scope != workerScope {
-			written[e.written] = e.raw.String()
+			texts := []string{e.raw.String()}
+			for _, inherited := range slices.Backward(e.inherited) {
+				if first, _, _ := strings.Cut(texts[0], ","); !strings.EqualFold(strings.TrimSpace(first), liftWord) {
+					texts = slices.Insert(texts, 0, inherited.raw.String())
+				}
+			}
+			written[e.written] = strings.Join(texts, ",")
 		}
 	}
 	return Masked(written)

@@ -60,6 +60,7 @@ type report struct {
 	inputs             inputs            // the files that have been read
 	allowed            *allowList        // nil unless the settings came through the API
 	sources            map[string]Secret // the worker's
+	reserved           []string          // the workers' own topics
 }
 
 func (r *report) problem(at entry, format string, args ...any) {

@@ -9,7 +9,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/magiconair/properties"
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
@@ -60,42 +59,6 @@ func read(name string, data []byte, r *report) *document {
 func decode(data []byte) ([]byte, error) {
 	text, _, err := textual.Bytes(unicode.BOMOverride(encoding.UTF8Validator), data)
 	return text, err
-}
-
-func parseProperties(text []byte) (*properties.Properties, error) {
-	text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")) // the parser continues a line only over a bare newline
-	return (&properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}).LoadBytes(text)
-}
-
-var (
-	propertyKey = regexp.MustCompile(`^\s*([^\s=:]+)`)
-	quoted      = regexp.MustCompile(`^(".*"|'.*')$`)
-)
-
-func readProperties(text []byte, r *report) *document {
-	all, err := parseProperties(text)
-	if err != nil {
-		r.failure(entry{}, err)
-		return nil
-	}
-	lines := map[string]int{} // the parser keeps none
-	for i, line := range strings.Split(string(text), "\n") {
-		if m := propertyKey.FindStringSubmatch(line); m != nil {
-			lines[m[1]] = i + 1
-		}
-	}
-	doc := &document{}
-	for _, key := range all.Keys() {
-		text, _ := all.Get(key)
-		e := entry{written: key, line: lines[key], raw: value{text: strings.TrimSpace(text)}}
-		// Left in, they would make column.exclude="email" exclude nothing.
-		if quoted.MatchString(e.raw.text) {
-			r.problem(e, "a properties file keeps quotes as part of the value: take them out")
-			e.raw.text = e.raw.text[1 : len(e.raw.text)-1]
-		}
-		doc.top = append(doc.top, e)
-	}
-	return doc
 }
 
 var yamlError = regexp.MustCompile(`^yaml: (?:line (\d+): )?(.*)`)

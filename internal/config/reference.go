@@ -33,6 +33,9 @@ func (v value) resolve(r *report) (value, error) {
 
 // provide reads env:VAR, file:path:key or dir:path:name.
 func (r *report) provide(reference string) (string, error) {
+	if "${"+reference+"}" == Sealed {
+		return "", errors.New("is sealed with a key that this worker lacks: add that key to config.storage.key, or send the secret again")
+	}
 	provider, rest, _ := strings.Cut(reference, ":")
 	if provider == "env" {
 		if err := r.allowed.checkVariable(rest); err != nil {
@@ -61,7 +64,7 @@ func (r *report) provide(reference string) (string, error) {
 	if err != nil || provider == "dir" {
 		return strings.TrimRight(string(data), "\r\n"), err
 	}
-	all, err := ParseProperties(data)
+	all, err := propertiesWith(data, func(name string) bool { return name == key })
 	if err != nil {
 		return "", fmt.Errorf("%s %w", path, err)
 	}
@@ -70,17 +73,4 @@ func (r *report) provide(reference string) (string, error) {
 		return "", fmt.Errorf("%s has no key %q", path, key)
 	}
 	return found, nil
-}
-
-// ParseProperties reads key=value lines that may hold secrets. Its error follows their name, and quotes none of them.
-func ParseProperties(data []byte) (map[string]string, error) {
-	text, err := decode(data)
-	if err != nil {
-		return nil, errors.New("is not UTF-8 text")
-	}
-	all, err := parseProperties(text)
-	if err != nil {
-		return nil, errors.New("is not a properties file")
-	}
-	return all.Map(), nil
 }

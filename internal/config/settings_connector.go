@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/lakesink/lakesink/internal/databricks"
 	"github.com/lakesink/lakesink/internal/staging"
@@ -125,7 +126,7 @@ func checkURL(s string) error {
 }
 
 func checkConnectorName(s string) error {
-	if len(s) > 200 || strings.ContainsFunc(s, unicode.IsControl) {
+	if len(s) > 200 || !utf8.ValidString(s) || strings.ContainsFunc(s, unicode.IsControl) {
 		return errors.New("expected one line of at most 200 characters")
 	}
 	return nil

@@ -13,6 +13,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"unicode"
 )
 
 // API is how a worker serves HTTP.
@@ -60,6 +61,10 @@ func (d *draft) clusterSettings() section {
 	return section{"Cluster", workerScope, "See [Deployment](deployment.md#workers).", []setting{
 		{"config.storage.topic", checked("text", &c.ConfigTopic, checkTopicName), "",
 			"A compacted topic in which the workers keep the connectors that are sent to the API, and what is paused. It is created when missing."},
+		{"config.storage.key", masked(each("", d.file.addStorageKey)), "",
+			"Seals the secrets that are sent to the API before they go in that topic. Without it, the API takes them only as references. " +
+				"A key is 32 or more random characters. Commas separate several, of which the first seals and each opens: " +
+				"see [Rotating the key](deployment.md#rotating-the-key)."},
 		{"status.storage.topic", checked("text", &c.StatusTopic, checkTopicName), "",
 			"A topic through which workers share their status and pass on requests. With a config topic, the default is its name and `-status`."},
 		{"config.storage.replication.factor", parsed("number", &c.Replicas, parseReplicas), "-1",
@@ -90,10 +95,20 @@ func (d *draft) apiSettings() section {
 		{"rest.auth.disabled", boolean(&a.Open), "false", "Allows a listener that is not loopback to do without credentials."},
 		{"rest.metrics.public", boolean(&a.PublicMetrics), "false", "Serves `/metrics` without credentials."},
 		{"rest.max.body.bytes", size(&a.MaxBodyBytes), "512KiB", "The largest request body."},
-		{"rest.allow.writes", boolean(&a.AllowWrites), "false", "Lets the console and the API run statements that write, create tables and repair."},
+		{"rest.allow.writes", boolean(&a.AllowWrites), "false",
+			"Lets the console and the API run statements that write, create tables and repair, " +
+				"and lets a connector from the API set `sql.*`, `table.properties.*` and `table.features.allow`."},
 		{"sources.<name>", syntax{name: "secret", secret: true}, "",
 			"The URL of a database that the console and scheduled diffs can compare tables with, as `lakesink diff --source` takes it."},
 	}, prefixed("listeners.https.", identity))}
+}
+
+func (f *File) addStorageKey(key string) error {
+	if len(key) < 32 || strings.ContainsFunc(key, unicode.IsSpace) {
+		return errors.New("expected keys of 32 or more characters without spaces, with commas between them: make one with openssl rand -hex 32")
+	}
+	f.StorageKeys = append(f.StorageKeys, Secret(key))
+	return nil
 }
 
 func (a *API) addListener(s string) error {

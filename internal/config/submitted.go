@@ -18,7 +18,7 @@ import (
 // Connector builds a connector from its own settings over the file's defaults, and returns any warnings.
 // An error is an *Error.
 func (f *File) Connector(settings map[string]string) (*Connector, []string, error) {
-	r := &report{inputs: inputs{}, allowed: &f.allowed, sources: f.API.Sources}
+	r := &report{inputs: inputs{}, allowed: &f.allowed, sources: f.API.Sources, reserved: f.Cluster.topics()}
 	var entries []entry
 	for _, key := range slices.Sorted(maps.Keys(settings)) {
 		entries = append(entries, entry{written: key, raw: value{text: strings.TrimSpace(settings[key])}})
@@ -28,6 +28,12 @@ func (f *File) Connector(settings map[string]string) (*Connector, []string, erro
 	if e, ok := own.settings["databricks.profile"]; ok && !e.value.empty() {
 		r.problem(e, "profiles are the worker's own: give the host and the credentials, or name the profile in the worker's file")
 		delete(own.settings, e.key)
+	}
+	writing := slices.DeleteFunc(own.all(), func(e entry) bool { return !e.writes() })
+	for _, e := range writing {
+		if !f.API.AllowWrites {
+			r.problem(e, "can change any table that the worker may write to: set rest.allow.writes=true in the worker's file, or define the connector there")
+		}
 	}
 	if class := settings["connector.class"]; class != "" {
 		if _, ok := FindPlugin(class); !ok {
@@ -54,10 +60,24 @@ func (f *File) Connector(settings map[string]string) (*Connector, []string, erro
 	if err := r.err(); err != nil {
 		return nil, nil, err
 	}
-	c.reserved, c.inputs = f.Cluster.topics(), r.inputs
+	c.inputs, c.needsWrites = r.inputs, len(writing) > 0
 	c.settings = func() map[string]string { return Masked(settings) }
 	return c, r.warningTexts(), nil
 }
+
+// writes reports whether a setting runs SQL of its writer's choosing, or alters a table beyond what its rows need.
+// The SQL of a source connector is not among them, as each of its statements is judged to only read.
+func (e entry) writes() bool {
+	if e.key == "table.features.allow" {
+		var allow bool
+		return boolean(&allow).store(e.value) == nil && allow
+	}
+	// What a reference gives can change.
+	return !e.raw.empty() && (strings.HasPrefix(e.key, "sql.") || strings.HasPrefix(e.key, "table.properties."))
+}
+
+// NeedsWrites reports whether a connector from the API has a setting that only rest.allow.writes permits.
+func (c *Connector) NeedsWrites() bool { return c.needsWrites }
 
 // allowList is what such a connector may read. A nil one, which is the file's own, allows everything.
 type allowList struct {

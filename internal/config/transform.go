@@ -75,7 +75,7 @@ func (d *draft) applyTransforms() string {
 	return p.routed
 }
 
-// readTransform returns nil if the transform is wrong.
+// readTransform returns nil if the transform is wrong, or is a mask whose fields have been lifted.
 func (d *draft) readTransform(prefix string) transform {
 	if !d.has(prefix + "type") {
 		d.problem(d.entries["transforms"], "%stype is not set", prefix)
@@ -101,7 +101,7 @@ func (d *draft) readTransform(prefix string) transform {
 		}
 	}
 	d.apply(section{settings: prefixed(prefix, t.settings())})
-	if d.anyFailed(prefix) {
+	if fields := d.entries[prefix+"fields"]; d.anyFailed(prefix) || len(fields.inherited) > 0 && !fields.hides() {
 		return nil
 	}
 	return t
