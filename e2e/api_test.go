@@ -164,7 +164,7 @@ func (f *fixture) writeConfigTopic(cleanup string, records ...*kgo.Record) {
 
 func TestAConfigTopicThatCannotBeTrustedIsRefused(t *testing.T) {
 	for want, c := range map[string]struct{ cleanup, key, value string }{
-		"upgrade this worker": {"compact", "connector/a", `{"lakesink":2}`},
+		"upgrade this worker": {"compact", "connector/a", `{"lakesink":3}`},
 		"cannot be shared":    {"compact", "connector-a", `{"properties":{}}`},
 		"set it to compact":   {"delete", "state/a", `{"lakesink":1}`},
 	} {

@@ -109,8 +109,10 @@ func (r rest) awaitOwners(n, workers int) (owners map[string]string) {
 
 // clusterConfig writes the file of a worker that has a config topic, and no connector of its own.
 func (f *fixture) clusterConfig(more settings) string {
-	return f.config(nil, merged(settings{"config.storage.topic": f.name + ".config"}, more), settings{"connectors": nil})
+	return f.config(nil, merged(settings{"config.storage.topic": f.name + ".config", "config.storage.key": storageKey}, more), settings{"connectors": nil})
 }
+
+const storageKey = "0123456789abcdef0123456789abcdef-of-the-tests"
 
 // startWorker returns once the worker is ready.
 func (f *fixture) startWorker(config string) (*process, rest) {

@@ -19,9 +19,9 @@ func (s *Server) connectRoutes() map[string]route {
 	return map[string]route{
 		"GET /connectors":                              s.listConnectors,
 		"POST /connectors":                             s.createConnector,
-		"GET /connectors/{name}":                       s.about(func(c connector) any { return c.info() }),
+		"GET /connectors/{name}":                       s.tagged(connector.info),
 		"DELETE /connectors/{name}":                    s.deleteConnector,
-		"GET /connectors/{name}/config":                s.about(func(c connector) any { return c.settings }),
+		"GET /connectors/{name}/config":                s.tagged(func(c connector) any { return c.settings }),
 		"PUT /connectors/{name}/config":                s.putConfig,
 		"PATCH /connectors/{name}/config":              s.patchConfig,
 		"GET /connectors/{name}/status":                s.about(func(c connector) any { return c.status() }),
@@ -74,6 +74,16 @@ func (s *Server) about(view func(connector) any) route {
 			return nil, err
 		}
 		return view(c), nil
+	}
+}
+
+// tagged is about for a view with the settings, whose version a later change can name in If-Match.
+func (s *Server) tagged(view func(connector) any) route {
+	return func(w http.ResponseWriter, r *http.Request) (any, error) {
+		return s.about(func(c connector) any {
+			w.Header().Set("ETag", entityTag(c.settings))
+			return view(c)
+		})(w, r)
 	}
 }
 
@@ -185,14 +195,14 @@ func (s *Server) putConfig(w http.ResponseWriter, r *http.Request) (any, error) 
 	if err != nil {
 		return nil, err
 	}
-	created, err := s.worker.Put(r.Context(), r.PathValue("name"), sent)
+	created, err := s.worker.Put(r.Context(), r.PathValue("name"), sent, precondition(r, "connector"))
 	switch {
 	case err != nil:
 		return nil, err
 	case created:
 		return s.created(w, r.PathValue("name"))
 	default:
-		return s.about(connector.info)(w, r)
+		return s.tagged(connector.info)(w, r)
 	}
 }
 
@@ -205,10 +215,10 @@ func (s *Server) patchConfig(w http.ResponseWriter, r *http.Request) (any, error
 	for key, value := range sent {
 		changes[key] = (*string)(value)
 	}
-	if err := s.worker.Patch(r.Context(), r.PathValue("name"), changes); err != nil {
+	if err := s.worker.Patch(r.Context(), r.PathValue("name"), changes, precondition(r, "connector")); err != nil {
 		return nil, err
 	}
-	return s.about(connector.info)(w, r)
+	return s.tagged(connector.info)(w, r)
 }
 
 func (s *Server) deleteConnector(_ http.ResponseWriter, r *http.Request) (any, error) {

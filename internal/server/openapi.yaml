@@ -128,8 +128,19 @@ paths:
         default: {$ref: "#/components/responses/Error"}
   /connections/{name}:
     parameters: [{$ref: "#/components/parameters/name"}]
+    get:
+      summary: A saved connection, with its secrets masked
+      responses:
+        "200":
+          description: Its settings
+          headers: {ETag: {description: Their version, schema: {type: string}}}
+          content: {application/json: {schema: {$ref: "#/components/schemas/Settings"}}}
+        default: {$ref: "#/components/responses/Error"}
     put:
       summary: Save databricks.* and staging.* settings, which a connector takes with connection=NAME
+      parameters:
+        - {name: If-Match, in: header, description: The ETag that was read. The answer is 412 if the connection has changed since., schema: {type: string}}
+        - {name: If-None-Match, in: header, description: "With *, the answer is 412 if the connection exists.", schema: {type: string}}
       requestBody: {$ref: "#/components/requestBodies/Settings"}
       responses: *done
     delete:

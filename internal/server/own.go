@@ -34,6 +34,7 @@ func (s *Server) ownRoutes() map[string]route {
 		"PUT /connectors/{name}/credentials": s.caughtUp(s.replaceCredentials),
 
 		"GET /connections":               s.caughtUp(s.listConnections),
+		"GET /connections/{name}":        s.caughtUp(s.getConnection),
 		"PUT /connections/{name}":        s.saveConnection,
 		"DELETE /connections/{name}":     s.deleteConnection,
 		"POST /connections/{name}/check": s.caughtUp(s.checkConnection),

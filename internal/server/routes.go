@@ -1,6 +1,7 @@
 package server
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -8,6 +9,8 @@ import (
 	"io"
 	"net/http"
 	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/lakesink/lakesink/internal/worker"
 )
@@ -143,11 +146,15 @@ func writeJSON(w http.ResponseWriter, status int, body any) {
 
 // decode reads a request's body. An unknown field is an error, since to ignore a misspelt one could do harm.
 func decode(r *http.Request, into any) error {
-	decoder := json.NewDecoder(r.Body)
+	var body bytes.Buffer
+	decoder := json.NewDecoder(io.TeeReader(r.Body, &body))
 	decoder.DisallowUnknownFields()
 	err := decoder.Decode(into)
 	if err == nil && decoder.More() {
 		err = errors.New("there is more after its end")
+	}
+	if err == nil {
+		err = checkRepeats(&body)
 	}
 	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return fail(http.StatusRequestEntityTooLarge, "the body is over the worker's rest.max.body.bytes of %d", tooLarge.Limit)
@@ -162,6 +169,15 @@ func decode(r *http.Request, into any) error {
 		return fail(http.StatusBadRequest, "the body is not the JSON that this route takes: %v", err)
 	}
 	return nil
+}
+
+// checkRepeats refuses a key that an object has twice, of which encoding/json would keep the last.
+func checkRepeats(body io.Reader) error {
+	_, err := jsontext.NewDecoder(body, jsontext.AllowInvalidUTF8(true)).ReadValue()
+	if repeat, ok := errors.AsType[*jsontext.SyntacticError](err); ok && errors.Is(err, jsontext.ErrDuplicateName) {
+		return fmt.Errorf("%s is set twice: keep one, with commas between the items of a list", repeat.JSONPointer.LastToken())
+	}
+	return err
 }
 
 // setting is a value of a config in a request. As in Connect, a number or a boolean stands for its text.

@@ -13,12 +13,21 @@ func (s *Server) listConnections(http.ResponseWriter, *http.Request) (any, error
 	return s.worker.Connections(), nil
 }
 
+func (s *Server) getConnection(w http.ResponseWriter, r *http.Request) (any, error) {
+	shown, ok := s.worker.Connections()[r.PathValue("name")]
+	if !ok {
+		return nil, fail(http.StatusNotFound, "there is no connection %q", r.PathValue("name"))
+	}
+	w.Header().Set("ETag", entityTag(shown))
+	return shown, nil
+}
+
 func (s *Server) saveConnection(_ http.ResponseWriter, r *http.Request) (any, error) {
 	sent, err := decodeSettings(r)
 	if err != nil {
 		return nil, err
 	}
-	return nil, s.worker.SaveConnection(r.Context(), r.PathValue("name"), sent)
+	return nil, s.worker.SaveConnection(r.Context(), r.PathValue("name"), sent, precondition(r, "connection"))
 }
 
 func (s *Server) deleteConnection(_ http.ResponseWriter, r *http.Request) (any, error) {

@@ -84,7 +84,7 @@ func (w *Worker) buildConnection(sent map[string]string, saved *record) (map[str
 }
 
 // SaveConnection creates or replaces a connection. The connectors that use it follow.
-func (w *Worker) SaveConnection(ctx context.Context, name string, sent map[string]string) error {
+func (w *Worker) SaveConnection(ctx context.Context, name string, sent map[string]string, expected Precondition) error {
 	if !w.Editable() {
 		return refuse(ReadOnly, "connections are saved in the config topic: set config.storage.topic")
 	}
@@ -93,6 +93,9 @@ func (w *Worker) SaveConnection(ctx context.Context, name string, sent map[strin
 	}
 	defer w.reconcile()
 	return invalid(w.store.update(ctx, connectionKey+name, func(saved *record) (*record, error) {
+		if err := expected.check(saved.settings()); err != nil {
+			return nil, err
+		}
 		settings, _, err := w.buildConnection(sent, saved)
 		return &record{Settings: settings}, err
 	}))

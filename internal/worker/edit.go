@@ -23,6 +23,17 @@ func (w *Worker) CatchUp(ctx context.Context) {
 	}
 }
 
+// Precondition says why a definition is not the one that a caller means to replace. It is given the settings as they
+// are shown, or nil if there are none, at the moment of the change.
+type Precondition func(shown map[string]string) error
+
+func (p Precondition) check(stored map[string]string) error {
+	if stored == nil {
+		return p(nil)
+	}
+	return p(config.Masked(stored))
+}
+
 // Editable reports whether connectors can be defined through the API.
 func (w *Worker) Editable() bool { return w.store.topic != nil }
 
@@ -40,15 +51,15 @@ func (w *Worker) checkEditable(name string) error {
 // Validate builds a connector as it would be if these settings replaced those of the same name. It stores nothing.
 // An error is a *config.Error.
 func (w *Worker) Validate(sent map[string]string) (*config.Connector, []string, error) {
-	var stored map[string]string
-	if old := w.store.get(connectorKey + sent["name"]); old != nil {
-		stored = old.Settings
-	}
-	settings, err := config.Unmasked(sent, stored)
+	settings, err := config.Unmasked(sent, w.store.get(connectorKey+sent["name"]).settings())
 	if err != nil {
 		return nil, nil, err
 	}
-	return w.buildNew(settings)
+	c, warnings, err := w.buildNew(settings)
+	if err == nil && w.Editable() {
+		err = w.store.keyring().checkSealable(settings)
+	}
+	return c, warnings, err
 }
 
 // Preview is Validate for a caller that wants the connector, or else a refusal.
@@ -76,11 +87,7 @@ func (w *Worker) edit(ctx context.Context, name string, change func(stored map[s
 		return err
 	}
 	err := w.store.update(ctx, connectorKey+name, func(old *record) (*record, error) {
-		var stored map[string]string
-		if old != nil {
-			stored = old.Settings
-		}
-		settings, err := change(stored)
+		settings, err := change(old.settings())
 		if err != nil {
 			return nil, err
 		}
@@ -127,18 +134,26 @@ func (w *Worker) Create(ctx context.Context, name string, sent map[string]string
 }
 
 // Put replaces a connector's settings, or creates it, and reports which.
-func (w *Worker) Put(ctx context.Context, name string, sent map[string]string) (created bool, err error) {
-	if _, err := w.lookUp(name); err != nil {
+func (w *Worker) Put(ctx context.Context, name string, sent map[string]string, expected Precondition) (created bool, err error) {
+	if _, err := w.lookUp(name); err != nil && expected(nil) == nil {
 		if err := w.Create(ctx, name, sent, Running); KindOf(err) != Conflict {
 			return true, err
 		}
 	}
-	return false, w.edit(ctx, name, func(stored map[string]string) (map[string]string, error) { return config.Unmasked(sent, stored) })
+	return false, w.edit(ctx, name, func(stored map[string]string) (map[string]string, error) {
+		if err := expected.check(stored); err != nil {
+			return nil, err
+		}
+		return config.Unmasked(sent, stored)
+	})
 }
 
 // Patch changes some of a connector's settings. A nil value removes one.
-func (w *Worker) Patch(ctx context.Context, name string, changes map[string]*string) error {
+func (w *Worker) Patch(ctx context.Context, name string, changes map[string]*string, expected Precondition) error {
 	return w.editExisting(ctx, name, func(stored map[string]string) (map[string]string, error) {
+		if err := expected.check(stored); err != nil {
+			return nil, err
+		}
 		sent := config.Masked(stored)
 		for key, value := range changes {
 			if delete(sent, key); value != nil {

@@ -35,6 +35,8 @@ type message struct {
 type answer struct {
 	Result  json.RawMessage `json:"result,omitempty"`
 	Refusal *Refusal        `json:"refusal,omitempty"`
+	// Sealed takes the place of Result in the topic, if there is a key: the statements in a history can hold values.
+	Sealed []byte `json:"sealed,omitempty"`
 }
 
 // peers is how a worker talks to the others. It goes through Kafka, so workers need no route to each other and no
@@ -149,6 +151,9 @@ func (p *peers) serve(m message) {
 		return
 	}
 	a := p.worker.perform(ctx, *m.Request)
+	if keys := p.worker.store.keyring(); len(keys) > 0 && a.Result != nil {
+		a.Result, a.Sealed = nil, keys.seal(a.Result, []byte(m.ID))
+	}
 	// With the report first, whoever asked sees the effect.
 	err := p.send(ctx, message{Report: new(p.worker.report())})
 	if err == nil {
@@ -184,7 +189,14 @@ func (p *peers) ask(ctx context.Context, to string, r request) (*answer, error) 
 	for check := time.Tick(200 * time.Millisecond); ; {
 		select {
 		case a := <-answered:
-			return a, nil
+			if a.Sealed == nil {
+				return a, nil
+			}
+			result, place := p.worker.store.keyring().open(a.Sealed, []byte(id))
+			if place < 0 {
+				return nil, refuse(Conflict, "worker %s did as asked, but sealed its answer with a key that this worker lacks: add it to config.storage.key", to)
+			}
+			return &answer{Result: result}, nil
 		case <-ctx.Done():
 			return nil, refuse(Unavailable, "worker %s has not answered; see the status for whether it did as asked", to)
 		case <-check:

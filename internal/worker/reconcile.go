@@ -111,6 +111,8 @@ func (w *Worker) define() {
 		}
 		if c.fault = err; err == nil {
 			c.config, c.warnings = built, warnings
+		} else if c.config != nil && c.config.NeedsWrites() && !file.API.AllowWrites {
+			c.config = nil // the last valid version must not outlive its permission
 		}
 	}
 	for name, c := range w.connectors {

@@ -3,14 +3,13 @@ package worker
 import (
 	"bytes"
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -19,31 +18,18 @@ import (
 	"github.com/lakesink/lakesink/internal/config"
 )
 
-// storeFormat is the version of the config topic's records, which are stored data.
-const storeFormat = 1
-
-// The kinds of record. A key is one of these and a name.
-const (
-	connectorKey  = "connector/"
-	stateKey      = "state/"
-	connectionKey = "connection/"
-)
-
-// record is a value of the config topic.
-type record struct {
-	Format   int               `json:"lakesink"`
-	Settings map[string]string `json:"settings,omitempty"` // of a connector or a connection
-	State    State             `json:"state,omitempty"`    // that a connector is to be in
-	Paused   []string          `json:"paused,omitempty"`   // its topics that are paused on their own
-}
-
 // store is the config topic as a map. Without a topic it is only memory.
 type store struct {
 	topic   *topic
 	changed func()
 	writing sync.Mutex // one update at a time from this worker
 
+	resealer      *resealer
+	stopResealing func()
+	hasRemnants   atomic.Bool // a record with exposed secrets has been seen, and may outlast its replacement
+
 	mu       sync.Mutex
+	keys     keyring
 	values   map[string][]byte
 	records  map[string]*record
 	faults   map[string]error // of the values that cannot be read
@@ -52,7 +38,7 @@ type store struct {
 }
 
 func newStore(changed func()) *store {
-	return &store{changed: changed, values: map[string][]byte{}, records: map[string]*record{}, faults: map[string]error{}}
+	return &store{changed: changed, stopResealing: func() {}, values: map[string][]byte{}, records: map[string]*record{}, faults: map[string]error{}}
 }
 
 func openStore(ctx context.Context, file *config.File, log *slog.Logger, changed func()) (*store, error) {
@@ -61,6 +47,7 @@ func openStore(ctx context.Context, file *config.File, log *slog.Logger, changed
 		return s, nil
 	}
 	s.topic = &topic{name: file.Cluster.ConfigTopic, log: log, apply: s.apply}
+	s.keys, s.resealer = newKeyring(file.StorageKeys), &resealer{store: s, log: log, wake: make(chan struct{}, 1)}
 	err := s.topic.open(ctx, file, map[string]*string{"cleanup.policy": new("compact")}, false)
 	if err == nil {
 		err = s.checkCompacted(ctx)
@@ -69,12 +56,42 @@ func openStore(ctx context.Context, file *config.File, log *slog.Logger, changed
 		err = s.topic.catchUp(ctx)
 	}
 	if err == nil {
-		err = s.fault()
+		err = s.unreadable()
 	}
 	if err != nil {
 		s.close()
+		return nil, err
 	}
-	return s, err
+	if err := s.fault(); err != nil {
+		log.Error(err.Error())
+	}
+	ctx, s.stopResealing = context.WithCancel(context.WithoutCancel(ctx))
+	s.resealer.poke()
+	go s.resealer.run(ctx)
+	return s, nil
+}
+
+// useKeys opens the records again, with other keys.
+func (s *store) useKeys(keys []config.Secret) {
+	if s.topic == nil {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.keys = newKeyring(keys)
+	for key, value := range s.values {
+		s.records[key], _ = decodeRecord(key, value, s.keys) // it was read before
+		if s.records[key].exposed() {
+			s.hasRemnants.Store(true)
+		}
+	}
+	s.resealer.poke()
+}
+
+func (s *store) keyring() keyring {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.keys
 }
 
 // checkCompacted refuses a topic from which connectors would expire. It passes one whose settings it may not read.
@@ -93,12 +110,20 @@ func (s *store) checkCompacted(ctx context.Context) error {
 	return nil
 }
 
-func (s *store) close() { s.topic.close() }
+func (s *store) close() {
+	s.stopResealing()
+	s.topic.close()
+}
 
 func (s *store) apply(r *kgo.Record) {
 	key := string(r.Key)
-	decoded, err := decodeRecord(r.Value)
 	s.mu.Lock()
+	decoded, err := decodeRecord(key, r.Value, s.keys)
+	if decoded.exposed() {
+		if s.hasRemnants.Store(true); decoded.secrets == asText {
+			s.resealer.poke()
+		}
+	}
 	if key == s.watched && s.replaced != nil {
 		s.replaced[r.Offset] = s.values[key]
 	}
@@ -116,29 +141,26 @@ func (s *store) apply(r *kgo.Record) {
 	s.changed()
 }
 
-func decodeRecord(value []byte) (*record, error) {
-	if value == nil {
-		return nil, nil
-	}
-	var r record
-	err := json.Unmarshal(value, &r)
-	switch {
-	case r.Format > storeFormat:
-		return nil, fmt.Errorf("was written by a later lakesink, in format %d; upgrade this worker", r.Format)
-	case err != nil || r.Format < 1:
-		return nil, errors.New("is not lakesink's; Kafka Connect's own topic cannot be shared, so name another")
-	}
-	return &r, nil
-}
-
-// fault returns the first of the records that cannot be read.
-func (s *store) fault() error {
+// unreadable returns the first of the records that cannot be read.
+func (s *store) unreadable() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if len(s.faults) == 0 {
 		return nil
 	}
 	return s.faults[slices.Min(slices.Collect(maps.Keys(s.faults)))]
+}
+
+// fault says why the worker does not follow the whole topic, if it does not. Secrets that it cannot open do not keep
+// it from starting, or those of a lost key could never be sent again.
+func (s *store) fault() error {
+	shut := s.all("")
+	maps.DeleteFunc(shut, func(_ string, r *record) bool { return r.secrets != locked })
+	if err := s.unreadable(); err != nil || len(shut) == 0 {
+		return err
+	}
+	return fmt.Errorf("the secrets of %s in %s are sealed with a key that this worker lacks, or the record was altered: "+
+		"add that key to config.storage.key, or send the secrets again", strings.Join(slices.Sorted(maps.Keys(shut)), ", "), s.topic.name)
 }
 
 // get returns a record, which must not be changed, or nil.
@@ -190,11 +212,14 @@ func (s *store) update(ctx context.Context, key string, change func(*record) (*r
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
 	defer cancel()
 	for expected := base; ; {
-		old, _ := decodeRecord(base) // it was read before
+		keys := s.keyring()
+		old, _ := decodeRecord(key, base, keys) // it was read before
 		next, refusal := change(old)
 		value := base
-		if refusal == nil {
-			value = encodeRecord(next)
+		if refusal == nil && (!next.equal(old) || old.exposed() && len(keys) > 0) {
+			if value, refusal = encodeRecord(key, next, keys); refusal != nil {
+				value = base
+			}
 		}
 		if bytes.Equal(value, expected) {
 			return refusal
@@ -208,15 +233,6 @@ func (s *store) update(ctx context.Context, key string, change func(*record) (*r
 		}
 		base, expected = replaced, value
 	}
-}
-
-func encodeRecord(r *record) []byte {
-	if r == nil {
-		return nil
-	}
-	r.Format = storeFormat
-	value, _ := json.Marshal(r) // it has only text
-	return value
 }
 
 // write stores a value, and returns the one that it took the place of.

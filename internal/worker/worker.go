@@ -161,6 +161,9 @@ func (w *Worker) use(old, file *config.File) {
 	if file.LogLevel != old.LogLevel {
 		w.levels.set(file.LogLevel)
 	}
+	if !slices.Equal(file.StorageKeys, old.StorageKeys) {
+		w.store.useKeys(file.StorageKeys)
+	}
 	if !file.SameKafka(old) {
 		if err := errors.Join(w.store.topic.connect(file), w.peers.topic.connect(file)); err != nil {
 			w.log.Error("the worker's new Kafka settings are not in use", "error", err)

@@ -34,11 +34,11 @@ export const own = "/lakesink/v1";
 /** @param {string} connector @param {string} topic */
 export const topicPath = (connector, topic) => own + path`/connectors/${connector}/topics/${topic}`;
 
-/** @param {string} method @param {string} route @param {unknown} [body] @param {AbortSignal} [signal] */
-export async function send(method, route, body, signal) {
+/** @param {string} method @param {string} route @param {unknown} [body] @param {AbortSignal} [signal] @param {Record<string, string>} [headers] */
+export async function send(method, route, body, signal, headers) {
   // It is relative, for a proxy that adds a prefix. Any credentials in the page's address are left out, as fetch demands.
   const url = new URL(`..${route}`, location.origin + location.pathname);
-  const response = await fetch(url, { method, signal, body: JSON.stringify(body), headers: { "Content-Type": "application/json" } });
+  const response = await fetch(url, { method, signal, body: JSON.stringify(body), headers: { "Content-Type": "application/json", ...headers } });
   if (response.ok) return response;
   const refusal = await response.json().catch(() => ({}));
   throw new Error(refusal.message ?? `The worker answered ${response.status}.`);
@@ -52,6 +52,18 @@ export async function call(method, route, body, signal) {
 
 /** @param {string} route @param {AbortSignal} [signal] */
 export const get = (route, signal) => call("GET", route, undefined, signal);
+
+/** @typedef {{settings: Settings, version: string}} Copy settings as they were when they were read */
+
+/** @param {string} route @param {AbortSignal} [signal] @returns {Promise<Copy>} */
+export async function readSettings(route, signal) {
+  const response = await send("GET", route, undefined, signal);
+  return { settings: await response.json(), version: response.headers.get("ETag") ?? "" };
+}
+
+/** Replaces only the version that was read, or with no copy, nothing. @param {string} route @param {Settings} settings @param {Copy} [copy] */
+export const saveSettings = (route, settings, copy) =>
+  send("PUT", route, settings, undefined, copy ? { "If-Match": copy.version } : { "If-None-Match": "*" });
 
 /** @param {AbortSignal} signal @returns {Promise<Worker>} */
 export const aboutWorker = (signal) => get(`${own}/worker`, signal);

@@ -1,10 +1,10 @@
 // The form of a connection: how to reach a workspace, saved under a name.
-import { call, own, path } from "./api.js";
+import { call, get, own, path, readSettings, saveSettings } from "./api.js";
 import { ask, button, card, failure, field, input, select, toast } from "./controls.js";
 import { fill, h } from "./dom.js";
 import { showCheck } from "./findings.js";
 
-/** @import { Settings } from "./api.js" */
+/** @import { Copy } from "./api.js" */
 
 const secret = { type: "password", autocomplete: "new-password" };
 
@@ -29,15 +29,24 @@ const controls = () => [
   [input("staging.adls.key", secret), "Account key", "Empty for the Entra ID principal.", ["adls"]],
 ];
 
+/** @param {string} name */
+const routeOf = (name) => own + path`/connections/${name}`;
+
+/** @param {AbortSignal} signal @returns {Promise<Record<string, Copy>>} */
+export async function readConnections(signal) {
+  const names = Object.keys(await get(`${own}/connections`, signal));
+  return Object.fromEntries(await Promise.all(names.map(async (name) => [name, await readSettings(routeOf(name), signal)])));
+}
+
 /**
- * @param {Record<string, Settings>} saved
+ * @param {Record<string, Copy>} saved
  * @param {string} chosen the connection to begin with
  * @param {AbortSignal} signal
  */
 export function connectionForm(saved, chosen, signal) {
   const fields = controls().map(([control, label, hint, shownFor]) => ({ control, shownFor, element: field(label, control, hint) }));
   const [name, picker, outcome] = [input("connection", { placeholder: "production" }), select("saved", [], { "aria-label": "Saved connections" }), h("div", { class: "stack" })];
-  const route = () => own + path`/connections/${name.value.trim() || "new"}`;
+  const route = () => routeOf(name.value.trim() || "new");
   /** @param {string} key */
   const valueOf = (key) => fields.find((f) => f.control.name === key)?.control.value;
 
@@ -49,7 +58,7 @@ export function connectionForm(saved, chosen, signal) {
 
   /** What the form has no field for stays as it was saved. */
   function settings() {
-    const all = { ...saved[picker.value], ...Object.fromEntries(fields.map((f) => [f.control.name, f.control.value.trim()])) };
+    const all = { ...saved[picker.value]?.settings, ...Object.fromEntries(fields.map((f) => [f.control.name, f.control.value.trim()])) };
     return Object.fromEntries(Object.entries(all).filter(([, value]) => value));
   }
 
@@ -57,7 +66,7 @@ export function connectionForm(saved, chosen, signal) {
   function open(which) {
     fill(picker, [...Object.keys(saved), ""].map((value) => h("option", { value }, value || "New connection")));
     picker.value = name.value = which;
-    for (const { control } of fields) control.value = saved[which]?.[control.name] ?? "";
+    for (const { control } of fields) control.value = saved[which]?.settings[control.name] ?? "";
     for (const { control } of fields) if (control instanceof HTMLSelectElement && control.selectedIndex < 0) control.selectedIndex = 0;
     remove.hidden = !which;
     fill(outcome);
@@ -68,8 +77,8 @@ export function connectionForm(saved, chosen, signal) {
     const which = name.value.trim();
     try {
       if (!which) throw new Error("Give the connection a name.");
-      await call("PUT", route(), settings());
-      saved = await call("GET", `${own}/connections`);
+      await saveSettings(route(), settings(), which === picker.value ? saved[which] : undefined);
+      saved[which] = await readSettings(route(), signal);
       open(which);
       toast("good", `Saved ${which}`);
     } catch (error) {
@@ -78,7 +87,7 @@ export function connectionForm(saved, chosen, signal) {
   }
 
   const remove = button("Delete", () => ask(`Delete ${picker.value}?`, h("p", {}, "Its settings and secrets are forgotten."), "Delete", async () => {
-    await call("DELETE", own + path`/connections/${picker.value}`);
+    await call("DELETE", routeOf(picker.value));
     delete saved[picker.value];
     open("");
   }), { class: "quiet" });

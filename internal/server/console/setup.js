@@ -1,6 +1,6 @@
 // Sets up a connector, or changes one: a connection, then topics, then a look at what would happen.
-import { aboutWorker, call, get, own, path } from "./api.js";
-import { connectionForm } from "./connection.js";
+import { aboutWorker, call, get, own, path, readSettings, saveSettings } from "./api.js";
+import { connectionForm, readConnections } from "./connection.js";
 import { button, card, failure, field, input, notice, select } from "./controls.js";
 import { fill, h } from "./dom.js";
 import { showCheck } from "./findings.js";
@@ -9,21 +9,34 @@ import { modes, topicPicker } from "./topics.js";
 
 /** @import { Settings } from "./api.js" */
 
-/** @param {string} text lines of key=value @returns {Settings} */
+/** @param {string} text lines of key=value @returns {[string, string][]} */
 function parseLines(text) {
-  return Object.fromEntries(text.split("\n").filter((line) => line.trim()).map((line) => {
+  return text.split("\n").filter((line) => line.trim()).map((line) => {
     const at = line.indexOf("=");
     if (at < 0) throw new Error(`Under More settings, "${line.trim()}" has no equals sign.`);
     return [line.slice(0, at).trim(), line.slice(at + 1).trim()];
-  }));
+  });
+}
+
+/** Refuses a key that has two values, of which an object would keep the last. @param {string[][]} pairs @returns {Settings} */
+function gather(pairs) {
+  const all = new Map();
+  for (const [key, value] of pairs) {
+    if (all.has(key) && all.get(key) !== value) {
+      throw new Error(`${key} is set twice, under More settings, in a field above, or as a saved value of several lines. Keep one, with commas between the items of a list.`);
+    }
+    all.set(key, value);
+  }
+  return Object.fromEntries(all);
 }
 
 /** @param {AbortSignal} signal @param {string} [editing] a connector's name */
 export async function setupPage(signal, editing) {
-  const [worker, connections, known, stored] = await Promise.all([
-    aboutWorker(signal), get(`${own}/connections`, signal), get(`${own}/topics`, signal),
-    /** @type {Promise<Settings> | Settings} */ (editing ? get(path`/connectors/${editing}/config`, signal) : {}),
+  const [worker, connections, known, copy] = await Promise.all([
+    aboutWorker(signal), readConnections(signal), get(`${own}/topics`, signal),
+    editing ? readSettings(path`/connectors/${editing}/config`, signal) : undefined,
   ]);
+  const stored = { ...copy?.settings };
   const connection = connectionForm(connections, editing ? stored.connection ?? "" : Object.keys(connections)[0] ?? "", signal);
   const topics = topicPicker(known, stored);
   const name = input("name", { placeholder: "shop", readonly: Boolean(editing) });
@@ -42,14 +55,16 @@ export async function setupPage(signal, editing) {
 
   function settings() {
     if (connection.unsaved()) throw new Error("Save the connection first.");
-    const others = { ...Object.fromEntries(long ?? []), ...parseLines(more.value) };
+    const others = gather([...long ?? [], ...parseLines(more.value)]);
     const named = [name, mode, target, interval].map((control) => [control.name, control.value.trim()]);
-    return { ...others, ...topics.chosen(others), ...Object.fromEntries([...named, ["connection", connection.chosen()]].filter(([, value]) => value)) };
+    const fields = [...Object.entries(topics.chosen(others)), ...named, ["connection", connection.chosen()]].filter(([, value]) => value);
+    // The topics' fields have added to any list of overrides.
+    return gather([...Object.entries(others).filter(([key]) => key !== "overrides"), ...fields]);
   }
 
   async function save() {
     try {
-      if (editing) await call("PUT", path`/connectors/${editing}/config`, settings());
+      if (editing) await saveSettings(path`/connectors/${editing}/config`, settings(), copy);
       else await call("POST", "/connectors", { name: name.value, config: settings() });
       await refresh();
       location.hash = "#/";

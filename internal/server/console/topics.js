@@ -31,7 +31,9 @@ export function topicPicker(known, settings) {
   const aliases = list(take("overrides"));
 
   const rows = [...new Set([...known, ...listed])].sort().map((topic) => {
-    const alias = aliasOf(topic);
+    let alias = aliasOf(topic);
+    // An override of that name for other topics too is not this row's, or a save would narrow it.
+    while ((settings[`overrides.${alias}.topics`] ?? patternOf(topic)) !== patternOf(topic)) alias += "_own";
     const controls = [
       select("table.mode", [["", "as above"], ...modes], { "aria-label": `Mode of ${topic}` }),
       input("table.name", { "aria-label": `Table of ${topic}` }),
@@ -42,7 +44,8 @@ export function topicPicker(known, settings) {
     const tick = h("input", { type: "checkbox", value: topic, checked: listed.includes(topic) });
     return { topic, alias, tick, controls, element: h("tr", {}, h("td", {}, h("label", { class: "tick" }, tick, topic)), controls.map((c) => h("td", {}, c))) };
   });
-  for (const row of rows) take(`overrides.${row.alias}.topics`);
+  // Any other alias in the list may be the worker's.
+  const ownGroups = new Set(rows.filter((row) => take(`overrides.${row.alias}.topics`)).map((row) => row.alias));
 
   /** A pattern, if there is one, does the choosing. */
   function follow() {
@@ -70,14 +73,14 @@ export function topicPicker(known, settings) {
     const ticked = rows.filter((row) => row.tick.checked);
     /** @type {Settings} */
     const all = pattern.value.trim() ? { "topics.regex": pattern.value.trim() } : { topics: ticked.map((row) => row.topic).join(",") };
-    const inUse = new Set([...aliases, ...list(others.overrides)].filter((alias) => !rows.some((row) => row.alias === alias)));
+    const inUse = new Set([...aliases, ...list(others.overrides)]);
     for (const { topic, alias, controls, tick } of rows) {
       const set = controls.filter((control) => tick.checked && control.value.trim());
       for (const control of set) all[`overrides.${alias}.${control.name}`] = control.value.trim();
       if (set.length || Object.keys(others).some((key) => key.startsWith(`overrides.${alias}.`))) {
         all[`overrides.${alias}.topics`] = patternOf(topic);
         inUse.add(alias);
-      }
+      } else if (ownGroups.has(alias)) inUse.delete(alias);
     }
     return inUse.size ? { ...all, overrides: [...inUse].join(",") } : all;
   }
