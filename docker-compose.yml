@@ -72,6 +72,8 @@ services:
       SHOP_URL: postgres://postgres@postgres:5432/postgres?sslmode=disable
       LAKESINK_LISTENER: http://0.0.0.0:8083
       LAKESINK_PASSWORD: ${LAKESINK_PASSWORD:-lakesink}
+      # Anyone can read this default. Set your own before you give the console a real secret.
+      LAKESINK_STORAGE_KEY: ${LAKESINK_STORAGE_KEY:-a-key-that-is-only-for-trying-lakesink}
       DATABRICKS_CATALOG: ${DATABRICKS_CATALOG:-main}
       # This profile leads to the stand-in. It is ignored once you set any of the host and credentials below.
       DATABRICKS_CONFIG_FILE: /etc/lakesink/stand-in.databrickscfg

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -24,6 +25,7 @@ listeners: http://127.0.0.1:%d
 rest.advertised.host.name: localhost
 rest.allow.writes: true
 config.storage.topic: lakesink-config
+config.storage.key: %s
 databricks.catalog: main
 `
 
@@ -52,7 +54,7 @@ func liveCommand() *cobra.Command {
 	cmd.RunE = untilStopped(&opts, func(cmd *cobra.Command, env *testenv.Env) error {
 		ctx, config, shop := cmd.Context(), filepath.Join(env.Dir, "lakesink.yaml"), openShop()
 		err := errors.Join(
-			os.WriteFile(config, fmt.Appendf(nil, liveConfig, env.Brokers[0], freeOrAny(*port)), 0o600),
+			os.WriteFile(config, fmt.Appendf(nil, liveConfig, env.Brokers[0], freeOrAny(*port), rand.Text()+rand.Text()), 0o600),
 			recording.CreateTopics(ctx, env.Brokers, shop.topics()),
 			recording.Produce(ctx, env.Brokers, shop.take()))
 		if err != nil {

@@ -37,6 +37,8 @@ api:
   hostNames: []
   # Keeps connectors from the API, and what is paused, in the topic <namespace>.<name>.config. If false, only
   # the connectors above run, and the workers share their status through <namespace>.<name>.status.
+  # Secrets in that topic are sealed with a key that the chart makes once, in the Secret <name>-storage-key. With
+  # helm template or Argo CD, bring your own: list it under secrets, and refer to it in config.storage.key.
   editable: true
 
 replicaCount: 2

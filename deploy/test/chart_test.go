@@ -23,6 +23,7 @@ const chart = "../helm"
 type release struct {
 	deployment        apps.Deployment
 	config, dashboard core.ConfigMap
+	storageKey        core.Secret
 	service           core.Service
 	account           core.ServiceAccount
 	budget            policy.PodDisruptionBudget
@@ -40,6 +41,7 @@ func render(t *testing.T, values string) *release {
 		"apps/v1 Deployment cdc-lakesink":                      &r.deployment,
 		"v1 ConfigMap cdc-lakesink":                            &r.config,
 		"v1 ConfigMap cdc-lakesink-dashboard":                  &r.dashboard,
+		"v1 Secret cdc-lakesink-storage-key":                   &r.storageKey,
 		"v1 Service cdc-lakesink":                              &r.service,
 		"v1 ServiceAccount cdc-lakesink":                       &r.account,
 		"policy/v1 PodDisruptionBudget cdc-lakesink":           &r.budget,
@@ -83,6 +85,7 @@ func TestTheObjectsFitTogether(t *testing.T) {
 		"the grace outlasts a drain":             *pod.TerminationGracePeriodSeconds > 45,
 		"memory follows bufferMiB":               c.Resources.Limits.Memory().String() == "2176Mi" && c.Resources.Requests.Memory().String() == "2176Mi",
 		"resources are laid over that":           c.Resources.Limits.Cpu().String() == "4",
+		"the key is kept, and never replaced":    *r.storageKey.Immutable && r.storageKey.Annotations["helm.sh/resource-policy"] == "keep",
 		"the dashboard is whole":                 r.dashboard.Data["lakesink.json"] == read(t, chart+"/monitoring/dashboard.json"),
 	} {
 		if !holds {
@@ -111,6 +114,7 @@ func TestValuesThatCannotWorkAreRefused(t *testing.T) {
 		`config: {bootstrap: null}`:                            "bootstrap.servers is required",
 		`config: {buffer: {bytes: 1GiB}}`:                      "see the value bufferMiB",
 		`config: {databricks.token: dapi123}`:                  "databricks.token would be kept in a ConfigMap",
+		`config: {config.storage.key: 0123456789abcdefghij}`:   "config.storage.key would be kept in a ConfigMap",
 		`config: {sources: {shop: "postgres://u:p@db/shop"}}`:  "sources.shop would be kept in a ConfigMap",
 		`config: {databricks.warehouse.id: 9876543210987653}`:  "databricks.warehouse.id': got number",
 		`connectors: [{topics: a}]`:                            "missing property 'name'",
@@ -123,6 +127,15 @@ func TestValuesThatCannotWorkAreRefused(t *testing.T) {
 		if err == nil || !strings.Contains(string(output), message) {
 			t.Errorf("%s: want an error with %q, got %v: %.300s", values, message, err, output)
 		}
+	}
+}
+
+func TestAKeyOfTheUsersOwnTakesThePlaceOfTheCharts(t *testing.T) {
+	const reference = "${dir:/etc/lakesink/secrets/mine:key}"
+	r := render(t, write(t, filepath.Join(t.TempDir(), "values.yaml"),
+		`{api: {authDisabled: true}, secrets: [mine], config: {bootstrap.servers: "k:1", config.storage.key: "`+reference+`"}}`))
+	if config := r.config.Data["lakesink.yaml"]; !strings.Contains(config, "config.storage.key: "+reference) || r.storageKey.Name != "" {
+		t.Errorf("the chart makes the Secret %q, and the config is:\n%s", r.storageKey.Name, config)
 	}
 }
 

@@ -36,6 +36,8 @@ func startPod(t *testing.T, r *release, secrets secrets, accountToken string, tr
 	volumes := map[string]map[string]string{}
 	for _, v := range r.pod().Volumes {
 		switch {
+		case v.Secret != nil && v.Secret.SecretName == r.storageKey.Name:
+			volumes[v.Name] = map[string]string{"key": string(r.storageKey.Data["key"])}
 		case v.Secret != nil:
 			volumes[v.Name] = secrets[v.Secret.SecretName]
 		case v.ConfigMap != nil && v.ConfigMap.Name == r.config.Name:
@@ -118,7 +120,8 @@ func (p *pod) awaitWrites(metrics, token, connector string) {
 func TestAMinimalReleaseRunsAConnectorFromTheAPI(t *testing.T) {
 	t.Parallel()
 	p := startPod(t, render(t, "testdata/minimal.yaml"), secrets{"environment": startTestenv(t)}, "", nil)
-	p.expect(http.StatusCreated, "PUT", "http://cdc-lakesink:8083/connectors/sent/config", "", `{"topics.regex": ".*", "flush.interval": "1s"}`)
+	p.expect(http.StatusCreated, "PUT", "http://cdc-lakesink:8083/connectors/sent/config", "",
+		`{"topics.regex": ".*", "flush.interval": "1s", "column.hash.key": "a secret, which takes the chart's key"}`)
 	p.awaitWrites("http://cdc-lakesink.data.svc.cluster.local:8083/metrics", "", "sent")
 }
 

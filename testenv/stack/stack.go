@@ -4,6 +4,7 @@ package stack
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"net/http"
@@ -83,7 +84,7 @@ func Start(ctx context.Context, env *testenv.Env, opts Options) (_ *Stack, err e
 	s.stops = append(s.stops, debezium.Kill)
 
 	s.Worker, err = testenv.StartWorker(ctx, opts.Lakesink, filepath.Join(compose, "lakesink", "lakesink.yaml"), dir, append([]string{
-		brokers, "SHOP_URL=" + s.Postgres.URL, "DATABRICKS_CATALOG=main",
+		brokers, "SHOP_URL=" + s.Postgres.URL, "DATABRICKS_CATALOG=main", "LAKESINK_STORAGE_KEY=" + rand.Text() + rand.Text(),
 		fmt.Sprint("LAKESINK_LISTENER=http://127.0.0.1:", opts.Port), "LAKESINK_PASSWORD=" + Password,
 	}, opts.Environ...))
 	if err != nil {

@@ -1,5 +1,6 @@
 bootstrap.servers: ${env:KAFKA_BOOTSTRAP_SERVERS}
 config.storage.topic: lakesink-config
+config.storage.key: ${env:LAKESINK_STORAGE_KEY}
 
 listeners: ${env:LAKESINK_LISTENER}
 rest.host.names: lakesink

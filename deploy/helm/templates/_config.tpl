@@ -12,7 +12,7 @@
 {{/* Refuses a credential that is written out, in settings whose keys are dotted. */}}
 {{- define "lakesink.refuseSecrets" -}}
 {{- range $key, $value := . -}}
-  {{- $secret := regexMatch `\.(token|password|secret|jaas\.config|user\.info|(keystore|adls|hash)\.key)$` $key -}}
+  {{- $secret := regexMatch `\.(token|password|secret|jaas\.config|user\.info|(keystore|adls|hash|storage)\.key)$` $key -}}
   {{- $inURL := regexMatch `://[^/@]*:[^/@]+@` (toString $value) -}}
   {{- if and (or $secret $inURL) $value (not (contains "${" (toString $value))) -}}
     {{- fail (printf "%s would be kept in a ConfigMap: list a Secret under secrets, and write ${dir:/etc/lakesink/secrets/<name>:<key>}" $key) -}}
@@ -56,6 +56,9 @@
   {{- $_ := set $own "status.storage.topic" (print $topic ".status") -}}
 {{- else if not (hasKey $given "config.storage.topic") -}}
   {{- $_ := merge $own (dict "config.storage.topic" (print $topic ".config") "status.storage.topic" (print $topic ".status")) -}}
+{{- end -}}
+{{- if $api.editable -}}
+  {{- $_ := set $own "config.storage.key" "${dir:/etc/lakesink/storage:key}" -}}
 {{- end -}}
 {{- if $api.authDisabled -}}
   {{- $_ := set $own "rest.auth.disabled" true -}}

@@ -36,3 +36,8 @@ annotations: {{- toYaml . | nindent 2 }}
 {{- $sized := dict "requests" (dict "memory" $memory "ephemeral-storage" .Values.spool.sizeLimit) "limits" (dict "memory" $memory) -}}
 {{- mergeOverwrite $sized (.Values.resources | default dict) | toYaml -}}
 {{- end -}}
+
+{{/* Is empty unless the config refers to the key that the chart makes. */}}
+{{- define "lakesink.usesOwnKey" -}}
+{{- if contains "${dir:/etc/lakesink/storage:key}" (include "lakesink.config" .) }}true{{ end -}}
+{{- end -}}

@@ -4,6 +4,7 @@
 {{- $secrets := list }}
 {{- with .Values.api.existingSecret }}{{ $secrets = append $secrets (dict "name" . "folder" "api") }}{{ end }}
 {{- with .Values.api.tlsSecret }}{{ $secrets = append $secrets (dict "name" . "folder" "tls") }}{{ end }}
+{{- if include "lakesink.usesOwnKey" . }}{{ $secrets = append $secrets (dict "name" (print $name "-storage-key") "folder" "storage") }}{{ end }}
 {{- range .Values.secrets }}{{ $secrets = append $secrets (dict "name" . "folder" (print "secrets/" .)) }}{{ end }}
 {{- range .Values.connectorSecrets }}{{ $secrets = append $secrets (dict "name" . "folder" (print "connector-secrets/" .)) }}{{ end -}}
 apiVersion: apps/v1
