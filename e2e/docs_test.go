@@ -57,7 +57,7 @@ func TestEveryConfigInTheDocsIsValid(t *testing.T) {
 	dir := t.TempDir()
 	t.Setenv("HOME", dir) // for its profiles
 	for name, text := range map[string]string{
-		"ca.pem": keyPair, "server.pem": keyPair, "storage-key": "a2V5", "api-token": "token", "offsets-41": "v1\n{}\n{\"shop.public.orders\":{\"0\":7}}",
+		"ca.pem": keyPair, "server.pem": keyPair, "storage-key": "a2V5", "config-key": storageKey, "api-token": "token", "offsets-41": "v1\n{}\n{\"shop.public.orders\":{\"0\":7}}",
 	} {
 		f.writeFile(dir, name, text)
 	}
