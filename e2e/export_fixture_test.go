@@ -70,7 +70,7 @@ func (o *outlet) begin(args ...string) *invocation {
 	o.Cleanup(cancel)
 	c := &invocation{o: o, cmd: exec.CommandContext(ctx, line[0], line[1:]...)}
 	c.cmd.Stdout, c.cmd.Stderr = &c.stdout, &c.stderr
-	c.cmd.Env = append(env.Environ(), "HOME="+o.home, "TZ=America/Chicago", "DATABRICKS_HOST="+o.ws.URL, "DATABRICKS_TOKEN="+o.ws.Token)
+	c.cmd.Env = append(env.Environ(), "HOME="+o.home, "TZ=America/Chicago", "DATABRICKS_HOST="+o.ws.URL, "DATABRICKS_TOKEN="+o.ws.Token, watchRaces(o))
 	o.must(c.cmd.Start())
 	return c
 }

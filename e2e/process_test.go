@@ -33,7 +33,7 @@ func (f *fixture) startWith(input io.Reader, args ...string) *process {
 	output, err := os.Create(p.log)
 	f.must(err)
 	defer output.Close()
-	p.cmd.Stdout, p.cmd.Stderr, p.cmd.Env = output, output, append(env.Environ(), "HOME="+dir, "TMPDIR="+dir, "TZ=America/Chicago")
+	p.cmd.Stdout, p.cmd.Stderr, p.cmd.Env = output, output, append(env.Environ(), "HOME="+dir, "TMPDIR="+dir, "TZ=America/Chicago", watchRaces(f))
 	p.cmd.Stdin, p.cmd.Env = input, append(p.cmd.Env, f.environ...)
 	f.must(p.cmd.Start())
 	go func() {
