@@ -43,6 +43,10 @@ func TestAnyWorkerTakesAnyRequest(t *testing.T) {
 		two.expect("POST "+f.topicPath(topic, "/resume"), nil, http.StatusNoContent)
 	}
 
+	if between, _ := f.topicText(f.name + ".config-status"); strings.Contains(between, "MERGE INTO") || !strings.Contains(between, `"sealed":`) {
+		t.Errorf("a history went through the status topic as text:\n%.2000s", between)
+	}
+
 	two.expect("PATCH "+f.path("/config"), settings{"flush.interval": "soon"}, http.StatusBadRequest,
 		"Connector configuration is invalid and contains the following 1 error(s):", "flush.interval")
 	one.expect("GET "+f.path("/config"), nil, http.StatusOK, `"flush.interval":"100ms"`)
@@ -130,19 +134,7 @@ func TestWithoutAConfigTopicTheFileIsTheTruth(t *testing.T) {
 func TestAConfigTopicOfFormat1Opens(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)
-	file, err := os.Open("testdata/config-topic-1.jsonl")
-	f.must(err)
-	defer file.Close()
-	var records []*kgo.Record
-	for lines := bufio.NewScanner(file); lines.Scan(); {
-		var r struct {
-			Key   string
-			Value json.RawMessage
-		}
-		f.must(json.Unmarshal(lines.Bytes(), &r))
-		records = append(records, &kgo.Record{Key: []byte(r.Key), Value: r.Value})
-	}
-	f.writeConfigTopic("compact", records...)
+	f.writeConfigTopic("compact", f.configRecords("testdata/config-topic-1.jsonl")...)
 
 	_, api := f.startWorker(f.clusterConfig(nil))
 	api.expect("GET /connectors", nil, http.StatusOK, `["format1-audit","format1-shop"]`)
@@ -154,12 +146,21 @@ func TestAConfigTopicOfFormat1Opens(t *testing.T) {
 	api.await("/lakesink/v1/connectors/format1-shop/topics/format1.public.users", `"state":"running"`)
 }
 
-func (f *fixture) writeConfigTopic(cleanup string, records ...*kgo.Record) {
+func (f *fixture) configRecords(path string) []*kgo.Record {
 	f.Helper()
-	topic := f.name + ".config"
-	_, err := f.admin().CreateTopic(f.Context(), 1, 1, map[string]*string{"cleanup.policy": &cleanup}, topic)
+	file, err := os.Open(path)
 	f.must(err)
-	f.must(f.kafka(kgo.DefaultProduceTopic(topic)).ProduceSync(f.Context(), records...).FirstErr())
+	defer file.Close()
+	var records []*kgo.Record
+	for lines := bufio.NewScanner(file); lines.Scan(); {
+		var r struct {
+			Key   string
+			Value json.RawMessage
+		}
+		f.must(json.Unmarshal(lines.Bytes(), &r))
+		records = append(records, &kgo.Record{Key: []byte(r.Key), Value: r.Value})
+	}
+	return records
 }
 
 func TestAConfigTopicThatCannotBeTrustedIsRefused(t *testing.T) {

@@ -150,6 +150,12 @@ func (l *tokenLog) seen() string {
 	return l.last
 }
 
+func (l *tokenLog) forget() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.last = ""
+}
+
 func TestSecretsStayWithTheirOwnWorkspace(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)
