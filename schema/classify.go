@@ -15,11 +15,67 @@ const (
 	schemaChangeForm
 )
 
-// outline is what classify needs to know of a value: the tag of each field, or 0, and how many there are.
-// It lets one set of rules serve records with and without a schema.
+// outline is what classify needs to know of a value. It lets one set of rules serve records with and without a schema.
+// The zero outline has no fields.
 type outline struct {
-	tag   func(name string) byte
-	count int
+	count   int
+	typed   bool
+	schema  *node   // if typed
+	members members // if not
+}
+
+func (n *node) outline() outline { return outline{count: len(n.fields), typed: true, schema: n} }
+
+func (ms members) outline() outline { return outline{count: len(ms), members: ms} }
+
+func (l literal) outline() outline {
+	if l.tag != tagObject {
+		return outline{}
+	}
+	var r jsonReader
+	r.Reset(l.text)
+	r.Take('{')
+	ms, _ := r.members(nil) // it has been read once
+	return ms.outline()
+}
+
+// tag returns the tag of a field, or 0.
+func (o outline) tag(name string) byte {
+	if !o.typed {
+		return o.members.get(name).tag
+	}
+	switch f := o.schema.field(name); {
+	case f == nil:
+		return 0
+	case f.wire == wireString:
+		return tagString
+	case f.wire == wireStruct && f.nested():
+		return tagObject
+	default:
+		return tagNumber // no rule tells the other types apart
+	}
+}
+
+// text returns the value of a field, which a schema does not give.
+func (o outline) text(name string) []byte { return o.members.get(name).text }
+
+func (o outline) inner(name string) outline {
+	if o.typed && o.has(name) {
+		return o.schema.field(name).outline()
+	}
+	return o.members.get(name).outline()
+}
+
+func (o outline) mayBeForeign() bool {
+	if o.typed {
+		return true
+	}
+	for i := range o.members {
+		if mayBeForeign(string(o.members[i].name)) {
+			return true
+		}
+	}
+	return false
 }
 
 func (o outline) has(names ...string) bool {
@@ -45,6 +101,12 @@ func (o outline) classify(fromDebezium bool) (form, error) {
 		if o.tag("after") == tagString || o.tag("before") == tagString || o.has("updateDescription") {
 			return 0, errMongoDB
 		}
+		if !fromDebezium && o.has("ts_ns") && o.inner("source").has("database_name", "table_name", "primary_keys") {
+			return 0, errCockroachDB
+		}
+		if op := string(o.text("op")); !fromDebezium && op != "u" && op != "d" && isOperation(op) {
+			return 0, errUnknownEnvelope
+		}
 		return envelopeForm, nil
 	case o.has("specversion", "id", "source", "type"):
 		return 0, errCloudEvents
@@ -54,6 +116,8 @@ func (o outline) classify(fromDebezium bool) (form, error) {
 		o.has("event_count", "data_collections", "status", "id"),              // transaction
 		o.has("additional_data", "aggregate_type", "id", "type", "timestamp"): // notification
 		return ignoredForm, nil
+	case o.mayBeForeign():
+		return rowForm, o.foreign()
 	default:
 		return rowForm, nil
 	}
@@ -78,19 +142,4 @@ func (n *node) classify() (form, error) {
 	default:
 		return n.outline().classify(source != nil && source.field("connector") != nil)
 	}
-}
-
-func (n *node) outline() outline {
-	return outline{count: len(n.fields), tag: func(name string) byte {
-		switch f := n.field(name); {
-		case f == nil:
-			return 0
-		case f.wire == wireString:
-			return tagString
-		case f.wire == wireStruct:
-			return tagObject
-		default:
-			return tagNumber // no rule tells the other types apart
-		}
-	}}
 }

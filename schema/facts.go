@@ -40,6 +40,7 @@ const (
 	roleSerialNo
 	roleSCN
 	roleCommitSCN
+	roleRedoThread
 	roleCommitTS
 
 	roleCount
@@ -62,7 +63,7 @@ var (
 		"scn": roleSCN, "commit_scn": roleCommitSCN, "commit_ts": roleCommitTS,
 		"version": roleUnused, "ts_ns": roleUnused, "xmin": roleUnused, "origin": roleUnused, "origin_lsn": roleUnused,
 		"thread": roleUnused, "query": roleUnused, "user_name": roleUnused, "row_id": roleUnused, "rs_id": roleUnused,
-		"ssn": roleUnused, "redo_thread": roleUnused, "lcr_position": roleUnused, "txSeq": roleUnused,
+		"ssn": roleUnused, "redo_thread": roleRedoThread, "lcr_position": roleUnused, "txSeq": roleUnused,
 		"start_scn": roleUnused, "start_ts_ms": roleUnused, "commit_ts_ms": roleUnused,
 	}
 )
@@ -168,7 +169,6 @@ func (f *facts) marker() Marker {
 
 // position tells the log by its fields, since a flattened record need not name its connector.
 func (f *facts) position() Position {
-	const offsetBasis = 14695981039346656037
 	p := Position{origin: fnv(offsetBasis, f.text(roleName))}
 	set := func(i int, r role) {
 		if n, ok := f.number(r); ok {
@@ -188,6 +188,9 @@ func (f *facts) position() Position {
 		p.log = oracleLog
 		set(0, roleCommitSCN)
 		set(1, roleSCN)
+		if thread, ok := f.number(roleRedoThread); ok && thread != 1 { // a database that is not a cluster has only 1
+			p.set(2, thread)
+		}
 	case f.has(roleFile):
 		file := f.text(roleFile)
 		dot := bytes.LastIndexByte(file, '.') + 1
@@ -198,9 +201,12 @@ func (f *facts) position() Position {
 		set(1, rolePos)
 		set(2, roleRow)
 		set(3, roleServerID)
+		p.setGTID(f.text(roleGTID))
 	case f.has(roleCommitTS):
 		p.log = tidbLog
-		set(0, roleCommitTS)
+		if set(0, roleCommitTS); p.has(0) {
+			p.set(1, fnv(fnv(offsetBasis, f.text(roleDatabase)), f.text(roleTable)))
+		}
 	default:
 		p.log = postgresLog
 		p.setSequence(f.text(roleSequence))
@@ -242,6 +248,17 @@ func (p *Position) setLSN(i int, text []byte) {
 		p.set(i+1, low)
 	}
 }
+
+// setGTID reads MySQL's uuid:number or MariaDB's domain-server-number into the last part: a hash of all but the number,
+// and then the number.
+func (p *Position) setGTID(text []byte) {
+	cut := bytes.LastIndexAny(text, ":-") + 1
+	if n, ok := parseDigits(text[cut:]); ok && n < 1<<gtidNumberBits {
+		p.set(4, fnv(offsetBasis, text[:cut])>>gtidNumberBits<<gtidNumberBits|n)
+	}
+}
+
+const offsetBasis = 14695981039346656037
 
 // fnv adds text and a terminator to an FNV-1a hash. Stored positions depend on it, so it must never change.
 func fnv(hash uint64, text []byte) uint64 {

@@ -115,6 +115,8 @@ func (p *jsonSchemaParser) typed(o object, document string, depth int) (n *node,
 			n.optional = true
 		} else if w := wiresByName[o.text("connect.type")]; w != wireAny && w < wireArray {
 			n.wire = w
+		} else if kind == "number" {
+			n.wire, n.numeric = wireAny, true
 		}
 	}
 	if err != nil {

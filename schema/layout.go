@@ -43,6 +43,9 @@ func (ds *Decoders) newLayout(root *node, stage string) (*layout, error) {
 	case form == schemaChangeForm:
 		return &layout{root: root, form: form, sourceRoles: rolesOf(root.field("source"), sourceRoles)}, nil
 	}
+	if root.holdsYugabyteCells(ds.fieldRoles) {
+		return nil, errYugabyte
+	}
 	l := &layout{root: root, roles: rolesOf(root, ds.fieldRoles)}
 	var columns []*node
 	for i, f := range root.fields {
@@ -76,9 +79,13 @@ func (ds *Decoders) envelopeLayout(root *node) (*layout, error) {
 		return nil, errors.New("before and after have different columns; a transform must change both alike")
 	}
 	for _, i := range []int{l.before, l.after} {
-		if i >= 0 {
-			l.shape = shapeOf(root.fields[i].fields, ds.placeholder)
+		if i < 0 {
+			continue
 		}
+		if root.fields[i].holdsYugabyteCells(nil) {
+			return nil, errYugabyte
+		}
+		l.shape = shapeOf(root.fields[i].fields, ds.placeholder)
 	}
 	return l, nil
 }

@@ -53,6 +53,7 @@ type node struct {
 	semantic string // Connect's name for the type
 	wire     wire
 	optional bool
+	numeric  bool // of a wireAny: it is JSON Schema's number, which can have any digits
 
 	meaning          meaning
 	unit             time.Duration // of a time or timestamp that is an integer

@@ -1,12 +1,14 @@
 package schema
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/md5"
 	"encoding/base64"
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -30,6 +32,14 @@ func parsePlaceholder(setting string) (placeholder, error) {
 // text is p as Java decodes it, with a replacement character for each byte that is not UTF-8.
 func (p placeholder) text() []byte { return []byte(string([]rune(string(p)))) }
 
+// encoded is p under each binary.handling.mode that makes text of bytes. The connectors for Oracle, SQL Server and
+// MySQL put p in a binary column first, and encode it afterwards.
+func (p placeholder) encoded() [][]byte {
+	return slices.CompactFunc([][]byte{
+		base64.StdEncoding.AppendEncode(nil, p), base64.URLEncoding.AppendEncode(nil, p), hex.AppendEncode(nil, p),
+	}, bytes.Equal)
+}
+
 // hstore is the map {p: p} as JSON.
 func (p placeholder) hstore() []byte {
 	return fmt.Appendf(nil, "{%s:%[1]s}", appendQuoted(nil, p.text()))
@@ -48,6 +58,8 @@ func (p placeholder) cellsFor(n *node) [][]byte {
 	switch {
 	case n.meaning == meansJSON:
 		return [][]byte{p.text(), p.hstore()}
+	case n.wire == wireString && n.semantic == "":
+		return append(p.encoded(), p.text())
 	case n.wire == wireString:
 		return [][]byte{p.text()}
 	case n.wire == wireBytes && !n.isDecimal():
@@ -80,12 +92,15 @@ func (p placeholder) literals() [][]byte {
 	for i, b := range p {
 		numbers[i] = strconv.Itoa(int(int8(b)))
 	}
-	return [][]byte{
+	literals := [][]byte{
 		literal{tagString, p.text()}.append(nil),
-		literal{tagString, encoded}.append(nil),
 		literal{tagString, p.hstore()}.append(nil),
 		literal{tagObject, p.hstore()}.append(nil),
 		arrayOf(p.text()), arrayOf(encoded), arrayOf(p.uuid()),
 		fmt.Appendf([]byte{tagArray}, "[%s]", strings.Join(numbers, ",")),
 	}
+	for _, text := range p.encoded() {
+		literals = append(literals, literal{tagString, text}.append(nil))
+	}
+	return literals
 }

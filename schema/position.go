@@ -14,11 +14,11 @@ type sourceLog byte
 // The logs, each with the parts of its position.
 const (
 	postgresLog  sourceLog = 'p' // the two numbers of sequence, lsn
-	mysqlLog     sourceLog = 'm' // file number, pos, row, server_id
+	mysqlLog     sourceLog = 'm' // file number, pos, row, server_id, gtid
 	sqlServerLog sourceLog = 's' // commit_lsn and change_lsn, two parts each, event_serial_no
 	db2Log       sourceLog = 'd' // commit_lsn and change_lsn, two parts each
-	oracleLog    sourceLog = 'o' // commit_scn, scn
-	tidbLog      sourceLog = 't' // commit_ts
+	oracleLog    sourceLog = 'o' // commit_scn, scn, redo_thread unless it is 1
+	tidbLog      sourceLog = 't' // commit_ts, a hash of the table's name
 
 	sourceLogs = "pmsdot"
 )
@@ -54,31 +54,66 @@ func (p Position) compareParts(q Position, from, to int) (int, bool) {
 	return slices.Compare(p.parts[from:to], q.parts[from:to]), true
 }
 
-// Compare returns -1, 0 or 1 as p was streamed before, with or after q. It returns false if the positions do not
-// tell: one is missing or incomplete, they come from different connectors or servers, or they tie in a log where
-// a position covers many changes.
+// Compare returns -1 or 1 if p was certainly streamed before or after q. It returns false if the positions do not
+// tell: one is missing or incomplete, or they come from different connectors, servers or redo threads.
+//
+// It returns 0 if both are at one place of the log, and then either may have been streamed first. A place can hold
+// many changes: a COPY in PostgreSQL, an event or a compressed transaction in MySQL, and a commit in the other logs.
+// So positions that compare as 0 need not be ==.
 func (p Position) Compare(q Position) (int, bool) {
 	if !p.sameLog(q) {
 		return 0, false
+	}
+	if p == q {
+		return 0, true
 	}
 	switch p.log {
 	case postgresLog:
 		return p.compareParts(q, 0, 2)
 	case mysqlLog:
-		if p.parts[3] != q.parts[3] {
+		if !p.has(3) || !q.has(3) || p.parts[3] != q.parts[3] {
 			return 0, false
 		}
-		return p.compareParts(q, 0, 3)
-	case sqlServerLog:
-		return p.compareParts(q, 0, 5)
-	case db2Log:
-		return p.compareParts(q, 0, 4)
+		return p.compareInBinlog(q)
+	case sqlServerLog, db2Log:
+		// A snapshot row has no change_lsn. That of a change does not give its place within the commit: SQL Server's
+		// changes are read by their command first.
+		if !p.has(2) || !q.has(2) {
+			return 0, false
+		}
+		return p.compareParts(q, 0, 2)
 	case oracleLog:
-		order, _ := p.compareParts(q, 0, 2)
-		return order, order != 0
+		// Each redo thread keeps its own order, and transactions that share a commit_scn come one after the other.
+		if p.parts[2] != q.parts[2] {
+			return 0, false
+		}
+		return p.compareParts(q, 0, 1)
 	default:
-		order, _ := p.compareParts(q, 0, 1)
-		return order, order != 0
+		// TiCDC sends each table at its own pace.
+		if p.has(1) && q.has(1) && p.parts[1] != q.parts[1] {
+			return 0, false
+		}
+		return p.compareParts(q, 0, 1)
+	}
+}
+
+const gtidNumberBits = 44
+
+// compareInBinlog leaves out row, which starts again for each event of a compressed transaction. server_id names the
+// server that made a change, so it stays the same when Debezium moves to another replica, whose files are its own.
+// Only the GTIDs can show that, by disagreeing.
+func (p Position) compareInBinlog(q Position) (int, bool) {
+	order, ok := p.compareParts(q, 0, 2)
+	byGTID, haveGTIDs := p.compareParts(q, 4, 5)
+	switch {
+	case !ok || !haveGTIDs:
+		return order, ok
+	case p.parts[4]>>gtidNumberBits != q.parts[4]>>gtidNumberBits:
+		return 0, false
+	case byGTID == order, byGTID == 0 && p.parts[0] == q.parts[0]: // a transaction is in one file
+		return order, true
+	default:
+		return 0, false
 	}
 }
 
@@ -96,7 +131,7 @@ func (p Position) CompareToTruncate(q Position) (int, bool) {
 		if p.parts[3] != q.parts[3] && p.parts[3] != 0 {
 			return 0, false
 		}
-		return p.compareParts(q, 0, 2)
+		return p.compareInBinlog(q)
 	case oracleLog:
 		// Snapshot rows have no commit_scn.
 		order := cmp.Compare(cmp.Or(p.parts[0], p.parts[1]), cmp.Or(q.parts[0], q.parts[1]))

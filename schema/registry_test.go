@@ -262,3 +262,13 @@ func TestJSONSchema(t *testing.T) {
 	check(t, outcome(t, d, r), "update row(any=[true] at=2024-01-02T02:04:05.000000Z id=1 next=ABSENT tags=[1.5])")
 	check(t, showShape(decode(t, d, r).Shape), "any STRING, at TIMESTAMP, id BIGINT, next STRING, tags STRING")
 }
+
+func TestJSONSchemaNumbersKeepTheirDigits(t *testing.T) {
+	const text = `{"type":"object","properties":{"v":{"type":"number"}}}`
+	d := newDecoder(t, using(schema.Registry{URL: serve(t, registryOf(t, registry.Schema{Type: "JSON", Text: text}))}))
+	c := decode(t, d, record("", framed(1, `{"v":9007199254740993}`)))
+	column, cell := c.Shape.Columns[0], c.Row.Cells(nil)[0]
+	check(t, showShape(c.Shape), "v DOUBLE")
+	check(t, showCell(t, column, cell, column.Type), "error: would be rounded")
+	check(t, showCell(t, column, cell, parseType(t, "DECIMAL(20,0)")), "9007199254740993")
+}

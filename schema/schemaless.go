@@ -71,7 +71,7 @@ func (v *looseValue) read(r *jsonReader) (err error) {
 }
 
 func (v *looseValue) classify(key []byte) (form, error) {
-	o := outline{count: len(v.top), tag: func(name string) byte { return v.top.get(name).tag }}
+	o := v.top.outline()
 	switch {
 	case o.count == 1 && o.has("ts_ms") && (key == nil || bytes.Contains(key, []byte("serverName")) || bytes.IndexByte(key, 0) == 0):
 		return ignoredForm, nil // a heartbeat
@@ -164,6 +164,9 @@ func (d *Decoder) takeLooseFacts(block members, roles map[string]role) {
 // inferRows marks the placeholders in the rows of one event, and finds the shape for them.
 func (d *Decoder) inferRows(row, other members) (fit, error) {
 	for _, ms := range [...]members{row, other} {
+		if ms.holdYugabyteCells() {
+			return fit{}, errYugabyte
+		}
 		for i := range ms {
 			if m := &ms[i]; len(m.text) >= len(d.shared.placeholder) && m.isOneOf(d.shared.placeholderLiterals) {
 				m.tag = tagUnchanged

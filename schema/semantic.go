@@ -148,6 +148,9 @@ func (n *node) isDecimal() bool {
 }
 
 func (n *node) defaultType() Type {
+	if n.numeric {
+		return Type{Kind: Double}
+	}
 	switch n.meaning {
 	case meansDecimal:
 		return decimalType(n.precision, n.scale)
