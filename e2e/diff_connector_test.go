@@ -66,7 +66,7 @@ func TestDiffRepairsEachModeFromItsTopic(t *testing.T) {
 			s.Update(3, "on its way", "doc")
 			f.send(s)
 			f.diff(1, args...).finds("changed 1: v", "missing 2", "extra 9").says("1 unsettled", "No worker runs")
-			f.diff(0, append(args, "--repair", "--url", f.noWorker())...).says("3 mended")
+			f.diff(1, append(args, "--repair", "--url", f.noWorker())...).says("3 mended", ": not proven\n")
 			f.expect("SELECT id, v, doc FROM $t WHERE "+current, "1 | new | doc", "2 | old | doc", "6 | moved | doc")
 
 			f.runOnce(config)
@@ -81,15 +81,16 @@ func TestDiffRepairsEachModeFromItsTopic(t *testing.T) {
 func TestDiffAppliesAConnectorsColumnRules(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)
-	s := f.source("t", 1, "id int32, email string, card string, note string, old string")
+	s, source := f.origin("t", 1, "id int32, email string, card string, note string, old string")
 	s.Insert(1, "a@example.com", "4111", "n", "o")
-	s.Insert(2, "b@example.com", "4222", "n", "o")
+	s.Insert(2, "c@example.com", "4222", "n", "p")
 	config := f.config(settings{"column.hash": "email", "column.hash.key": "a key of the test", "column.redact": "card", "column.exclude": "note", "column.rename": "old:new"})
 	f.sync(config, s)
-	f.sql("CREATE TABLE $source (id INT, email STRING, card STRING, note STRING, old STRING)",
-		"INSERT INTO $source VALUES (1, 'a@example.com', '4111', 'n', 'o'), (2, 'c@example.com', '4333', 'other', 'p')")
+	f.sql("CREATE TABLE "+source+" (id INT, email STRING, card STRING, note STRING, old STRING)",
+		"INSERT INTO "+source+" VALUES (1, 'a@example.com', '4111', 'n', 'o'), (2, 'c@example.com', '4333', 'other', 'p')",
+		"UPDATE $t SET email = repeat('0', 64), new = 'o' WHERE id = 2")
 
-	args := []string{"--source", "databricks", "--source-table", "$source", "--target-table", "$t", "--key", "id", "--settle", "1ms", "--repair", "--url", f.noWorker()}
+	args := []string{"--source", "databricks", "--source-table", source, "--target-table", "$t", "--key", "id", "--settle", "1ms", "--repair", "--url", f.noWorker()}
 	f.diff(2, args...).says("a repair must not race it")
 	report := f.diff(0, append(args, "-c", config)...).finds("changed 2: email new").says("1 mended")
 	if strings.Contains(report.text, "example.com") {
@@ -101,16 +102,19 @@ func TestDiffAppliesAConnectorsColumnRules(t *testing.T) {
 func TestDiffTellsLagFromDamageAndPausesToRepair(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)
-	s := f.source("t", 2, "id int32, n int32")
+	s, source := f.origin("t", 2, "id int32, n int32")
 	s.Insert(1, 1)
 	s.Insert(2, 2)
-	s.Insert(3, 300)
 	f.send(s)
-	config := f.config(quickSession(merged(f.tolerant(), settings{"topics.regex": s.Topic, "column.types": "n:TINYINT"})))
+	config := f.config(quickSession(merged(f.tolerant(), settings{"topics.regex": s.Topic})))
 	p, _ := f.startWorker(config)
+	f.awaitCommitted(s.Topic, 2)
+	f.sql("ALTER TABLE $t ADD CONSTRAINT no_three CHECK (n <> 3)")
+	s.Insert(3, 3)
+	f.send(s)
 	f.awaitCommitted(s.Topic, 3)
-	f.sql("CREATE TABLE $source (id INT, n TINYINT)", "INSERT INTO $source VALUES (1, 10), (2, 2), (3, 3)")
-	args := []string{"-c", config, "--source", "databricks", "--source-table", "$source", "--target-table", "$t", "--settle", "1ms", "--url", p.url()}
+	f.sql("ALTER TABLE $t DROP CONSTRAINT no_three", "CREATE TABLE "+source+" (id INT, n INT)", "INSERT INTO "+source+" VALUES (1, 10), (2, 2), (3, 3)")
+	args := []string{"-c", config, "--source", "databricks", "--source-table", source, "--target-table", "$t", "--settle", "1ms", "--url", p.url()}
 
 	// The change of row 1 waits in the topic; that of row 3 was set aside.
 	p.steer(0, "pause", s.Topic)

@@ -70,7 +70,7 @@ func TestDiffTakesAnyNameAndPairsColumns(t *testing.T) {
 
 	short := append(slices.Clone(args), "--source-table", f.name+"-x.order")
 	f.diff(1, short...).finds().counts(2, 2).says("main."+f.name+"-x.order -> ", "lost (INT) is only in the source", "own (INT) is only in the target")
-	f.diff(0, append(short, "--ignore", "lost")...).says(": equal")
+	f.diff(0, append(short, "--ignore", "lost")...).says(": equal in part\n", "some of the source's columns")
 	f.diff(0, append(args, "--source-table", "$view", "--key", "select")...).counts(2, 2)
 	f.diff(1, append(args, "--source-query", "SELECT 1 AS `select`, 'z' AS `from` -- a comment", "--key", "select")...).finds("changed 1: origin", "extra 2")
 }

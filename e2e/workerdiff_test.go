@@ -17,9 +17,13 @@ func TestAWorkerComparesOnScheduleAndRepairsOnRequest(t *testing.T) {
 	rows := func(kind string, n int) string {
 		return fmt.Sprintf("lakesink_diff_rows{connector=%q,kind=%q,topic=%q} %d", f.name, kind, orders.Topic, n)
 	}
-	api.await(f.topicPath(orders.Topic, ""), `"source_rows":2,"target_rows":2,"missing":0`)
+	equal := func(n int) string {
+		return fmt.Sprintf("lakesink_diff_equal{connector=%q,topic=%q} %d", f.name, orders.Topic, n)
+	}
+	api.await(f.topicPath(orders.Topic, ""), `"source_rows":2,"target_rows":2,"missing":0`, `"verdict":"equal"`, "up to offsets [2], not the source database")
+	api.await("/metrics", equal(1))
 	f.sql("DELETE FROM $orders WHERE id = 1", "UPDATE $orders SET note = 'x'")
-	api.await("/metrics", rows("missing", 1), rows("changed", 1), rows("extra", 0), "lakesink_diff_timestamp_seconds{")
+	api.await("/metrics", rows("missing", 1), rows("changed", 1), rows("extra", 0), equal(0), "lakesink_diff_timestamp_seconds{")
 
 	repair := func(upTo int) settings {
 		return settings{"source": settings{"from": "kafka"}, "target": settings{"from": "connector:" + f.name}, "repair_up_to": upTo}
@@ -32,6 +36,7 @@ func TestAWorkerComparesOnScheduleAndRepairsOnRequest(t *testing.T) {
 
 	// A repair while the whole connector is paused must leave no pause of its own behind.
 	api.expect("PUT "+f.path("/pause"), nil, http.StatusAccepted)
+	api.await(f.topicPath(orders.Topic, ""), `"verdict":"not proven"`, "The topic is paused")
 	f.sql("DELETE FROM $orders WHERE id = 1")
 	api.expect("POST /lakesink/v1/diff", repair(1), http.StatusOK, `"mended":1`)
 	api.expect("PUT "+f.path("/resume"), nil, http.StatusAccepted)

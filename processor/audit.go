@@ -118,6 +118,12 @@ func (a *Audit) Projector(at *Progress) func(context.Context, *sink.Event) (sink
 func (a *Audit) Mend(ctx context.Context, at *Progress, m sink.Mending) error {
 	paused := m.Intend
 	m.Intend = func(ctx context.Context) error {
+		// This comes first: had the pause lapsed, the offsets must be those from after it was renewed.
+		if paused != nil {
+			if err := paused(ctx); err != nil {
+				return err
+			}
+		}
 		now, err := a.Progress(ctx)
 		switch {
 		case err != nil:
@@ -131,7 +137,7 @@ func (a *Audit) Mend(ctx context.Context, at *Progress, m sink.Mending) error {
 		case paused == nil:
 			return ErrActive
 		default:
-			return paused(ctx)
+			return nil
 		}
 	}
 	return a.processor.sink.Mend(ctx, a.feedOptions(at), m)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -17,10 +18,13 @@ import (
 const auditChunk = 256
 
 // Scan visits the changes between two lists of offsets, in no order across partitions, until visit returns false.
-// Records that cannot be decoded are passed over.
-func (a *Audit) Scan(ctx context.Context, from, to []int64, visit func(*sink.Event) (bool, error)) error {
+// It returns how many records it passed over because they cannot be decoded.
+func (a *Audit) Scan(ctx context.Context, from, to []int64, visit func(*sink.Event) (bool, error)) (bad int64, err error) {
 	from = append(slices.Clone(from), make([]int64, max(0, len(to)-len(from)))...)
-	return a.decode(ctx, from, to, func(e *event) error {
+	err = a.decode(ctx, a.topic, from, to, func(e *event) error {
+		if e.err != nil {
+			bad++
+		}
 		if e.Op == schema.Ignore {
 			return nil
 		}
@@ -30,11 +34,55 @@ func (a *Audit) Scan(ctx context.Context, from, to []int64, visit func(*sink.Eve
 		}
 		return err
 	})
+	return bad, err
 }
 
-func (a *Audit) decode(ctx context.Context, from, to []int64, visit func(*event) error) error {
+// sentDepth is how many of a partition's last records are tried for a change, past tombstones and markers.
+const sentDepth = 8
+
+// SentAfter reports whether Kafka has a change that a Debezium connector, named by its topic prefix, took from its
+// database's log after a time on that database's clock. It looks in our topics, and in those that have the prefix.
+func (a *Audit) SentAfter(ctx context.Context, prefix string, t time.Time) (found bool, err error) {
+	p := a.processor
+	request, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	all, err := p.admin.ListTopics(request)
+	if err != nil {
+		return false, kafkaFault(err)
+	}
+	topics := slices.DeleteFunc(all.Names(), func(name string) bool {
+		return name != a.topic && !p.connector.Matches(name) && !strings.HasPrefix(name, prefix+".")
+	})
+	// A topic that cannot be read is no evidence, and no fault. Records have their producer's clock, which may be behind.
+	recent, _ := p.admin.ListOffsetsAfterMilli(request, t.Add(-time.Minute).UnixMilli(), topics...)
+	ends, _ := p.admin.ListCommittedOffsets(request, topics...)
+	for topic, partitions := range ends {
+		from, to := make([]int64, len(partitions)), make([]int64, len(partitions))
+		for i := range to {
+			first, _ := recent.Lookup(topic, int32(i))
+			to[i] = partitions[int32(i)].Offset
+			from[i] = max(first.Offset, to[i]-sentDepth)
+		}
+		if slices.Equal(from, to) {
+			continue
+		}
+		_ = a.decode(ctx, topic, from, to, func(e *event) error {
+			streamed := e.Op != schema.Ignore && e.Op != schema.Read && !e.Position.IsZero()
+			if found = streamed && e.Source.Name == prefix && e.SourceTime > t.UnixMicro(); found {
+				return errEnough
+			}
+			return nil
+		})
+		if found {
+			break
+		}
+	}
+	return found, ctx.Err()
+}
+
+func (a *Audit) decode(ctx context.Context, topic string, from, to []int64, visit func(*event) error) error {
 	decoder := pipeline{decoder: a.decoders.New()}
-	return a.processor.scan(ctx, a.topic, from, to, func(r *kgo.Record) error {
+	return a.processor.scan(ctx, topic, from, to, func(r *kgo.Record) error {
 		events, err := decoder.decode(ctx, []*kgo.Record{r})
 		if err != nil {
 			return err
@@ -109,7 +157,7 @@ func (a *Audit) decodeChunks(ctx context.Context, from, to []int64, out chan<- [
 			return ctx.Err()
 		}
 	}
-	err := a.decode(ctx, from, to, func(e *event) error {
+	err := a.decode(ctx, a.topic, from, to, func(e *event) error {
 		if chunk = append(chunk, e); len(chunk) < auditChunk {
 			return nil
 		}

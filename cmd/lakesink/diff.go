@@ -15,7 +15,6 @@ import (
 
 	"github.com/lakesink/lakesink/internal/diff"
 	"github.com/lakesink/lakesink/internal/server"
-	"github.com/lakesink/lakesink/processor"
 )
 
 // textLimit is how many rows of a table the text report shows, unless asked for more.
@@ -37,8 +36,8 @@ func diffCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "diff --source URL (--source-table T | --source-query Q) (--target-table T | --target-query Q)",
 		Short: "Compare a table with its source, and repair it",
-		Long: "Compares two tables, views or queries, or all the tables of a connector, row by row. It exits with 0 if they are equal,\n" +
-			"1 if they differ, and 2 if they could not be compared. Without --repair it only reads.",
+		Long: "Compares two tables, views or queries, or all the tables of a connector, row by row. It exits with 0 if they are proven equal,\n" +
+			"1 if they differ or there is no proof, and 2 if they could not be compared. Without --repair it only reads.",
 		Example: "  lakesink diff --source postgres://me@db/shop --source-table public.orders --target-table main.shop.orders\n" +
 			"  lakesink diff -c lakesink.yaml --source postgres://me@db/shop --repair\n" +
 			"  lakesink diff -c lakesink.yaml --source kafka --output report.html",
@@ -73,7 +72,7 @@ func diffCommand() *cobra.Command {
 	flags.BoolVar(&o.Stream, "stream", false, "read every row, and ask the databases for no checksum or join")
 	flags.IntVar(&o.BatchSize, "batch-size", diff.DefaultBatchSize, "keys to look up, or rows to repair, in one statement")
 	flags.DurationVar(&o.Settle, "settle", 0, "how long a change takes to leave the source; rows that differ are read again after it (default: 5s with a connector)")
-	flags.DurationVar(&o.Wait, "wait", 0, "how long to wait for the connector to catch up (default: two flush intervals and a minute)")
+	flags.DurationVar(&o.Wait, "wait", 0, "how long to wait for the connector to catch up, and in a repair for Debezium (default: two flush intervals and a minute)")
 
 	flags.StringVar(&f.format, "format", "", "text, json, csv or html (default: by the name of --output, or text)")
 	flags.StringVarP(&f.output, "output", "o", "", "a file for the report; the text still goes to standard output")
@@ -128,7 +127,7 @@ func (f *diffFlags) run(ctx context.Context) error {
 	f.opts.Progress = bar.show
 	result, err := diff.Run(ctx, f.opts)
 	if bar.clear(); errors.Is(err, context.Canceled) {
-		return errors.New("interrupted; the statements were cancelled")
+		return errors.New("interrupted; nothing was written")
 	} else if err != nil {
 		return err
 	}
@@ -191,19 +190,23 @@ func (f *diffFlags) write(ctx context.Context, result *diff.Result) error {
 	return shown
 }
 
-// verdict is nil if every table is equal to its source, or has been made so.
+// verdict is nil if every table is proven equal to its source, or has been made so.
 func verdict(r *diff.Report) error {
 	var failures []error
-	var differing []string
+	var findings []string
 	for _, t := range r.Tables {
 		if t.Error != "" {
 			failures = append(failures, errors.New(printable(fmt.Sprintf("%s could not be compared: %s", cmp.Or(t.Target, t.Source), t.Error))))
-		} else if !t.Equal() && !t.Repaired() {
-			differing = append(differing, printable(t.Target))
+		} else if !t.Verdict.Holds() {
+			findings = append(findings, fmt.Sprintf("%s is %s", t.Target, t.Verdict))
 		}
 	}
-	if failures == nil && differing != nil {
-		return finding{fmt.Errorf("not equal to the source: %s", strings.Join(differing, ", "))}
+	for _, skipped := range r.Skipped {
+		topic, _, _ := strings.Cut(skipped, ": ")
+		findings = append(findings, topic+" was skipped")
+	}
+	if failures == nil && !r.Verdict.Holds() {
+		return finding{errors.New(printable("no proof of equality: " + cmp.Or(strings.Join(findings, ", "), "no table was compared")))}
 	}
 	return errors.Join(failures...)
 }
@@ -211,17 +214,12 @@ func verdict(r *diff.Report) error {
 // workerSteering is diff.Steering through a worker's API.
 type workerSteering struct{ client server.Client }
 
-func (s workerSteering) Paused(ctx context.Context, connector, topic string) (bool, error) {
-	status, err := s.client.Topic(connector, topic).Status(ctx)
-	return status.State == processor.Paused, err
+func (s workerSteering) Hold(ctx context.Context, connector, topic, holder string) error {
+	return s.client.Topic(connector, topic).Hold(ctx, holder)
 }
 
-func (s workerSteering) Pause(ctx context.Context, connector, topic string) error {
-	return s.client.Topic(connector, topic).Pause(ctx)
-}
-
-func (s workerSteering) Resume(ctx context.Context, connector, topic string) error {
-	return s.client.Topic(connector, topic).Resume(ctx)
+func (s workerSteering) Release(ctx context.Context, connector, topic, holder string) error {
+	return s.client.Topic(connector, topic).Release(ctx, holder)
 }
 
 func (s workerSteering) MarkComplete(ctx context.Context, connector, topic string) error {

@@ -31,6 +31,7 @@ type comparison struct {
 	only           Only
 	narrowed       bool // the options leave out some of the source's columns
 
+	blind  blindSpots
 	found  *pile     // the state of each key that differs
 	readAt time.Time // when those states had been read
 	cells  [2][]schema.Cell
@@ -48,10 +49,12 @@ type side struct {
 func (r *Result) newComparison(sourceTable, targetTable string) *comparison {
 	c := &comparison{
 		result: r, opts: &r.opts, store: newStore(r.opts.SpoolDir), only: r.opts.Only,
-		report: &Table{Source: sourceTable, Target: targetTable, Key: []string{}, Schema: []SchemaDifference{}, Columns: []ComparedColumn{}, Rows: []Row{}},
+		report: &Table{Source: sourceTable, Target: targetTable, Began: r.Started, Key: []string{}, Schema: []SchemaDifference{}, Columns: []ComparedColumn{}, Rows: []Row{}},
 		source: side{label: "source", db: r.source, table: sourceTable, filter: r.opts.Source.Where},
 		target: side{label: "target", db: r.target, table: targetTable, filter: r.opts.Target.Where},
 	}
+	c.store.seed = r.seed
+	c.blind.keys = c.store.pile()
 	r.comparisons, r.Tables = append(r.comparisons, c), append(r.Tables, c.report)
 	return c
 }
@@ -105,6 +108,13 @@ func (c *comparison) both(ctx context.Context, do func(ctx context.Context, i in
 
 // compare takes the first look.
 func (c *comparison) compare(ctx context.Context) error {
+	if l := c.link; c.opts.Source.Kafka {
+		// The target is to equal what the topic held at the start, so the connector gets its time to apply that.
+		c.meter("waiting for the connector", 0)
+		if _, err := l.await(ctx, l.first.Ends, l.firstAt.Add(l.patience(c.opts))); err != nil {
+			return err
+		}
+	}
 	c.meter("describing", 0)
 	if err := c.target.describe(ctx, c.opts.Target.Query); err != nil {
 		return err
@@ -133,12 +143,12 @@ func (c *comparison) compare(ctx context.Context) error {
 	err = join(ctx, piles[:], func(key []byte, m []match) error {
 		s := state{m[0], m[1]}
 		if progress.add(s.source.count + s.target.count); c.judge(s, nil) == same {
-			return nil
+			return c.blind.see(key, s, c.fold, c.pairs)
 		}
 		record = s.encode(record[:0])
 		return c.found.add(key, record)
 	})
-	return cmp.Or(err, c.found.rest())
+	return cmp.Or(err, c.found.rest(), c.blind.keys.rest())
 }
 
 // gather fills the piles with the rows that may differ, and returns how many others each side has.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/lakesink/lakesink/internal/config"
 	"github.com/lakesink/lakesink/internal/databricks"
@@ -30,6 +31,7 @@ type link struct {
 	topic     *config.Topic
 	audit     *processor.Audit
 	first     *processor.Progress // before anything was read
+	firstAt   time.Time
 
 	table  databricks.Name
 	origin schema.Source
@@ -83,20 +85,21 @@ func (r *Result) addConnector(ctx context.Context) error {
 		switch {
 		case ctx.Err() != nil:
 			return ctx.Err()
-		case errors.Is(err, errAppends):
+		case len(links) == 0 && slices.ContainsFunc(topics, func(other string) bool { return other != topic && config.KeptByDebezium(topic, other) }):
+		case errors.Is(err, errAppends), errors.Is(err, errNoTable):
 			r.Skipped = append(r.Skipped, topic+": "+err.Error())
 		case err != nil:
 			c := r.newComparison(topic, "")
 			c.report.Topic, c.report.Error = topic, err.Error()
-		case len(links) == 0 && !slices.ContainsFunc(topics, func(other string) bool { return other != topic && config.KeptByDebezium(topic, other) }):
-			r.Skipped = append(r.Skipped, topic+": it has no rows, and has filled no table")
+		case len(links) == 0:
+			r.Empty = append(r.Empty, topic)
 		}
 		for _, l := range links {
 			r.newComparison(r.sourceTable(l), joinName(l.table.Catalog, l.table.Schema, l.table.Table)).attach(l)
 		}
 	}
-	if len(r.Tables) == 0 {
-		return errors.New(strings.Join(append([]string{"connector " + connector.Name + " has no table to compare"}, r.Skipped...), "; "))
+	if len(r.Tables)+len(r.Skipped) == 0 && len(r.opts.Topics) == 0 {
+		return fmt.Errorf("connector %s has no table to compare", connector.Name)
 	}
 	return nil
 }
@@ -108,16 +111,17 @@ func (r *Result) addPair(ctx context.Context) error {
 	if err := c.target.describe(ctx, r.opts.Target.Query); err != nil {
 		return err
 	}
-	topics := r.opts.Topics
-	if owner := c.owner(); len(topics) == 0 && owner != "" {
-		topics = []string{owner}
-	}
-	links, err := r.linksTo(ctx, c.target.lakeName, topics)
+	links, err := r.linksTo(ctx, c.target.relation)
 	named := r.opts.Source.Table != "" || r.opts.Source.Query != ""
 	if len(links) > 1 && r.opts.Source.Table != "" {
-		links = slices.DeleteFunc(links, func(l *link) bool {
-			return !strings.HasSuffix(strings.ToLower("."+r.sourceTable(l)), strings.ToLower("."+r.opts.Source.Table))
-		})
+		if err := c.source.describe(ctx, ""); err != nil {
+			return err
+		}
+		if fed := slices.DeleteFunc(slices.Clone(links), func(l *link) bool { return l.notFedBy(c.source.relation) != "" }); len(fed) > 0 {
+			links = fed
+		} else {
+			links = links[:1] // any will do to lend its rules, and to refuse a repair
+		}
 	}
 	switch {
 	case errors.Is(err, errAppends) && named:
@@ -145,19 +149,33 @@ func (c *comparison) owner() string {
 	return c.target.lake.Properties[propTopic]
 }
 
-func (r *Result) linksTo(ctx context.Context, table databricks.Name, topics []string) (found []*link, err error) {
+// linksTo does not go by the table's owner alone: a shared table names one of its topics, and a replaced one none.
+func (r *Result) linksTo(ctx context.Context, target *relation) (found []*link, err error) {
+	if target.lake == nil {
+		return nil, nil
+	}
+	table, owner := target.lakeName, target.lake.Properties[propTopic]
+	alone := owner != "" && target.lake.Properties[propShared] != "true"
 	for _, connector := range r.opts.Connectors {
-		read := slices.DeleteFunc(slices.Clone(topics), func(topic string) bool { return !connector.Matches(topic) })
-		if len(read) == 0 || !r.writesTo(connector) {
+		if !r.writesTo(connector) || alone && len(r.opts.Topics) == 0 && !connector.Matches(owner) {
 			continue
 		}
 		p, err := r.openProcessor(ctx, connector)
 		if err != nil {
 			return nil, err
 		}
-		for _, topic := range read {
+		for _, status := range p.Status().Topics {
+			topic := status.Topic
+			settings, err := connector.Topic(topic)
+			wanted := topic == owner || err == nil && settings.Target == [3]string{table.Catalog, table.Schema, table.Table}
+			if len(r.opts.Topics) > 0 {
+				wanted = slices.Contains(r.opts.Topics, topic)
+			}
+			if !wanted {
+				continue
+			}
 			links, err := r.links(ctx, p, connector, topic)
-			if err != nil {
+			if err != nil && !errors.Is(err, errNoTable) {
 				return nil, fmt.Errorf("topic %s: %w", topic, err)
 			}
 			found = append(found, slices.DeleteFunc(links, func(l *link) bool { return l.table != table })...)
@@ -166,11 +184,14 @@ func (r *Result) linksTo(ctx context.Context, table databricks.Name, topics []st
 	return found, nil
 }
 
-var errAppends = errors.New("in append mode, a table has events and no current rows")
+var (
+	errAppends = errors.New("in append mode, a table has events and no current rows; name the other topics with --topic")
+	errNoTable = errors.New("it has filled no table")
+)
 
 // links reads as much of a topic as it takes to know its source tables and their targets.
 func (r *Result) links(ctx context.Context, p *processor.Processor, connector *config.Connector, topic string) (links []*link, err error) {
-	base := link{connector: connector}
+	base := link{connector: connector, firstAt: time.Now()}
 	if base.topic, err = connector.Topic(topic); err != nil {
 		return nil, err
 	}
@@ -186,7 +207,7 @@ func (r *Result) links(ctx context.Context, p *processor.Processor, connector *c
 	target := base.topic.Target
 	many := strings.Contains(strings.Join(target[:], "."), "{source.")
 	project, tried := base.audit.Projector(base.first), 0
-	err = base.audit.Scan(ctx, base.first.Starts, base.first.Ends, func(e *sink.Event) (bool, error) {
+	unreadable, err := base.audit.Scan(ctx, base.first.Starts, base.first.Ends, func(e *sink.Event) (bool, error) {
 		if e.Op == schema.Tombstone || slices.ContainsFunc(links, func(l *link) bool { return l.origin == *e.Source }) {
 			return true, nil
 		}
@@ -210,10 +231,16 @@ func (r *Result) links(ctx context.Context, p *processor.Processor, connector *c
 		words := append([]string{""}, strings.Split(topic, ".")...)
 		base.origin = schema.Source{Schema: words[len(words)-2], Table: words[len(words)-1]}
 		base.table, base.key = databricks.Name{Catalog: target[0], Schema: target[1], Table: target[2]}, base.topic.Keys
-		if owner, err := r.inspect(ctx, &base); err != nil || owner != topic {
+		owner, err := r.inspect(ctx, &base)
+		if err != nil {
 			return nil, err
 		}
-		links = append(links, &base)
+		if owner == topic {
+			links = append(links, &base)
+		}
+	}
+	if len(links) == 0 {
+		return nil, r.checkEmpty(ctx, &base, tried > 0 || unreadable > 0)
 	}
 	if len(links) == 1 {
 		links[0].sole = true
@@ -222,6 +249,34 @@ func (r *Result) links(ctx context.Context, p *processor.Processor, connector *c
 		links = onePerTable(links)
 	}
 	return links, nil
+}
+
+// checkEmpty returns errNoTable unless a topic that leads to no table is right to. unfit says that it has records
+// which might have been rows.
+func (r *Result) checkEmpty(ctx context.Context, l *link, unfit bool) error {
+	switch {
+	case unfit:
+		return fmt.Errorf("%w, as its records cannot be read or do not fit one", errNoTable)
+	case !slices.Equal(l.first.Starts, l.first.Ends):
+		return nil // it has heartbeats, or the like
+	case slices.Max(l.first.Starts) > 0:
+		return fmt.Errorf("%w, and its records have expired", errNoTable)
+	case r.opts.Source.Kafka:
+		return nil
+	}
+	source, err := r.source.describeTable(ctx, r.sourceTable(l))
+	var rows [][]string
+	if err == nil {
+		rows, err = textRows(ctx, r.source, "SELECT 1 FROM "+source.from+" LIMIT 1")
+	}
+	switch {
+	case err != nil:
+		return fmt.Errorf("%w, and its source cannot be read: %w", errNoTable, err)
+	case len(rows) > 0:
+		return fmt.Errorf("%w, though %s has rows; take a snapshot with lakesink backfill", errNoTable, source.name)
+	default:
+		return nil
+	}
 }
 
 // through returns the link that a row has taken.
@@ -261,16 +316,12 @@ func onePerTable(links []*link) (joined []*link) {
 	return joined
 }
 
-// sourceTable names the table that a link begins at. MySQL has databases where the others have schemas.
+// sourceTable names what a link's target is compared with.
 func (r *Result) sourceTable(l *link) string {
 	if r.opts.Source.Kafka {
 		return l.topic.Name
 	}
-	if l.origin.Table == "" {
-		words := strings.Split(l.topic.Name, ".")
-		return joinName(words[max(0, len(words)-2):]...)
-	}
-	return joinName(cmp.Or(l.origin.Schema, l.origin.Database), l.origin.Table)
+	return joinName(l.feeder()...)
 }
 
 func (c *comparison) attach(l *link) { c.link, c.report.Topic = l, l.topic.Name }

@@ -57,12 +57,14 @@ type Column struct {
 }
 
 type relation struct {
-	name    string
-	from    string // as SQL
-	columns []column
-	key     []string
-	unique  bool // the engine enforces the key
-	isQuery bool
+	name        string
+	parts       []string // of a table's name
+	from        string   // as SQL
+	columns     []column
+	key         []string
+	unique      bool // the engine enforces the key
+	isQuery     bool
+	rowSecurity bool // policies may hide rows from the user
 
 	// Of a table in a workspace.
 	lakeName databricks.Name

@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"sync"
 	"time"
 
@@ -95,6 +96,7 @@ type Result struct {
 	source, target database
 	processors     []*processor.Processor
 	comparisons    []*comparison
+	seed           maphash.Seed // of all piles, so that those of two comparisons can be joined
 	telling        sync.Mutex
 }
 
@@ -105,7 +107,7 @@ func Run(ctx context.Context, opts Options) (_ *Result, err error) {
 	}
 	opts.Limit, opts.BatchSize = cmp.Or(opts.Limit, DefaultLimit), cmp.Or(opts.BatchSize, DefaultBatchSize)
 	opts.Timeout = cmp.Or(opts.Timeout, DefaultTimeout)
-	r := &Result{opts: opts, Report: Report{Started: time.Now().UTC().Truncate(time.Second)}}
+	r := &Result{opts: opts, seed: maphash.MakeSeed(), Report: Report{Started: time.Now().UTC().Truncate(time.Second)}}
 	defer func() {
 		if err != nil {
 			r.Close()
@@ -130,7 +132,8 @@ func Run(ctx context.Context, opts Options) (_ *Result, err error) {
 	}
 
 	// All tables have their first look before any has its second, so that they settle at the same time.
-	for _, step := range []func(*comparison, context.Context) error{(*comparison).compare, (*comparison).recheck, (*comparison).tally} {
+	stateScope := func(c *comparison, ctx context.Context) error { return scope{c}.state(ctx) }
+	for _, step := range []func(*comparison, context.Context) error{(*comparison).compare, (*comparison).recheck, (*comparison).tally, stateScope} {
 		for _, c := range r.comparisons {
 			if c.report.Error != "" {
 				continue
@@ -142,9 +145,7 @@ func Run(ctx context.Context, opts Options) (_ *Result, err error) {
 			}
 		}
 	}
-	for _, t := range r.Tables {
-		r.Add(t.Counts)
-	}
+	r.conclude()
 	return r, nil
 }
 

@@ -10,7 +10,6 @@ import (
 	"os"
 	"slices"
 
-	"github.com/lakesink/lakesink/internal/databricks"
 	"github.com/lakesink/lakesink/processor"
 	"github.com/lakesink/lakesink/schema"
 	"github.com/lakesink/lakesink/sink"
@@ -19,17 +18,19 @@ import (
 // fold is the rows that a topic leaves in one table. They are on disk, with an entry in memory for each. It takes one
 // event at a time and shares no code with the sink's batches, so a fault of those cannot hide itself.
 type fold struct {
-	table   databricks.Name
+	link    *link
 	project func(context.Context, *sink.Event) (sink.Projection, error)
 	sweeps  bool
 	at      *processor.Progress // nil before the first advance
 
 	columns []schema.Column
+	unsent  []schema.Cell // by column, as it was when the column came
 	key     []int
 	rows    map[[2]uint64]place
 	origins []schema.Source
 	opened  map[int32]int64 // by origin, the file's size at the start of an open snapshot
-	bad     int64
+	bad     int64           // records that name no key
+	whole   bool            // it has seen a snapshot from its start to its end
 
 	seeds  [2]maphash.Seed
 	file   *os.File
@@ -43,28 +44,39 @@ type place struct {
 	origin   int32
 	// doubted says that a later snapshot lacked the row. Either the source has lost it, or the snapshot had a filter.
 	doubted bool
+	// unfit says that the key's last change does not fit the table, or builds on one that does not.
+	unfit bool
 }
 
-func (c *comparison) describeSource(ctx context.Context) error {
+func newFold(l *link, s *store) (*fold, error) {
+	file, err := s.createFile()
+	if err != nil {
+		return nil, err
+	}
+	return &fold{
+		link: l, project: l.audit.Projector(l.first), rows: map[[2]uint64]place{}, opened: map[int32]int64{},
+		sweeps: l.topic.Replace != "off" && slices.Contains(l.topic.Operations, "delete") && slices.Contains(l.topic.Operations, "truncate"),
+		seeds:  [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}, file: file, writer: bufio.NewWriterSize(file, blockSize),
+	}, nil
+}
+
+func (c *comparison) describeSource(ctx context.Context) (err error) {
 	if !c.opts.Source.Kafka {
 		return c.source.describe(ctx, c.opts.Source.Query)
 	}
-	file, err := c.store.createFile()
-	if err != nil {
-		return err
-	}
 	l := c.link
-	c.fold = &fold{
-		table: l.table, project: l.audit.Projector(l.first), rows: map[[2]uint64]place{}, opened: map[int32]int64{},
-		sweeps: l.topic.Replace != "off" && slices.Contains(l.topic.Operations, "delete") && slices.Contains(l.topic.Operations, "truncate"),
-		seeds:  [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}, file: file, writer: bufio.NewWriterSize(file, blockSize),
+	if c.fold, err = newFold(l, c.store); err != nil {
+		return err
 	}
 	at, err := c.progress(ctx)
 	if err == nil {
-		err = c.advanceFold(ctx, at)
+		err = c.fold.advance(ctx, at, c.meter)
 	}
 	if err != nil {
 		return c.source.blame(err)
+	}
+	if c.fold.doubts() {
+		c.note("A snapshot lacked some earlier rows. Those that the target still has count as unsettled: only the source can tell.")
 	}
 	c.source.relation = &relation{name: l.topic.Name}
 	described := mapped(c.fold.columns, func(c schema.Column) Column { return Column{c.Name, c.Type.String()} })
@@ -74,16 +86,15 @@ func (c *comparison) describeSource(ctx context.Context) error {
 	for i, d := range described {
 		column := lakeColumn(d)
 		if column.place = i; column.kind == kindDecimal {
-			column.parse = parseDecimal
+			column.parse = func(dst, text []byte) []byte { return append(dst, asStored(text, kindDecimal)...) }
 		}
 		c.source.columns = append(c.source.columns, column)
 	}
 	return nil
 }
 
-// advanceFold folds in what the connector has applied since the fold was last advanced.
-func (c *comparison) advanceFold(ctx context.Context, until *processor.Progress) error {
-	f := c.fold
+// advance folds in what the connector has applied since the fold was last advanced.
+func (f *fold) advance(ctx context.Context, until *processor.Progress, newMeter func(phase string, total int64) *meter) error {
 	var total int64
 	for i, end := range until.Applied {
 		from := until.Starts[i]
@@ -91,25 +102,27 @@ func (c *comparison) advanceFold(ctx context.Context, until *processor.Progress)
 			from = f.at.Applied[i]
 		}
 		if f.at != nil && (from > end || from < min(end, until.Starts[i]) || f.columns == nil && from < end) {
-			return fmt.Errorf("topic %s was rewound, had its first rows or lost records while it was compared; compare again", c.link.topic.Name)
+			return fmt.Errorf("topic %s was rewound, had its first rows or lost records while it was compared; compare again", f.link.topic.Name)
 		}
 		total += max(0, end-from)
 	}
-	progress := c.meter("reading the topic", total)
-	bad, err := c.link.audit.Replay(ctx, f.at, until, func(e, moved *sink.Event) error {
+	progress := newMeter("reading the topic", total)
+	bad, err := f.link.audit.Replay(ctx, f.at, until, func(e, moved *sink.Event) error {
 		progress.step()
 		return f.take(ctx, e, moved)
 	})
-	if f.at, f.bad = until, f.bad+bad; f.bad > 0 {
-		c.note("Some records cannot be read or do not fit the table. They were left out, as the connector left them out.")
-	}
+	f.at, f.bad = until, f.bad+bad
+	return errors.Join(err, spoolError(f.writer.Flush()))
+}
+
+// doubts reports whether a snapshot has lacked any of the rows.
+func (f *fold) doubts() bool {
 	for _, p := range f.rows {
 		if p.doubted {
-			c.note("A snapshot lacked some earlier rows. Those that the target still has count as unsettled: only the source can tell.")
-			break
+			return true
 		}
 	}
-	return errors.Join(err, spoolError(f.writer.Flush()))
+	return false
 }
 
 // take folds in an event, or both halves of a key change.
@@ -124,11 +137,18 @@ func (f *fold) take(ctx context.Context, e, moved *sink.Event) error {
 // apply returns where the row was that a delete has removed. carried is that of the delete that came with e.
 func (f *fold) apply(ctx context.Context, e *sink.Event, carried *place) (*place, error) {
 	p, err := f.project(ctx, e)
+	unfit := errors.Is(err, sink.ErrBadRecord)
+	if unfit && e.Row != nil && e.Op != schema.Delete {
+		// As a delete, it needs no more than its key.
+		named := *e
+		named.Op = schema.Delete
+		p, err = f.project(ctx, &named)
+	}
 	if errors.Is(err, sink.ErrBadRecord) {
 		f.bad++
 		return nil, nil
 	}
-	if err != nil || p.Table != f.table {
+	if err != nil || p.Table != f.link.table {
 		return nil, err
 	}
 	origin := int32(slices.Index(f.origins, *e.Source))
@@ -143,6 +163,7 @@ func (f *fold) apply(ctx context.Context, e *sink.Event, carried *place) (*place
 		return nil, errors.New("the topic's key has changed on the way; fix one with table.keys, or compare with the database")
 	}
 	f.columns, f.key = p.Columns, p.Key
+	f.unsent = append(f.unsent, p.Unsent[min(len(f.unsent), len(p.Unsent)):]...)
 	if e.Op == schema.Delete || e.Op == schema.Tombstone {
 		return f.remove(p.Cells), nil
 	}
@@ -152,7 +173,7 @@ func (f *fold) apply(ctx context.Context, e *sink.Event, carried *place) (*place
 	if e.Marker == schema.SnapshotStart {
 		f.opened[origin] = f.size
 	}
-	if err := f.put(p.Cells, origin, carried); err != nil {
+	if err := f.put(p.Cells, place{origin: origin, unfit: unfit}, carried); err != nil {
 		return nil, err
 	}
 	if start, open := f.opened[origin]; open && e.Marker == schema.SnapshotEnd && f.sweeps {
@@ -162,6 +183,7 @@ func (f *fold) apply(ctx context.Context, e *sink.Event, carried *place) (*place
 			}
 		}
 		delete(f.opened, origin)
+		f.whole = true
 	}
 	return nil, nil
 }
@@ -194,12 +216,13 @@ func (f *fold) remove(cells []schema.Cell) *place {
 }
 
 // put stores a row. Its gaps take the values of the row that it was carried from, or else of its own earlier one.
-func (f *fold) put(cells []schema.Cell, origin int32, carried *place) error {
+func (f *fold) put(cells []schema.Cell, p place, carried *place) error {
 	id := f.identify(cells)
 	if own, had := f.rows[id]; carried == nil && had {
 		carried = &own
 	}
 	if carried != nil && slices.ContainsFunc(cells, isGap) {
+		p.unfit = p.unfit || carried.unfit
 		earlier, err := f.load(*carried)
 		if err != nil {
 			return err
@@ -214,7 +237,8 @@ func (f *fold) put(cells []schema.Cell, origin int32, carried *place) error {
 	for _, c := range cells {
 		f.record = appendCell(f.record, c)
 	}
-	f.rows[id] = place{at: f.size, size: int64(len(f.record)), origin: origin}
+	p.at, p.size = f.size, int64(len(f.record))
+	f.rows[id] = p
 	f.size += int64(len(f.record))
 	_, err := f.writer.Write(f.record)
 	return spoolError(err)
@@ -233,10 +257,21 @@ func (f *fold) load(p place) ([]schema.Cell, error) {
 	return row.Cells(nil), nil
 }
 
-// each visits the rows that are doubted, or those that are not.
+// leftOut returns how many records the table lacks, without those that later ones have made up for.
+func (f *fold) leftOut() int64 {
+	n := f.bad
+	for _, p := range f.rows {
+		if p.unfit {
+			n++
+		}
+	}
+	return n
+}
+
+// each visits the rows that are doubted or unfit, or those that are neither.
 func (f *fold) each(ctx context.Context, doubted bool, visit func([]schema.Cell) error) error {
 	for _, p := range f.rows {
-		if p.doubted != doubted {
+		if (p.doubted || p.unfit) != doubted {
 			continue
 		}
 		cells, err := f.load(p)

@@ -195,7 +195,7 @@ func (l *lakehouse) describeTable(ctx context.Context, text string) (*relation, 
 		return nil, err
 	}
 	// The warehouse has the last word: the catalog can be behind for a view, and for a foreign or shared table.
-	r := &relation{name: name.String(), from: name.SQL(), lakeName: name, lake: table}
+	r := &relation{name: name.String(), parts: []string{name.Catalog, name.Schema, name.Table}, from: name.SQL(), lakeName: name, lake: table}
 	r.columns, err = l.columns(ctx, r.from)
 	if table != nil {
 		r.key = table.PrimaryKey

@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -146,7 +147,7 @@ func (m *mySQL) describeTable(ctx context.Context, name string) (*relation, erro
 	if parts[0] = cmp.Or(parts[0], server[0][0]); parts[0] == "" {
 		return nil, fmt.Errorf("the URL names no database, so write the table as database.%s", name)
 	}
-	r := &relation{name: joinName(slices.Clone(parts)...), from: mysqlName(parts[0]) + "." + mysqlName(parts[1]), unique: true}
+	r := &relation{name: joinName(slices.Clone(parts)...), parts: parts, from: mysqlName(parts[0]) + "." + mysqlName(parts[1]), unique: true}
 	if r.columns, err = m.columns(ctx, r.from); err != nil {
 		return nil, err
 	}
@@ -285,4 +286,14 @@ func (*mySQL) among(c column, values []string) string {
 		c.expr = "CONVERT(" + c.ref + " USING utf8mb4)" // the column's own character set may lack some letter
 	}
 	return in(c.expr, mapped(values, mysqlQuote))
+}
+
+// logEnd takes a server that only reads for a replica, as to ask outright needs a privilege.
+func (m *mySQL) logEnd(ctx context.Context) (logPoint, error) {
+	rows, err := textRows(ctx, m, "SELECT TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6)), @@global.read_only")
+	if err != nil {
+		return logPoint{}, err
+	}
+	micros, err := strconv.ParseInt(rows[0][0], 10, 64)
+	return logPoint{clock: time.UnixMicro(micros), replica: rows[0][1] != "0" && rows[0][1] != "OFF"}, err
 }

@@ -157,7 +157,7 @@ func (p *postgres) describeTable(ctx context.Context, name string) (*relation, e
 		return nil, err
 	}
 	// A name in any case will do, but the exact one wins.
-	found, err := textRows(ctx, p, fmt.Sprintf(`SELECT current_database(), n.nspname, c.relname, c.oid, c.relkind = 'r' AND c.relhassubclass %s
+	found, err := textRows(ctx, p, fmt.Sprintf(`SELECT current_database(), n.nspname, c.relname, c.oid, c.relkind = 'r' AND c.relhassubclass, row_security_active(c.oid) %s
 		AND lower(c.relname) = lower(%s) AND (lower(n.nspname) = lower(%s) OR %[3]s = '' AND pg_table_is_visible(c.oid))
 		ORDER BY c.relname = %[2]s DESC, n.nspname = %[3]s DESC, c.relname = lower(%[2]s) DESC LIMIT 1`, pgRelations, pgQuote(parts[2]), pgQuote(parts[1])))
 	if err != nil {
@@ -169,6 +169,7 @@ func (p *postgres) describeTable(ctx context.Context, name string) (*relation, e
 	row := found[0]
 	// A primary key does not reach the tables that inherit from this one.
 	r := &relation{name: joinName(slices.Clone(row[:3])...), from: pgx.Identifier(row[1:3]).Sanitize(), unique: row[4] == "f"}
+	r.parts, r.rowSecurity = row[:3], row[5] == "t"
 	key, err := textRows(ctx, p, `SELECT a.attname FROM pg_catalog.pg_constraint k CROSS JOIN unnest(k.conkey) WITH ORDINALITY AS u (number, place)
 		JOIN pg_catalog.pg_attribute a ON a.attrelid = k.conrelid AND a.attnum = u.number WHERE k.contype = 'p' AND k.conrelid = `+row[3]+" ORDER BY u.place")
 	if err != nil {

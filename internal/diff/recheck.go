@@ -15,7 +15,8 @@ import (
 )
 
 const (
-	rechecks = 3
+	// A busy key may take several looks. They end after so many in a row that settle no key, or at the most in all.
+	idleRechecks, maxRechecks = 3, 12
 	// maxLookups is how many keys are asked for by value. For more, one pass over the table is cheaper.
 	maxLookups   = 100_000
 	progressPoll = 250 * time.Millisecond
@@ -41,12 +42,18 @@ func (c *comparison) recheck(ctx context.Context) error {
 	}
 	suspects, waits := c.found, true
 	c.found = c.store.pile()
-	for round := 1; round <= rechecks && suspects.count > 0 && waits; round++ {
+	if suspects.count == 0 {
+		return nil
+	}
+	sent, err := c.awaitedFrom(ctx)
+	if err != nil {
+		return err
+	}
+	for round, idle := 1, 0; round <= maxRechecks && idle < idleRechecks && suspects.count > 0 && waits; round++ {
 		if err := c.sleepUntil(ctx, c.readAt.Add(c.settle())); err != nil {
 			return err
 		}
 		if round > 1 && c.link != nil {
-			var err error
 			if waits, err = c.catchUp(ctx); err != nil {
 				return err
 			}
@@ -55,14 +62,19 @@ func (c *comparison) recheck(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		if sent != nil {
+			if err := sent.glance(ctx); err != nil {
+				return err
+			}
+		}
 		next := c.store.pile()
-		err = c.lookAgain(ctx, suspects, at, 0, func(key []byte, before, now state, pending bool) error {
+		err = c.lookAgain(ctx, suspects, at, func(key []byte, before, now state, pending bool) error {
 			switch {
 			case c.judge(now, nil) == same:
 				return nil
 			case !pending && unchanged(before.source, now.source) && unchanged(before.target, now.target):
 				return c.found.add(key, now.encode(nil))
-			case (pending || round == rechecks) && c.judge(state{before.source, now.target}, nil) == same:
+			case (pending || round >= idleRechecks) && c.judge(state{before.source, now.target}, nil) == same:
 				return nil // the target has got to where the source was
 			default:
 				return next.add(key, now.encode(nil))
@@ -71,8 +83,14 @@ func (c *comparison) recheck(ctx context.Context) error {
 		if err = cmp.Or(err, next.rest()); err != nil {
 			return err
 		}
+		if idle++; next.count < suspects.count {
+			idle = 0
+		}
 		suspects.discard()
 		suspects = next
+	}
+	if c.found.count > 0 && sent != nil && !sent.done {
+		c.note("Nothing has shown yet that Debezium has sent all that the source had, so the differences may be its lag. A repair makes sure first.")
 	}
 	c.report.Unsettled = suspects.count
 	suspects.discard()
@@ -88,8 +106,12 @@ func (c *comparison) sleepUntil(ctx context.Context, until time.Time) error {
 	if time.Until(until) > progressPoll {
 		c.meter("letting changes settle", 0)
 	}
+	return sleep(ctx, time.Until(until))
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
 	select {
-	case <-time.After(time.Until(until)):
+	case <-time.After(d):
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
@@ -107,35 +129,43 @@ func (c *comparison) progress(ctx context.Context) (*processor.Progress, error) 
 // catchUp waits until the connector has applied what the topic holds now, and reports whether it did.
 func (c *comparison) catchUp(ctx context.Context) (bool, error) {
 	c.meter("waiting for the connector", 0)
-	limit := cmp.Or(c.opts.Wait, 2*c.link.topic.FlushInterval+time.Minute)
-	var goal []int64
-	for deadline := time.Now().Add(limit); ; {
-		now, err := c.progress(ctx)
-		if err != nil {
-			return false, err
+	at, err := c.progress(ctx)
+	if err != nil {
+		return false, err
+	}
+	limit := c.link.patience(c.opts)
+	now, err := c.link.await(ctx, at.Ends, time.Now().Add(limit))
+	switch {
+	case err != nil || unapplied(now.Applied, at.Ends) == 0:
+		return err == nil, err
+	case now.Running:
+		c.note("The connector did not catch up in %s. See lakesink status, or raise --wait.", limit)
+	default:
+		c.note("No worker runs the connector, so the changes that wait in the topic were not waited for.")
+	}
+	return false, nil
+}
+
+// patience returns how long to wait for changes that are on their way.
+func (l *link) patience(o *Options) time.Duration {
+	return cmp.Or(o.Wait, 2*l.topic.FlushInterval+time.Minute)
+}
+
+// await returns the topic's progress once it has reached some offsets, no worker runs it, or the deadline has passed.
+func (l *link) await(ctx context.Context, goal []int64, deadline time.Time) (*processor.Progress, error) {
+	for {
+		now, err := l.audit.Progress(ctx)
+		if err != nil || unapplied(now.Applied, goal) == 0 || !now.Running || time.Now().After(deadline) {
+			return now, err
 		}
-		if goal == nil {
-			goal = now.Ends
-		}
-		switch {
-		case slices.EqualFunc(now.Applied[:min(len(goal), len(now.Applied))], goal, func(applied, end int64) bool { return applied >= end }):
-			return true, nil
-		case !now.Running:
-			c.note("No worker runs the connector, so the changes that wait in the topic were not waited for.")
-			return false, nil
-		case time.Now().After(deadline):
-			c.note("The connector did not catch up in %s. See lakesink status, or raise --wait.", limit)
-			return false, nil
-		}
-		if err := c.sleepUntil(ctx, time.Now().Add(progressPoll)); err != nil {
-			return false, err
+		if err := sleep(ctx, progressPoll); err != nil {
+			return nil, err
 		}
 	}
 }
 
-// lookAgain reads the keys of some states anew. A key is pending if the topic has a change of it past at, once linger
-// has gone by since the reading.
-func (c *comparison) lookAgain(ctx context.Context, suspects *pile, at *processor.Progress, linger time.Duration,
+// lookAgain reads the keys of some states anew. A key is pending if the topic has a change of it past at.
+func (c *comparison) lookAgain(ctx context.Context, suspects *pile, at *processor.Progress,
 	visit func(key []byte, before, now state, pending bool) error,
 ) error {
 	piles := []*pile{c.store.pile(), c.store.pile(), c.store.pile()}
@@ -145,7 +175,7 @@ func (c *comparison) lookAgain(ctx context.Context, suspects *pile, at *processo
 		}
 	}()
 	if c.fold != nil {
-		if err := c.advanceFold(ctx, at); err != nil {
+		if err := c.fold.advance(ctx, at, c.meter); err != nil {
 			return err
 		}
 	}
@@ -166,9 +196,6 @@ func (c *comparison) lookAgain(ctx context.Context, suspects *pile, at *processo
 	}
 	all := false
 	if c.link != nil {
-		if err := c.sleepUntil(ctx, c.readAt.Add(linger)); err != nil {
-			return err
-		}
 		if all, err = c.pending(ctx, at, piles[2]); err != nil {
 			return err
 		}
@@ -257,7 +284,7 @@ func (c *comparison) pending(ctx context.Context, at *processor.Progress, keys *
 		return false, err
 	}
 	progress, project := c.meter("reading what is on its way", 0), c.link.audit.Projector(now)
-	err = c.link.audit.Scan(ctx, at.Applied, now.Ends, func(e *sink.Event) (bool, error) {
+	unreadable, err := c.link.audit.Scan(ctx, at.Applied, now.Ends, func(e *sink.Event) (bool, error) {
 		progress.step()
 		p, err := project(ctx, e)
 		if errors.Is(err, sink.ErrBadRecord) && e.Op != schema.Truncate {
@@ -265,7 +292,8 @@ func (c *comparison) pending(ctx context.Context, at *processor.Progress, keys *
 			named := *e
 			named.Op = schema.Delete
 			if p, err = project(ctx, &named); errors.Is(err, sink.ErrBadRecord) {
-				return true, nil
+				all = true
+				return false, nil
 			}
 		}
 		if err != nil || p.Table != c.target.lakeName {
@@ -288,7 +316,8 @@ func (c *comparison) pending(ctx context.Context, at *processor.Progress, keys *
 			return keys.add(key, nil)
 		})
 	}
-	return all, cmp.Or(err, keys.rest())
+	// A record that cannot be read today may be after a change of settings.
+	return all || unreadable > 0, cmp.Or(err, keys.rest())
 }
 
 // keyOf returns the key of an event's cells, if they have all of it.
@@ -303,10 +332,8 @@ func (c *comparison) keyOf(columns []schema.Column, cells []schema.Cell) (key sc
 			key = key.AppendState(schema.Null)
 		case cells[at].State != schema.Present:
 			return nil, false
-		case p.target.kind == kindDecimal:
-			key = key.Append(p.canonical(parseDecimal(nil, cells[at].Value), kindDecimal))
 		default:
-			key = key.Append(p.canonical(cells[at].Value, p.target.kind))
+			key = key.Append(p.canonical(asStored(cells[at].Value, p.target.kind), p.target.kind))
 		}
 	}
 	return key, true

@@ -8,15 +8,18 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lakesink/lakesink/internal/mark"
 	"github.com/lakesink/lakesink/schema"
 )
 
 // Report is what a comparison found. Its counts are the sums of its tables'.
 type Report struct {
 	Counts
+	Verdict Verdict   `json:"verdict"` // the worst of its tables', and no better than Unproven if any was skipped
 	Started time.Time `json:"started"`
 	Tables  []*Table  `json:"tables"`
-	Skipped []string  `json:"skipped,omitempty"` // a connector's topics that have nothing to compare, each with why
+	Skipped []string  `json:"skipped,omitempty"` // a connector's topics that could not be compared, each with why
+	Empty   []string  `json:"empty,omitempty"`   // its topics that have had no rows, and whose source has none
 }
 
 // Counts is of rows on each side, and of keys that differ.
@@ -27,14 +30,16 @@ type Counts struct {
 	Extra      int64 `json:"extra"`   // in the target
 	Changed    int64 `json:"changed"`
 	Duplicated int64 `json:"duplicated"` // on either side
-	// Unsettled keys differed, but were still changing or had changes on their way. They are not differences.
+	// Unsettled keys differed, but were still changing or had changes on their way.
 	Unsettled int64 `json:"unsettled"`
+	// Unchecked keys are those that the source cannot answer for. Neither these nor the unsettled are known to differ.
+	Unchecked int64 `json:"unchecked"`
 }
 
 // Add adds the counts of another table.
 func (c *Counts) Add(o Counts) {
 	*c = Counts{c.SourceRows + o.SourceRows, c.TargetRows + o.TargetRows, c.Missing + o.Missing, c.Extra + o.Extra,
-		c.Changed + o.Changed, c.Duplicated + o.Duplicated, c.Unsettled + o.Unsettled}
+		c.Changed + o.Changed, c.Duplicated + o.Duplicated, c.Unsettled + o.Unsettled, c.Unchecked + o.Unchecked}
 }
 
 // Differences returns how many keys differ.
@@ -50,11 +55,25 @@ type Table struct {
 	Key    []string `json:"key"`
 	Method string   `json:"method"` // checksums, join or stream
 
+	Verdict    Verdict   `json:"verdict"`
+	Began      time.Time `json:"began"`             // before either side was read
+	Against    string    `json:"against,omitempty"` // what the target was compared with, in words
+	Offsets    []int64   `json:"offsets,omitempty"` // if that is a topic: by partition, the first record that was not read
+	Omitted    []string  `json:"omitted,omitempty"` // what the options and the connector's settings leave out
+	Doubts     []string  `json:"doubts,omitempty"`  // why the rest is not proven, even where no difference was found
+	Incomplete mark.List `json:"incomplete,omitempty"`
+	// ProvenEqual says that the target was proven equal to the database that feeds it, or was made so, in every row and
+	// column and with no tolerance. That is the evidence which clears a mark from before Began.
+	ProvenEqual bool `json:"proven_equal"`
+
 	Schema  []SchemaDifference `json:"schema"`
 	Columns []ComparedColumn   `json:"columns"` // the key's first
 	Notes   []string           `json:"notes,omitempty"`
 	Rows    []Row              `json:"rows"` // those with the lowest keys, up to Options.Limit
 	Repair  *Repair            `json:"repair,omitempty"`
+
+	fromOrigin   bool // the source is the table that feeds the target
+	othersUnseen bool // the target may have sources that the report lacks
 }
 
 // SchemaDifference is a column that one side lacks, whose type is then empty, or that has another kind of type.
@@ -112,16 +131,8 @@ func (t *Table) LacksColumns() bool {
 	return slices.ContainsFunc(t.Schema, func(d SchemaDifference) bool { return d.TargetType == "" })
 }
 
-// Equal reports whether the target was found to have all that the source has, and no other rows.
-func (t *Table) Equal() bool { return t.Error == "" && t.Differences() == 0 && !t.LacksColumns() }
-
-// Repaired reports whether the table differed, and a repair has left no difference.
-func (t *Table) Repaired() bool { return t.Repair.Complete() && !t.LacksColumns() }
-
 func (c *comparison) note(format string, args ...any) {
-	if text := fmt.Sprintf(format, args...); !slices.Contains(c.report.Notes, text) {
-		c.report.Notes = append(c.report.Notes, text)
-	}
+	addOnce(&c.report.Notes, format, args...)
 }
 
 // tally counts the differences that were found, and picks those for the report.

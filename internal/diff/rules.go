@@ -35,24 +35,17 @@ func (c *comparison) confine() {
 
 	switch {
 	case c.only != BothSides:
-	case l.shared && len(l.fixed) == 0:
-		c.sourceKeysOnly("Other sources feed the target, and no key column tells their rows apart")
-	case c.fold != nil && slices.Max(l.first.Starts) > 0:
-		c.sourceKeysOnly("The start of the topic has expired")
 	case c.fold == nil && (!slices.Contains(l.topic.Operations, "delete") || !slices.Contains(l.topic.Operations, "truncate")):
-		c.sourceKeysOnly("The operations setting keeps rows that the source has removed")
+		c.only = SourceKeys
+		c.report.omit("keys that only the target has, which the operations setting keeps")
+	case l.shared && len(l.fixed) == 0:
+		c.only, c.blind.why = SourceKeys, "Other sources feed the target, and no key column tells their rows apart"
+	case c.fold != nil && slices.Max(l.first.Starts) > 0:
+		c.only, c.blind.why = SourceKeys, "The start of the topic has expired"
 	}
-	if l.first.InSnapshot {
+	if l.first.InSnapshot && c.fold == nil {
 		c.note("A snapshot is being loaded. Its rows that have not reached the topic show as differences.")
 	}
-	if l.first.Incomplete != "" {
-		c.note("The topic is marked incomplete: %s.", l.first.Incomplete)
-	}
-}
-
-func (c *comparison) sourceKeysOnly(why string) {
-	c.only = SourceKeys
-	c.note("%s, so only the source's keys were checked.", why)
 }
 
 // targetName returns what the connector calls a source's column, or false if it leaves it out.

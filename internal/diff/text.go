@@ -16,22 +16,6 @@ import (
 // shownRunes is how much of a value the text report shows.
 const shownRunes = 60
 
-// Verdict says in a word or two how a table stands.
-func (t *Table) Verdict() string {
-	switch {
-	case t.Error != "":
-		return "not compared"
-	case t.Equal() && t.Unsettled > 0:
-		return "equal where settled"
-	case t.Equal():
-		return "equal"
-	case t.Repaired():
-		return "repaired"
-	default:
-		return "different"
-	}
-}
-
 // tallied spells the counts that are not zero, as in "2 missing, 1 extra". Each format has one %s.
 func tallied(formats []string, counts ...int64) string {
 	var parts []string
@@ -76,11 +60,14 @@ func (r *Report) WriteText(w io.Writer, limit int) error {
 	for _, why := range r.Skipped {
 		line("skipped %s", why)
 	}
+	for _, topic := range r.Empty {
+		line("no rows  %s", topic)
+	}
 	return out.Flush()
 }
 
 func (t *Table) writeText(line func(string, ...any), limit int) {
-	line("%s -> %s: %s", t.Source, t.Target, t.Verdict())
+	line("%s -> %s: %s", t.Source, t.Target, t.Verdict)
 	if t.Error != "" {
 		line("  error    %s", t.Error)
 		return
@@ -88,14 +75,24 @@ func (t *Table) writeText(line func(string, ...any), limit int) {
 	for _, d := range t.Schema {
 		line("  schema   %s", d)
 	}
+	line("  against  %s", t.Against)
+	if len(t.Omitted) > 0 {
+		line("  omitted  %s", strings.Join(t.Omitted, "; "))
+	}
 	line("  rows     %s in the source, %s in the target; by %s, with the key %s",
 		humanize.Comma(t.SourceRows), humanize.Comma(t.TargetRows), t.Method, commas(t.Key))
-	formats := []string{"%s missing", "%s extra", "%s changed", "%s duplicated", "%s unsettled"}
-	if found := tallied(formats, t.Missing, t.Extra, t.Changed, t.Duplicated, t.Unsettled); found != "" {
+	formats := []string{"%s missing", "%s extra", "%s changed", "%s duplicated", "%s unsettled", "%s unchecked"}
+	if found := tallied(formats, t.Missing, t.Extra, t.Changed, t.Duplicated, t.Unsettled, t.Unchecked); found != "" {
 		line("  found    %s", found)
 	}
 	if t.Changed > 0 {
 		line("  columns  %s", byColumn(t))
+	}
+	for _, reason := range t.Incomplete {
+		line("  marked   incomplete: %s", reason)
+	}
+	for _, doubt := range t.Doubts {
+		line("  doubt    %s", doubt)
 	}
 	for _, note := range t.Notes {
 		line("  note     %s", note)

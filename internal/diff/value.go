@@ -7,6 +7,7 @@ import (
 	"math"
 	"math/big"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -69,7 +70,7 @@ func (p *pair) equal(source, target schema.Cell, t Tolerance) bool {
 		return true
 	}
 	a, b := p.canonical(source.Value, p.source.kind), p.canonical(target.Value, p.target.kind)
-	return bytes.Equal(a, b) || t != Tolerance{} && t.covers(p.by, string(a), string(b))
+	return bytes.Equal(a, b) || t != Tolerance{} && p.keeps(source.Value) && t.covers(p.by, string(a), string(b))
 }
 
 func (t Tolerance) covers(by kind, a, b string) bool {
@@ -104,10 +105,12 @@ func (p *pair) canonical(text []byte, k kind) []byte {
 	if k == kindJSON && p.by != kindJSON {
 		var s string
 		if json.Unmarshal(text, &s) == nil && text[0] == '"' {
-			text = []byte(s)
+			text, k = []byte(s), kindText
 		}
 	}
 	switch {
+	case p.by.number() && !p.numeral(text, k):
+		return text
 	case p.by == kindJSON:
 		return canonicalJSON(text, p.source.structs || p.target.structs)
 	case p.by.moment():
@@ -123,6 +126,50 @@ func (p *pair) canonical(text []byte, k kind) []byte {
 	default:
 		return plainNumber(text)
 	}
+}
+
+var (
+	wholeNumeral    = regexp.MustCompile(`^(0|-?[1-9]\d*)$`)
+	fractionNumeral = regexp.MustCompile(`^(-?((0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?|Infinity)|NaN)$`)
+)
+
+// numeral reports whether a value of a pair that is compared as numbers says no more than its number. The text 007
+// says more than 7, and so does 7.0 where no fraction is kept.
+func (p *pair) numeral(text []byte, k kind) bool {
+	switch {
+	case k.float():
+		return fractionNumeral.Match(text) // a topic hands on its text as it came
+	case k.number(), k == kindJSON, p.protect != nil:
+		return true
+	case p.by == kindBool:
+		return slices.Contains([]string{"true", "false", "1", "0"}, string(text))
+	case p.source.kind.number() || p.by != kindInteger && !p.target.whole:
+		return fractionNumeral.Match(text)
+	default:
+		return wholeNumeral.Match(text)
+	}
+}
+
+// keeps reports whether a source's value is still itself once it is taken for a number, if it is.
+func (p *pair) keeps(text []byte) bool {
+	switch k := p.source.kind; {
+	case !p.by.number():
+		return true
+	case k == kindInteger:
+		return wholeNumeral.Match(text)
+	case k == kindDecimal:
+		return fractionNumeral.Match(text)
+	default:
+		return p.numeral(text, k)
+	}
+}
+
+// asStored spells a value from a topic as the warehouse would give it back. Text that is no plain number stays as it is.
+func asStored(text []byte, k kind) []byte {
+	if k == kindDecimal && fractionNumeral.Match(text) {
+		return plainNumber(text)
+	}
+	return text
 }
 
 // canonicalFloat takes a decimal to the nearest float of the other side's width, as storing it there does.

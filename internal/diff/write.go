@@ -67,7 +67,8 @@ func pageLines(t *Table, row Row) (lines []pageLine) {
 const csvBatch = 1024
 
 // WriteCSV writes every difference: a line for each changed cell, for each other key that differs, and for each
-// difference of schema. As in lakesink query, NULL is an empty field, and no text can be taken for a formula.
+// difference of schema. A doubt, an error and a skipped topic have a line too, so that an empty file means equal.
+// As in lakesink query, NULL is an empty field, and no text can be taken for a formula.
 func (r *Result) WriteCSV(ctx context.Context, w io.Writer) error {
 	names := []string{"table", "difference", "key", "column", "source", "target"}
 	encoder := query.NewEncoder(w, mapped(names, func(name string) databricks.ResultColumn { return databricks.ResultColumn{Name: name, Type: "STRING"} }),
@@ -94,6 +95,15 @@ func (r *Result) WriteCSV(ctx context.Context, w io.Writer) error {
 		for _, d := range t.Schema {
 			add(&t.Target, new("schema"), nil, &d.Column, &d.SourceType, &d.TargetType)
 		}
+		for _, doubt := range t.Doubts {
+			add(&t.Target, new("doubt"), nil, nil, &doubt, nil)
+		}
+		if t.Error != "" {
+			add(&t.Target, new("error"), nil, nil, &t.Error, nil)
+		}
+	}
+	for _, why := range r.Skipped {
+		add(nil, new("skipped"), nil, nil, &why, nil)
 	}
 	err := r.EachRow(ctx, func(t *Table, row Row) error {
 		kind, key := string(row.Kind), objectText(row.Key)

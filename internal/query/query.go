@@ -23,10 +23,35 @@ func Open(ctx context.Context, client *databricks.Client, st databricks.Statemen
 		return nil, err
 	}
 	rows, err := client.Open(ctx, st)
+	if err != nil && ctx.Err() != nil {
+		err = interrupted(context.Cause(ctx), err)
+	}
 	if err != nil && st.Writes && !databricks.Settled(err) {
 		err = fmt.Errorf("%w. The write may have taken effect: look before you send it again", err)
 	}
 	return rows, err
+}
+
+// interruption says what became of a statement that was given up.
+type interruption struct {
+	text string
+	error
+}
+
+func (i interruption) Error() string { return i.text }
+func (i interruption) Unwrap() error { return i.error }
+
+func interrupted(why, err error) error {
+	switch {
+	case databricks.Settled(err) && !errors.Is(err, context.Canceled):
+		return err // it failed first
+	case databricks.Settled(err):
+		return interruption{fmt.Sprintf("%v, and the statement was not sent", why), err}
+	case databricks.Ended(err):
+		return interruption{fmt.Sprintf("%v, and the warehouse has stopped the statement", why), err}
+	default:
+		return interruption{fmt.Sprintf("%v, but the statement may still be running: look for it in the warehouse's query history (%v)", why, err), err}
+	}
 }
 
 // Write streams a result to w. After an error, what has been written is not the whole result.

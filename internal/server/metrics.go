@@ -79,6 +79,7 @@ var (
 	diffRows        = prometheus.NewDesc("lakesink_diff_rows", "Rows that the last scheduled diff found to differ.", []string{"connector", "topic", "kind"}, nil)
 	diffTime        = prometheus.NewDesc("lakesink_diff_timestamp_seconds", "When that diff began.", []string{"connector", "topic"}, nil)
 	diffFailed      = prometheus.NewDesc("lakesink_diff_failed", "1 if the latest scheduled diff could not compare the tables.", []string{"connector", "topic"}, nil)
+	diffEqual       = prometheus.NewDesc("lakesink_diff_equal", "1 if the latest scheduled diff proved the tables equal to what it compared them with.", []string{"connector", "topic"}, nil)
 	bufferBytes     = prometheus.NewDesc("lakesink_buffer_bytes", "Memory held by decoded events and open batches.", []string{"connector"}, nil)
 	connectorFailed = prometheus.NewDesc("lakesink_connector_failed", "1 if the connector cannot run on this worker.", []string{"connector"}, nil)
 	bufferLimit     = prometheus.NewDesc("lakesink_buffer_limit_bytes", "The setting buffer.bytes.", nil, nil)
@@ -116,6 +117,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 			}
 			d, compared := task.Diffs[t.Topic]
 			if compared {
+				emit(diffEqual, gauge, truth(d.Verdict.Holds()), task.Name, t.Topic)
 				emit(diffFailed, gauge, truth(d.Error != ""), task.Name, t.Topic)
 			}
 			if !d.Time.IsZero() {

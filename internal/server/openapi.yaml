@@ -111,6 +111,18 @@ paths:
     post:
       summary: Clear the topic's incomplete mark and its count of dead letters
       responses: *done
+  /connectors/{name}/topics/{topic}/holds/{holder}:
+    parameters:
+      - {$ref: "#/components/parameters/name"}
+      - {name: topic, in: path, required: true, schema: {type: string}}
+      - {name: holder, in: path, required: true, description: Any text that no other holder uses, schema: {type: string}}
+    put:
+      summary: Pause the topic for 15 seconds, as a repair does, and answer once no worker writes it. Send it again to stay.
+      description: A topic has one holder at a time. An operator's pause and resume are apart from it.
+      responses: *done
+    delete:
+      summary: End a hold early
+      responses: *done
   /connectors/{name}/credentials:
     parameters: [{$ref: "#/components/parameters/name"}]
     put:
@@ -183,7 +195,7 @@ paths:
   /workspaces/{workspace}/query:
     parameters: [{$ref: "#/components/parameters/workspace"}]
     post:
-      summary: Run one statement. To cancel it, close the connection.
+      summary: Run one statement. It is cancelled if the connection closes or the worker stops.
       requestBody:
         required: true
         content:
@@ -195,9 +207,10 @@ paths:
                 sql: {type: string}
                 limit: {type: integer, default: 1000, minimum: 1, maximum: 100000}
                 write: {type: boolean, default: false, description: Allows any statement. It needs rest.allow.writes.}
+                id: {type: string, description: "A name of your own, by which to cancel it and still hear how it ends"}
       responses:
         "200":
-          description: The result, each value as text
+          description: The result, each value as text. A write has committed, even if it was cancelled.
           content:
             application/json:
               schema:
@@ -206,6 +219,13 @@ paths:
                   columns: {type: array, items: {$ref: "#/components/schemas/Named"}}
                   rows: {type: array, items: {type: array, items: {type: string, nullable: true}}}
                   truncated: {type: boolean}
+        default: {$ref: "#/components/responses/Error"}
+  /queries/{id}/cancel:
+    parameters: [{name: id, in: path, required: true, schema: {type: string}}]
+    post:
+      summary: Cancel a statement that this worker runs. The reply to that statement says what became of it.
+      responses:
+        "202": {description: The warehouse is being asked}
         default: {$ref: "#/components/responses/Error"}
   /workspaces/{workspace}/tables:
     parameters: [{$ref: "#/components/parameters/workspace"}]
@@ -229,7 +249,7 @@ paths:
 
   /diff:
     post:
-      summary: Compare two tables, or all those of a connector, and repair if asked. To cancel, close the connection.
+      summary: Compare two tables, or all those of a connector, and repair if asked. Closing the connection cancels a comparison, but not a repair.
       requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Comparison"}}}}
       responses:
         "200":
@@ -374,7 +394,11 @@ components:
             extra: {type: integer}
             changed: {type: integer}
             duplicated: {type: integer}
-            unsettled: {type: integer, description: "Keys that were still changing, which are no differences"}
+            unsettled: {type: integer, description: Keys that differed but were still changing}
+            unchecked: {type: integer, description: Keys that the source cannot answer for}
+            verdict: {type: string, enum: [equal, equal in part, not proven, different, not compared], description: Of the latest}
+            against: {$ref: "#/components/schemas/Texts"}
+            doubts: {$ref: "#/components/schemas/Texts"}
             error: {type: string, description: Why the latest failed. Any counts are from an earlier one.}
     Side:
       type: object
@@ -394,7 +418,11 @@ components:
         columns: {$ref: "#/components/schemas/Texts"}
         map: {type: object, additionalProperties: {type: string}, description: From a source's column to the target's}
         only: {type: string, enum: [source, target], description: Check only the keys that this side has}
-        repair_up_to: {type: integer, description: "Mend the rows that differ, unless there are more than this. It needs rest.allow.writes."}
+        repair_plans:
+          type: array
+          items: {type: string}
+          description: Mend the tables whose plans are still these, by each repair's id in an earlier report. It needs rest.allow.writes.
+        repair_up_to: {type: integer, description: "Mend whichever rows differ, unless there are more than this. It needs rest.allow.writes."}
     Statements:
       type: array
       nullable: true

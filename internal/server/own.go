@@ -31,6 +31,9 @@ func (s *Server) ownRoutes() map[string]route {
 		"POST " + topic + "/replay":      s.act(worker.Replay, nil),
 		"POST " + topic + "/complete":    s.act(worker.Complete, nil),
 
+		"PUT " + topic + "/holds/{holder}":    s.holdTopic,
+		"DELETE " + topic + "/holds/{holder}": s.releaseTopic,
+
 		"PUT /connectors/{name}/credentials": s.caughtUp(s.replaceCredentials),
 
 		"GET /connections":               s.caughtUp(s.listConnections),
@@ -44,6 +47,7 @@ func (s *Server) ownRoutes() map[string]route {
 		"GET /workspaces/{workspace}/catalog": s.inWorkspace(browse),
 		"POST /workspaces/{workspace}/query":  s.inWorkspace(s.runQuery),
 		"POST /workspaces/{workspace}/tables": s.inWorkspace(s.createTable),
+		"POST /queries/{id}/cancel":           s.cancelQuery,
 
 		"POST /diff":        s.caughtUp(s.runDiff),
 		"GET /diff/tables":  s.ofSide(sideTables),

@@ -31,6 +31,7 @@ type Server struct {
 	listeners []listener
 	http      *http.Server
 	worker    *worker.Worker
+	queries   queries
 }
 
 type listener struct {

@@ -1,9 +1,13 @@
 package server
 
 import (
+	"bytes"
 	"cmp"
+	"context"
+	"encoding/json"
 	"errors"
 	"net/http"
+	"time"
 
 	"github.com/lakesink/lakesink/internal/databricks"
 	"github.com/lakesink/lakesink/internal/query"
@@ -13,7 +17,7 @@ import (
 
 const defaultRows, mostRows = 1000, 100_000
 
-// inWorkspace gives a route a client of the workspace that its path names.
+// inWorkspace gives a route a client of the workspace that its path names. Its statements are cancelled if the worker stops.
 func (s *Server) inWorkspace(next func(http.ResponseWriter, *http.Request, *databricks.Client) (any, error)) route {
 	return s.caughtUp(func(w http.ResponseWriter, r *http.Request) (any, error) {
 		c, err := s.worker.Workspace(r.PathValue("workspace"))
@@ -25,7 +29,9 @@ func (s *Server) inWorkspace(next func(http.ResponseWriter, *http.Request, *data
 			return nil, err
 		}
 		defer client.Close()
-		result, err := next(w, r, client)
+		ctx, done := s.worker.Job(r.Context())
+		defer done()
+		result, err := next(w, r.WithContext(ctx), client)
 		return result, refused(err)
 	})
 }
@@ -84,6 +90,7 @@ func (s *Server) runQuery(w http.ResponseWriter, r *http.Request, client *databr
 		SQL   string `json:"sql"`
 		Limit int64  `json:"limit"`
 		Write bool   `json:"write"`
+		ID    string `json:"id"`
 	}{Limit: defaultRows}
 	if err := decode(r, &body); err != nil {
 		return nil, err
@@ -94,18 +101,46 @@ func (s *Server) runQuery(w http.ResponseWriter, r *http.Request, client *databr
 	if err := s.checkWrites(); body.Write && err != nil {
 		return nil, err
 	}
-	rows, err := query.Open(r.Context(), client, databricks.Statement{SQL: body.SQL, RowLimit: body.Limit, Writes: body.Write})
+	ctx, forget, err := s.queries.track(r.Context(), body.ID)
+	if err != nil {
+		return nil, err
+	}
+	defer forget()
+	rows, err := query.Open(ctx, client, databricks.Statement{SQL: body.SQL, RowLimit: body.Limit, Writes: body.Write})
+	_, refusal := query.ReadOnly(body.SQL)
+	if refusal != nil && ctx.Err() != nil {
+		s.log.Info("a write was given up", "committed", err == nil, "error", err) // whoever sent it may have gone
+	}
 	if errors.Is(err, query.ErrWrites) {
 		return nil, fail(http.StatusForbidden, "%v", err)
 	} else if err != nil {
 		return nil, err
 	}
+	if refusal != nil {
+		return resultOfWrite(r.Context(), rows), nil
+	}
 	w.Header().Set("Content-Type", "application/json")
+	// A client that stalls must not keep the worker from stopping.
+	defer context.AfterFunc(r.Context(), func() { _ = http.NewResponseController(w).SetWriteDeadline(time.Now()) })()
 	if err := query.Write(r.Context(), w, rows, query.Style{Format: query.Grid}); err != nil {
 		s.log.Warn("a query's result was cut short", "error", err)
 		panic(http.ErrAbortHandler) // so that the client cannot take it for the whole
 	}
 	return written, nil
+}
+
+// resultTimeout bounds the reading of what a write returns, which is a few counts.
+const resultTimeout = 10 * time.Second
+
+// resultOfWrite is empty if the result is lost. The write has committed, and a failure would invite a second one.
+func resultOfWrite(ctx context.Context, rows *databricks.Rows) json.RawMessage {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), resultTimeout)
+	defer cancel()
+	var result bytes.Buffer
+	if query.Write(ctx, &result, rows, query.Style{Format: query.Grid}) != nil {
+		return json.RawMessage(`{"columns":[],"rows":[],"truncated":false}`)
+	}
+	return result.Bytes()
 }
 
 func (s *Server) createTable(_ http.ResponseWriter, r *http.Request, client *databricks.Client) (any, error) {

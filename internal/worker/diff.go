@@ -26,10 +26,14 @@ type Comparison struct {
 	Columns []string          `json:"columns"`
 	Map     map[string]string `json:"map"`
 	Only    diff.Only         `json:"only"`
-	// RepairUpTo has the rows that differ mended, unless there are more of them. So a plan that someone has agreed to
-	// cannot grow.
+	// RepairPlans has those tables mended whose plans are still these, by their ids in an earlier report.
+	RepairPlans []string `json:"repair_plans"`
+	// RepairUpTo has whichever rows differ mended, unless there are more of them.
 	RepairUpTo int64 `json:"repair_up_to"`
 }
+
+// Repairs reports whether the comparison may write.
+func (c Comparison) Repairs() bool { return len(c.RepairPlans) > 0 || c.RepairUpTo > 0 }
 
 // OpenSide returns a side, and the function that closes it.
 func (w *Worker) OpenSide(s Side) (diff.Side, func(), error) {
@@ -53,8 +57,25 @@ func (w *Worker) OpenSide(s Side) (diff.Side, func(), error) {
 	return side, side.Workspace.Close, nil
 }
 
-// Compare runs a diff, and plans its repair. A worker runs one at a time, which bounds its memory.
+// Compare runs a diff, and plans its repair. A worker runs one at a time, which bounds its memory. One that is to
+// repair goes on when ctx ends, for as long as the worker runs.
 func (w *Worker) Compare(ctx context.Context, c Comparison, progress func(diff.Progress)) (*diff.Report, error) {
+	if c.Repairs() {
+		ctx = context.WithoutCancel(ctx)
+	}
+	ctx, done := w.Job(ctx)
+	defer done()
+	report, err := w.compare(ctx, c, progress)
+	if err != nil && ctx.Err() != nil {
+		err = context.Cause(ctx)
+	}
+	if err != nil && c.Repairs() {
+		w.log.Warn("a repair wrote nothing", "target", c.Target, "error", err)
+	}
+	return report, err
+}
+
+func (w *Worker) compare(ctx context.Context, c Comparison, progress func(diff.Progress)) (*diff.Report, error) {
 	opts := diff.Options{
 		Topics: c.Topics, Key: c.Key, Columns: c.Columns, Map: c.Map, Only: c.Only, SpoolDir: w.File().SpoolDir, Progress: progress,
 	}
@@ -92,37 +113,29 @@ func (w *Worker) Compare(ctx context.Context, c Comparison, progress func(diff.P
 		return nil, err
 	}
 	defer result.Close()
-	if err := result.PlanRepair(ctx); err != nil || c.RepairUpTo <= 0 {
+	if err := result.PlanRepair(ctx); err != nil || !c.Repairs() {
 		return &result.Report, err
 	}
-	if n := result.Differences(); n > c.RepairUpTo {
+	if n := result.Differences(); c.RepairUpTo > 0 && n > c.RepairUpTo {
 		return nil, refuse(Conflict, "%d rows differ now, which is more than the %d to be repaired, so nothing was written; compare again", n, c.RepairUpTo)
+	}
+	if len(c.RepairPlans) > 0 {
+		result.Approve(c.RepairPlans)
 	}
 	if err := result.Repair(ctx, steering{w}); err != nil {
 		w.log.Warn("a repair failed", "error", err) // the report has it too, table by table
+	}
+	// Whoever asked may have gone.
+	for _, t := range result.Tables {
+		if t.Repair != nil && t.Repair.Done {
+			w.log.Info("a repair has ended", "table", t.Target, "source", t.Source, "outcome", t.Repair.Outcome())
+		}
 	}
 	return &result.Report, nil
 }
 
 // steering lets a repair reach the workers.
 type steering struct{ *Worker }
-
-func (s steering) Paused(ctx context.Context, name, topic string) (bool, error) {
-	s.CatchUp(ctx)
-	c, err := s.lookUp(name)
-	if err != nil || !(wish{all: c.state != Running, topics: c.paused}).pauses(topic) {
-		return false, err
-	}
-	return true, s.askAll(ctx, request{Action: settle, Connector: name}) // a write may still be on its way
-}
-
-func (s steering) Pause(ctx context.Context, name, topic string) error {
-	return s.PauseTopic(ctx, name, topic, true)
-}
-
-func (s steering) Resume(ctx context.Context, name, topic string) error {
-	return s.PauseTopic(ctx, name, topic, false)
-}
 
 func (s steering) MarkComplete(ctx context.Context, name, topic string) error {
 	_, err := s.Act(ctx, name, topic, Complete, Arguments{})

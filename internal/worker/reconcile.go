@@ -65,7 +65,7 @@ func (w *Worker) reconcile() {
 			}
 			continue
 		}
-		wish := wish{all: c.state == Paused, topics: c.paused, bufferBytes: w.File().BufferBytes / int64(active)}
+		wish := wish{all: c.state == Paused, topics: w.holds.with(name, c.paused), bufferBytes: w.File().BufferBytes / int64(active)}
 		if c.task == nil || c.task.stopped() || !c.task.config.Same(c.config) {
 			c.task = w.startTask(c.config, wish, c.task)
 		}

@@ -53,6 +53,7 @@ type request struct {
 	Connector string `json:"connector,omitempty"`
 	Topic     string `json:"topic,omitempty"`
 	Arguments
+	Holder   string     `json:"holder,omitempty"`
 	Level    slog.Level `json:"level,omitempty"`
 	Deadline time.Time  `json:"deadline"`
 }
@@ -187,6 +188,8 @@ func (w *Worker) do(ctx context.Context, r request) (any, error) {
 	case setLevel:
 		w.levels.set(r.Level)
 		return nil, nil
+	case hold, release:
+		return nil, w.holdHere(ctx, r)
 	case settle:
 		if err := w.store.catchUp(ctx); err != nil {
 			return nil, err

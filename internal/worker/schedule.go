@@ -2,7 +2,9 @@ package worker
 
 import (
 	"context"
+	"fmt"
 	"maps"
+	"strings"
 	"sync"
 	"time"
 
@@ -16,6 +18,11 @@ type Diff struct {
 	diff.Counts
 	Time  time.Time `json:"time,omitzero"`   // when the counts were taken
 	Error string    `json:"error,omitempty"` // of a later diff, if that failed
+
+	// Of the latest, even if that took no counts.
+	Verdict diff.Verdict `json:"verdict"`
+	Against []string     `json:"against,omitempty"` // what each table was compared with
+	Doubts  []string     `json:"doubts,omitempty"`
 }
 
 // diffs has the results by connector and topic. The inner maps are never changed.
@@ -71,11 +78,12 @@ func (w *Worker) compareOwned(ctx context.Context, c connector, topics []process
 	}
 	before, found := w.diffs.of(c.name), map[string]Diff{}
 	for _, t := range topics {
-		if old, ok := before[t.Topic]; ok && t.State != processor.Unassigned {
-			found[t.Topic] = old
-		}
-		if t.State == processor.Running && t.Mode != string(config.Append) {
+		switch {
+		case t.State == processor.Unassigned, t.Mode == string(config.Append):
+		case t.State == processor.Running:
 			request.Topics = append(request.Topics, t.Topic)
+		default:
+			found[t.Topic] = before[t.Topic].unproven(fmt.Sprintf("The topic is %s, so it was not compared.", t.State))
 		}
 	}
 	if len(request.Topics) > 0 {
@@ -88,8 +96,10 @@ func (w *Worker) compareOwned(ctx context.Context, c connector, topics []process
 	for _, topic := range request.Topics {
 		if d := found[topic]; d.Error != "" {
 			w.log.Warn("the scheduled diff failed", "connector", c.name, "topic", topic, "error", d.Error)
-		} else if d.Differences() > 0 {
-			w.log.Warn("the table differs from its source", "connector", c.name, "topic", topic, "rows", d.Differences())
+		} else if d.Verdict == diff.Different {
+			w.log.Warn("the table differs from its source", "connector", c.name, "topic", topic, "rows", d.Differences(), "against", d.Against)
+		} else if d.Verdict == diff.Unproven {
+			w.log.Warn("the table is not proven equal to its source", "connector", c.name, "topic", topic, "doubts", d.Doubts)
 		}
 	}
 	w.diffs.set(c.name, found)
@@ -99,7 +109,9 @@ func (w *Worker) compareOwned(ctx context.Context, c connector, topics []process
 // byTopic adds up each topic's tables. If one could not be compared, the topic keeps its counts from before.
 func byTopic(topics []string, before map[string]Diff, report *diff.Report, err error) map[string]Diff {
 	found := map[string]Diff{}
-	failed := func(topic, why string) { found[topic] = Diff{before[topic].Counts, before[topic].Time, why} }
+	failed := func(topic, why string) {
+		found[topic] = Diff{Counts: before[topic].Counts, Time: before[topic].Time, Error: why, Verdict: diff.NotCompared}
+	}
 	if err != nil {
 		for _, topic := range topics {
 			failed(topic, err.Error())
@@ -111,8 +123,28 @@ func byTopic(topics []string, before map[string]Diff, report *diff.Report, err e
 			failed(t.Topic, t.Error)
 		} else if sum.Error == "" {
 			sum.Add(t.Counts)
-			found[t.Topic] = Diff{Counts: sum.Counts, Time: report.Started}
+			sum.Time, sum.Verdict = report.Started, sum.Verdict.Worse(t.Verdict)
+			sum.Against, sum.Doubts = append(sum.Against, t.Against), append(sum.Doubts, t.Doubts...)
+			for _, d := range t.Schema {
+				if d.TargetType == "" {
+					sum.Doubts = append(sum.Doubts, "Column "+d.String()+".")
+				}
+			}
+			found[t.Topic] = sum
 		}
 	}
+	for _, skipped := range report.Skipped {
+		topic, why, _ := strings.Cut(skipped, ": ")
+		found[topic] = before[topic].unproven("The topic was skipped: " + why + ".")
+	}
 	return found
+}
+
+// unproven keeps the counts of an earlier diff, but not its verdict, unless that found differences.
+func (d Diff) unproven(why string) Diff {
+	later := Diff{Counts: d.Counts, Time: d.Time, Verdict: diff.Unproven, Doubts: []string{why}}
+	if d.Differences() > 0 {
+		later.Verdict = diff.Different
+	}
+	return later
 }

@@ -42,6 +42,8 @@ type Worker struct {
 
 	comparing chan struct{} // full while a diff runs
 	diffs     diffs
+	holds     holds
+	jobs      jobs
 
 	mu         sync.Mutex
 	connectors map[string]*connector
@@ -116,6 +118,7 @@ func (w *Worker) Run(ctx context.Context) error {
 }
 
 func (w *Worker) stop() {
+	w.jobs.cancel()
 	w.mu.Lock()
 	w.stopping.Store(true)
 	for _, c := range w.connectors {
@@ -123,6 +126,7 @@ func (w *Worker) stop() {
 	}
 	w.mu.Unlock()
 	w.tasks.Wait()
+	w.jobs.running.Wait()
 	w.peers.close()
 }
 

@@ -19,7 +19,7 @@
  * @property {string} [incomplete]
  * @property {string[]} [warnings]
  * @property {string} [worker]
- * @property {import("./differences.js").Counts & {time?: string, error?: string}} [diff]
+ * @property {import("./differences.js").Counts & {time?: string, error?: string, verdict: string, against?: string[], doubts?: string[]}} [diff]
  */
 /** @typedef {{name: string, type: string, state: string, in_file: boolean, error?: string, warnings?: string[], topics: Topic[]}} Connector */
 /** @typedef {{workers: {id: string, errors?: string[]}[], connectors: Connector[]}} Status */

@@ -61,7 +61,9 @@ export function topicMatters(c, t) {
   if (t.incomplete) add("warn", "may lack changes", t.incomplete, "diff", "complete");
   if (t.diff?.error) add("warn", "could not be compared", t.diff.error, "diff");
   if (t.diff?.time && differences(t.diff)) {
-    add("bad", "differs from its source", `The diff of ${clock(t.diff.time)} found ${counted(differences(t.diff), "difference")}.`, "diff");
+    add("bad", "differs from its source", `The diff of ${clock(t.diff.time)} found ${counted(differences(t.diff), "difference")} against ${t.diff.against?.join("; ") ?? "its source"}.`, "diff");
+  } else if (t.diff?.doubts && t.state === "running") {
+    add("warn", "is not proven equal", t.diff.doubts.join("\n"), "diff");
   }
   if (t.dead_letters) add("warn", `has ${counted(t.dead_letters, "dead letter")}`, "Their rows may be stale. Mend the cause, then replay them.", "replay");
   for (const warning of t.warnings ?? []) add("warn", "has a warning", warning);

@@ -87,22 +87,24 @@ export async function diffPage(signal, connector, topic) {
   const outcome = h("div", { class: "stack" }, h("div", { class: "card" }, empty("A comparison only reads. It starts the warehouse, if that is stopped.")));
   let running = new AbortController();
 
-  /** @param {object} request */
-  async function run(request) {
+  /** @param {object} request @param {string[]} [plans] those to carry out */
+  async function run(request, plans) {
     running.abort();
     const mine = (running = new AbortController());
     const [bar, doing] = [h("progress", { "aria-label": "Progress" }), h("span", { role: "status" })];
-    fill(outcome, h("div", { class: "card" }, empty(doing, bar, button("Cancel", () => mine.abort()))));
+    fill(outcome, h("div", { class: "card" }, empty(doing, bar,
+      plans ? "The repair goes on if you leave this page. The worker logs how it ends." : button("Cancel", () => mine.abort()))));
     let shown;
     try {
-      const report = await compare(request, (p) => {
+      const report = await compare({ ...request, repair_plans: plans }, (p) => {
         setText(doing, [p.table, p.phase, p.done && `${count(p.done)} rows`].filter(Boolean).join(" · "));
         if (p.total) bar.value = p.done / p.total;
         else bar.removeAttribute("value");
       }, AbortSignal.any([signal, mine.signal]));
-      shown = showReport(report, worker.allow_writes && ((rows) => run({ ...request, repair_up_to: rows })));
+      shown = showReport(report, worker.allow_writes && ((approved) => run(request, approved)));
     } catch (error) {
-      shown = mine.signal.aborted ? h("div", { class: "card" }, empty("Cancelled.")) : failure("The comparison failed", error);
+      shown = mine.signal.aborted ? h("div", { class: "card" }, empty("The comparison was given up. It had written nothing."))
+        : failure(plans ? "The repair has no report; compare again to see how the tables stand" : "The comparison failed", error);
     }
     if (mine === running) fill(outcome, shown);
   }

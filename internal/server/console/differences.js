@@ -4,11 +4,13 @@ import { h } from "./dom.js";
 import { count, counted } from "./format.js";
 import { cell, download } from "./grid.js";
 
-/** @typedef {{source_rows: number, target_rows: number, missing: number, extra: number, changed: number, duplicated: number, unsettled: number}} Counts */
+/** @typedef {{source_rows: number, target_rows: number, missing: number, extra: number, changed: number, duplicated: number, unsettled: number, unchecked: number}} Counts */
+/** @typedef {"equal" | "repaired" | "equal in part" | "not proven" | "different" | "not compared"} Verdict */
 /** @typedef {Record<string, string | null>} Values */
 /** @typedef {{kind: string, changed?: string[], source?: Values, target?: Values}} Row */
 /**
  * @typedef {object} Repair
+ * @property {string} id
  * @property {number} insert
  * @property {number} update
  * @property {number} delete
@@ -26,6 +28,11 @@ import { cell, download } from "./grid.js";
  * @typedef {object} Compared
  * @property {string} source
  * @property {string} target
+ * @property {Verdict} verdict
+ * @property {string} [against]
+ * @property {string[]} [omitted]
+ * @property {string[]} [doubts]
+ * @property {{text: string, remedy: string}[]} [incomplete]
  * @property {string} [error]
  * @property {{column: string, source_type?: string, target_type?: string}[] | null} schema
  * @property {{name: string, changed: number}[] | null} columns
@@ -34,7 +41,7 @@ import { cell, download } from "./grid.js";
  * @property {Repair} [repair]
  */
 /** @typedef {Counts & Compared} Table */
-/** @typedef {Counts & {tables: Table[], skipped?: string[]}} Report */
+/** @typedef {Counts & {tables: Table[], skipped?: string[], empty?: string[]}} Report */
 
 /** @param {Counts} c */
 export const differences = (c) => c.missing + c.extra + c.changed + c.duplicated;
@@ -62,16 +69,21 @@ function rowGrid(t) {
 function repairNotice(r) {
   if (r.refusal || r.error) return notice("bad", r.refusal ? "It cannot be repaired" : "The repair failed", r.refusal ?? r.error ?? "");
   const text = `${count(r.mended)} mended, ${count(r.healed)} equal by then, ${count(r.pending)} with changes on their way, ${count(r.left)} left`;
-  return r.done && notice(r.pending + r.left ? "warn" : "good", "Repaired", [text, ...(r.reasons ?? [])].join("\n"));
+  return r.done && notice(r.pending + r.left ? "warn" : "good", r.pending + r.left ? "Not all was repaired" : "Repaired", [text, ...(r.reasons ?? [])].join("\n"));
 }
+
+/** Green is for proof, and for the whole table. @type {Record<Verdict, import("./controls.js").Tone>} */
+const tones = { equal: "good", repaired: "good", "equal in part": "idle", "not proven": "warn", different: "bad", "not compared": "bad" };
 
 /** @param {Table} t */
 function tableCard(t) {
-  const lacking = t.schema?.some((d) => !d.target_type);
-  const verdict = t.error ? badge("bad", "not compared") : differences(t) ? badge("bad", `${counted(differences(t), "difference")}`) : lacking ? badge("warn", "lacks columns") : badge("good", "equal");
+  const verdict = badge(tones[t.verdict], t.verdict === "different" && differences(t) ? counted(differences(t), "difference") : t.verdict);
   const notices = [
     t.error && notice("bad", "The comparison failed", t.error),
     t.repair && repairNotice(t.repair),
+    ...(t.incomplete ?? []).map((reason) => notice("warn", "Marked incomplete", `${reason.text} (${reason.remedy})`)),
+    ...(t.doubts ?? []).map((text) => notice("warn", "Not proven", text)),
+    t.against && notice("idle", "Compared against", [t.against, ...(t.omitted ?? []).map((what) => `without ${what}`)].join("\n")),
     !!t.schema?.length && notice("warn", "The columns differ", t.schema.map((d) => `${d.column}: ${d.source_type ?? "none"} in the source, ${d.target_type ?? "none"} in the target`).join("\n")),
     ...(t.notes ?? []).map((text) => notice("idle", "Note", text)),
   ].filter(Boolean);
@@ -79,21 +91,23 @@ function tableCard(t) {
     notices.length > 0 && h("div", { class: "stack notices pad" }, notices), !!t.rows?.length && rowGrid(t));
 }
 
-/** @param {Report} report @param {false | ((rows: number) => unknown)} repair is false if the worker only reads */
+/** @param {Report} report @param {false | ((plans: string[]) => unknown)} repair is false if the worker only reads */
 export function showReport(report, repair) {
-  const plans = report.tables.flatMap(({ target, repair: plan }) => (plan && !plan.refusal && !plan.done ? [{ target, plan }] : []));
-  const showPlan = (/** @type {(rows: number) => unknown} */ start) => ask("Repair these rows?", [
-    table(["Table", "#Insert", "#Update", "#Delete"], plans.map(({ target, plan }) => h("tr", {}, h("td", {}, target),
+  const plans = report.tables.flatMap(({ source, target, repair: plan }) => (plan && !plan.refusal && !plan.done ? [{ source, target, plan }] : []));
+  const showPlan = (/** @type {(plans: string[]) => unknown} */ start) => ask("Repair these rows?", [
+    table(["From", "Table", "#Insert", "#Update", "#Delete"], plans.map(({ source, target, plan }) => h("tr", {}, h("td", {}, source), h("td", {}, target),
       [plan.insert, plan.update + plan.rewrite, plan.delete].map((n) => h("td", { class: "number" }, count(n)))))),
-    h("p", {}, "The tables are compared once more, and their topics are paused while they are written. If more rows differ by then, nothing is written."),
-  ], "Repair", () => void start(differences(report)));
+    h("p", {}, "The tables are compared once more, and their topics are paused while they are written. A table in which other keys differ by then is left as it is."),
+  ], "Repair", () => void start(plans.map(({ plan }) => plan.id)));
   return [
     h("div", { class: "tiles" }, tile("Missing from the target", count(report.missing)), tile("Extra in the target", count(report.extra)), tile("Changed", count(report.changed)),
-      report.duplicated > 0 && tile("Duplicated", count(report.duplicated)), report.unsettled > 0 && tile("Still changing", count(report.unsettled))),
+      report.duplicated > 0 && tile("Duplicated", count(report.duplicated)), report.unsettled > 0 && tile("Unsettled", count(report.unsettled)),
+      report.unchecked > 0 && tile("Unchecked", count(report.unchecked))),
     h("div", { class: "row" },
       plans.length > 0 && (repair ? button("Repair", () => showPlan(repair)) : h("span", { class: "dim" }, "To repair from here, set rest.allow.writes on the worker.")),
       h("span", { class: "grow" }), button("Download JSON", () => download("diff.json", JSON.stringify(report, null, 2)), { class: "quiet" })),
     ...report.tables.toSorted((a, b) => Number(!!b.error) - Number(!!a.error) || differences(b) - differences(a)).map(tableCard),
-    ...(report.skipped ?? []).map((text) => notice("idle", "Not compared", text)),
+    ...(report.skipped ?? []).map((text) => notice("warn", "Not compared", text)),
+    ...(report.empty ?? []).map((topic) => notice("idle", "No rows", topic)),
   ];
 }

@@ -1,6 +1,6 @@
 // The query studio. It sends a statement only when asked to.
 import { aboutWorker, call, own, path } from "./api.js";
-import { button, empty, failure, input, select } from "./controls.js";
+import { button, empty, failure, input, notice, select, toast } from "./controls.js";
 import { createTable } from "./create.js";
 import { fill, h } from "./dom.js";
 import { resultCard } from "./grid.js";
@@ -29,25 +29,34 @@ export async function queryPage(signal) {
   /** @param {string} text */
   const waiting = (text) => h("div", { class: "card" }, empty(text));
   const outcome = h("div", { class: "stack", "aria-live": "polite" }, waiting("Running a statement starts the warehouse, if it is stopped."));
-  let running = new AbortController();
+  /** @type {(() => Promise<void>) | undefined} */
+  let cancelRunning;
 
-  /** @param {string} sql */
+  /** One statement runs at a time, so that the end of each is seen. @param {string} sql */
   async function run(sql) {
-    running.abort();
-    const mine = (running = new AbortController());
-    const began = performance.now();
+    if (cancelRunning) return toast("warn", "A statement is running", "Wait for it, or cancel it.");
+    const [hangUp, began, id] = [new AbortController(), performance.now(), crypto.getRandomValues(new Uint32Array(4)).join("-")];
+    const body = { sql, id, limit: Number(limit.value), write: write.checked };
+    let asked = false;
+    // The statement's own request stays open, and says how it ended. If another worker has it, hanging up is all that is left.
+    cancelRunning = async () => {
+      asked = true;
+      fill(outcome, waiting("Cancelling…"));
+      await call("POST", own + path`/queries/${id}/cancel`).catch(() => setTimeout(() => hangUp.abort(), 2000));
+    };
     cancel.hidden = false;
     fill(outcome, waiting("Running…"));
-    let shown;
     try {
-      const body = { sql, limit: Number(limit.value), write: write.checked };
-      const result = await call("POST", `${workspacePath(workspace.value)}/query`, body, AbortSignal.any([signal, mine.signal]));
-      shown = resultCard(result, (performance.now() - began) / 1000);
+      const result = await call("POST", `${workspacePath(workspace.value)}/query`, body, AbortSignal.any([signal, hangUp.signal]));
+      fill(outcome, asked && notice("warn", "Too late to cancel", "The statement ran to its end, and whatever it wrote is committed."),
+        resultCard(result, (performance.now() - began) / 1000));
     } catch (error) {
-      shown = mine.signal.aborted ? waiting("Cancelled.") : failure("The statement failed", error);
+      // The browser's own errors, unlike the worker's, say nothing of the statement.
+      const unheard = !(error instanceof Error) || error.name !== "Error";
+      const unknown = `It may still be running${body.write ? ", or have taken effect: look before you send it again" : ""}.`;
+      fill(outcome, unheard ? failure("The worker did not say how the statement ended", unknown) : failure(asked ? "The statement gave no result" : "The statement failed", error));
     }
-    if (mine !== running) return;
-    fill(outcome, shown);
+    cancelRunning = undefined;
     cancel.hidden = true;
   }
 
@@ -59,7 +68,7 @@ export async function queryPage(signal) {
     editor.focus();
     keep();
   }
-  const cancel = button("Cancel", () => running.abort(), { hidden: true });
+  const cancel = button("Cancel", () => cancelRunning?.(), { hidden: true });
   const start = button("Run", () => run(statement()), { class: "primary" });
   const tree = catalogTree(filter, insert, (table) => run(`SHOW CREATE TABLE ${table}`));
   const openTree = () => tree.open(workspacePath(workspace.value));

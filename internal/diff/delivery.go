@@ -1,0 +1,149 @@
+package diff
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/lakesink/lakesink/sink"
+)
+
+const deliveryPoll = time.Second
+
+// changeLog is a database whose log Debezium reads.
+type changeLog interface {
+	// logEnd returns a point that no transaction which has committed so far is past.
+	logEnd(ctx context.Context) (logPoint, error)
+}
+
+// slottedLog is a changeLog that knows how far its readers have got.
+type slottedLog interface {
+	// confirmed reports whether there are readers, and all have delivered the log up to a point.
+	confirmed(ctx context.Context, until logPoint) (bool, error)
+	// lastChange finds a table's last change before a point, among those that some reader has not confirmed.
+	lastChange(ctx context.Context, table *relation, until logPoint) (logChange, error)
+}
+
+// logPoint is a moment in a database's life.
+type logPoint struct {
+	clock   time.Time // the database's own
+	lsn     string    // in PostgreSQL
+	replica bool      // its rows may be older than those that Debezium has sent
+}
+
+// logChange is an entry of a log. The zero logChange is none.
+type logChange struct {
+	lsn  string // in decimal, as events have it
+	rows int64
+}
+
+// delivery finds out whether Kafka has every change of a table that its database had at some point. Until it does,
+// the source is ahead of any right copy. Only positive evidence counts: a Debezium that is paused stays connected,
+// and one that is behind still sends heartbeats.
+type delivery struct {
+	link  *link
+	table *relation
+	log   changeLog // nil if it has nothing to say
+	point logPoint
+	last  logChange // which the topic must come to hold, if inspect found one
+
+	done bool
+	why  string // it is not, and what to do about that
+}
+
+// awaitedFrom begins a delivery that covers all that has been read of the source. It is nil unless the source is a
+// database whose changes reach the target through a topic.
+func (c *comparison) awaitedFrom(ctx context.Context) (*delivery, error) {
+	if c.link == nil || c.fold != nil {
+		return nil, nil
+	}
+	d := &delivery{link: c.link, table: c.source.relation, why: "a workspace cannot say how far Debezium has got. Give the database itself as the source"}
+	log, ok := c.source.db.(changeLog)
+	if !ok {
+		return d, nil
+	}
+	var err error
+	if d.point, err = log.logEnd(ctx); err != nil {
+		return nil, c.source.blame(err)
+	}
+	if d.point.replica {
+		d.why = "the source is a read-only replica, which may be behind the topic. Give the primary as the source"
+		return d, nil
+	}
+	d.log, d.why = log, "Debezium has sent no change that is later than the reading. "+adviceOnLag
+	return d, nil
+}
+
+const adviceOnLag = "See that Debezium runs, and repair again. In a quiet database, change any captured row while the repair waits, " +
+	"or set Debezium's heartbeat.action.query to do so"
+
+// glance looks for the evidence that costs little, and needs no privilege.
+func (d *delivery) glance(ctx context.Context) (err error) {
+	if d.done || d.log == nil {
+		return nil
+	}
+	if slots, ok := d.log.(slottedLog); ok {
+		if d.done, err = slots.confirmed(ctx, d.point); d.done || err != nil {
+			return err
+		}
+	}
+	if d.last.rows > 0 {
+		if d.done, err = d.topicHasLast(ctx); d.done || err != nil {
+			return err
+		}
+	}
+	// A connector sends its database's transactions in order, whatever their tables.
+	prefix, _, _ := strings.Cut(d.link.topic.Name, ".")
+	d.done, err = d.link.audit.SentAfter(ctx, cmp.Or(d.link.origin.Name, prefix), d.point.clock)
+	return err
+}
+
+// inspect also reads the log itself. That is what settles it in a quiet database, where no later change comes and
+// Debezium never confirms the last.
+func (d *delivery) inspect(ctx context.Context) error {
+	slots, ok := d.log.(slottedLog)
+	if err := d.glance(ctx); err != nil || d.done || !ok {
+		return err
+	}
+	last, err := slots.lastChange(ctx, d.table, d.point)
+	switch {
+	case err != nil:
+		d.why = fmt.Sprintf("the source's log cannot be read (%v). %s", err, adviceOnLag)
+		return ctx.Err()
+	case last.rows == 0:
+		d.done = true
+		return nil
+	default:
+		d.last, d.why = last, fmt.Sprintf("Debezium has not sent the table's change at LSN %s. See that it runs and is not paused, then repair again", last.lsn)
+		return d.glance(ctx)
+	}
+}
+
+// await glances until there is evidence, or for so long.
+func (d *delivery) await(ctx context.Context, limit time.Duration) error {
+	for deadline := time.Now().Add(limit); d.log != nil && !d.done && time.Now().Before(deadline); {
+		if err := cmp.Or(sleep(ctx, min(deliveryPoll, limit)), d.glance(ctx)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// topicHasLast looks among the topic's last records. Were the change further back, there would be later ones.
+func (d *delivery) topicHasLast(ctx context.Context) (bool, error) {
+	at, err := d.link.audit.Progress(ctx)
+	if err != nil {
+		return false, err
+	}
+	var rows int64
+	from := mapped(at.Ends, func(end int64) int64 { return max(0, end-1000-3*d.last.rows) })
+	_, err = d.link.audit.Scan(ctx, from, at.Ends, func(e *sink.Event) (bool, error) {
+		if strings.HasSuffix(e.Position.String(), "/"+d.last.lsn) {
+			rows++
+		}
+		return rows < d.last.rows, nil
+	})
+	return rows >= d.last.rows, err
+}
