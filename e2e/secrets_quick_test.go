@@ -170,3 +170,15 @@ func (r rest) version(path string) string {
 	r.f.must(resp.Body.Close())
 	return resp.Header.Get("ETag")
 }
+
+func TestCheckFindsAnOverrideThatMissesItsTopic(t *testing.T) {
+	f := newFixture(t)
+	s := f.source("customers", 1, "id int32, email string")
+	s.Insert(1, "a@example.com")
+	f.send(s)
+	hiding := func(pattern string) string {
+		return f.config(settings{"overrides": "pii", "overrides.pii.topics": pattern, "overrides.pii.column.redact": "email"})
+	}
+	f.mentions(f.check(hiding(".*custmers"), 1), "FAIL settings overrides.pii.column.redact hides email", s.Topic+" has that column in clear")
+	f.check(hiding(".*customers"), 0)
+}

@@ -64,6 +64,7 @@ func checkConnector(ctx context.Context, c *config.Connector, spoolDir string, c
 	}
 	checkRegistries(ctx, c, topics, head)
 	checkCollisions(c, topics, claims)
+	checkOverrides(c, topics)
 
 	ws := openWorkspace(ctx, c, spoolDir, head)
 	if ws != nil {

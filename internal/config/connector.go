@@ -40,8 +40,7 @@ type Connector struct {
 	listed   []string
 	pattern  *regexp.Regexp
 	reserved []string // the workers' own topics
-
-	overrideRules map[*regexp.Regexp][]HidingRule // by each pattern of the overrides' topics
+	hiders   []hider
 
 	inputs      inputs // beside those of its file
 	needsWrites bool

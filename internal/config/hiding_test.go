@@ -149,8 +149,14 @@ connectors:
 		equal(t, name+": columns", hidden(topic), slices.Sorted(slices.Values(columnsOf(topic.HidingRules()))))
 	}
 	equal(t, "shown", c.Settings()["column.hash"], "ssn,Email")
-	equal(t, "unmatched", c.UnmatchedHidingRules([]string{"a", "both", "open"}),
-		[]HidingRule{{"overrides.b.column.exclude", "notes"}, {"overrides.b.column.hash", "fax"}})
+
+	missed := func(name, column string, topics ...string) bool {
+		topic, err := c.Topic(name)
+		must(t, err)
+		return c.CheckMissed(topic, []string{"id", column}, append(topics, "a", "both", "open")) != nil
+	}
+	equal(t, "missed while there is no topic b", []bool{missed("c", "FAX"), missed("c", "fax", "b"), missed("c", "phone"), missed("open", "fax")},
+		[]bool{true, false, false, false})
 
 	version := func(column string) *Connector {
 		return mustParse(t, "a.yaml", worker+"column.hash: "+column+"\nconnectors: [{name: a, topics: a, column.hash: z}]").Connectors[0]
@@ -160,12 +166,16 @@ connectors:
 
 func TestNoRuleIsShedInSilence(t *testing.T) {
 	isolate(t)
+	t.Setenv("NOTHING", " ")
 	const mask = "transforms: {m: {type: MaskField, fields: a}, r: {type: RegexRouter, regex: x, replacement: y}}, "
 	const shared = "overrides: {pii: {topics: shop.users, column.redact: a}}\n"
 	for _, c := range [][3]string{
 		{"", `column.hash: a, overrides: {o: {topics: shop.t, column.hash: ""}}`, "overrides.o.column.hash: is empty, though column.hash hides a"},
 		{"column.exclude: a\n", `column.exclude: ""`, "write none to lift it"},
 		{"", mask + "overrides: {o: {topics: shop.t, transforms: r}}", "leaves out m, which hides columns"},
+		{"", "transforms: {k: {type: ReplaceField, include: id}}, overrides: {o: {topics: shop.t, transforms: ''}}", "leaves out k, which keeps only"},
+		{"", `column.redact: "${env:NOTHING}"`, "column.redact: its reference gives nothing"},
+		{"rest.auth.token: ${env:NOTHING}\n", "flush.rows: 1", "rest.auth.token: its reference gives nothing"},
 		{"", "transforms: {r: {type: ReplaceField, renames: 'a:b'}, x: {type: ReplaceField, exclude: a}}", "exclude b"},
 		{"", "overrides.o.topics: shop.t, overrides.o.column.hash: a", "has no effect until o is listed"},
 		{"", "overrides: {o: {topics: users, column.hash: a}}", `"users" matches none of the topics`},

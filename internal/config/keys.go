@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -131,6 +132,11 @@ func (e entry) resolved(r *report) entry {
 		if err = r.allowed.checkPath(path); err == nil && once {
 			_, _ = r.inputs.read(path) // whoever uses it says what is wrong with it
 		}
+	}
+	// An empty value means the default, which for these is to protect nothing.
+	guards := hidingKey.MatchString(e.key) || matches("column.include rest.auth.password rest.auth.token", e.key)
+	if guards && err == nil && e.value.String() == "" && e.raw.String() != "" {
+		err = errors.New("its reference gives nothing, which would turn the setting off: give that a value, or take the setting out")
 	}
 	if r.allowed != nil && !e.value.equal(e.raw) {
 		e.provided = append(e.value.list(), e.value.text)

@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"regexp"
 	resyntax "regexp/syntax"
@@ -13,6 +14,13 @@ import (
 type override struct {
 	topics  *regexp.Regexp
 	entries map[string]entry
+}
+
+// hider is one pattern of an override that hides columns.
+type hider struct {
+	pattern string
+	topics  *regexp.Regexp
+	rules   []HidingRule
 }
 
 func (o override) hides() bool {
@@ -82,10 +90,7 @@ func (d *draft) checkReach(o override, shared bool) {
 		compiled, err := wholeName(pattern)
 		switch reaches := c.mayRead(pattern); {
 		case reaches && err == nil && len(rules) > 0:
-			if c.overrideRules == nil {
-				c.overrideRules = map[*regexp.Regexp][]HidingRule{}
-			}
-			c.overrideRules[compiled] = rules
+			c.hiders = append(c.hiders, hider{pattern, compiled, rules})
 		case reaches, shared:
 		case len(rules) > 0:
 			d.problem(e, hidesNone, pattern)
@@ -110,20 +115,19 @@ func (f *File) checkSharedReach(defaults layer, r *report) {
 	}
 }
 
-// UnmatchedHidingRules returns the rules of the overrides with a pattern that matches none of these topics, which are
-// all that the connector reads now. That is a slip, or a topic still to come. A topic that has such a column, and no
-// rule for it, is most likely the one that was meant.
-func (c *Connector) UnmatchedHidingRules(topics []string) []HidingRule {
-	var unmatched []HidingRule
-	for pattern, rules := range c.overrideRules {
-		if !slices.ContainsFunc(topics, pattern.MatchString) {
-			unmatched = append(unmatched, rules...)
+// CheckMissed returns an error if a topic has in clear a column that an override hides, and a pattern of that override
+// matches none of the topics that the connector reads now. The pattern was then most likely meant for this topic.
+func (c *Connector) CheckMissed(t *Topic, columns, topics []string) error {
+	for _, o := range c.hiders {
+		for _, rule := range o.rules {
+			kept := len(t.Columns.Include) == 0 || containsFold(t.Columns.Include, rule.Column)
+			if kept && containsFold(columns, rule.Column) && !containsFold(columnsOf(t.hiding), rule.Column) && !slices.ContainsFunc(topics, o.topics.MatchString) {
+				return fmt.Errorf("%s hides %s, but its pattern %s matches no topic, and %s has that column in clear. "+
+					"Correct the pattern, or create the topic that it is for", rule.Setting, rule.Column, o.pattern, t.Name)
+			}
 		}
 	}
-	slices.SortFunc(unmatched, func(a, b HidingRule) int {
-		return cmp.Or(strings.Compare(a.Setting, b.Setting), strings.Compare(a.Column, b.Column))
-	})
-	return slices.Compact(unmatched)
+	return nil
 }
 
 // mayRead reports whether a pattern matches a topic that the connector reads, or would read if it appeared.

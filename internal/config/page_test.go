@@ -62,6 +62,7 @@ every connector. An unknown key is an error, and one run reports every problem, 
 | One connector | A file with no 'connectors' is one connector. So is the '{"name": ..., "config": {...}}' that Connect is sent. |
 | '.properties' | A file with this ending is read as Java reads it, so a backslash in a pattern is written twice. |
 | Empty value | Means the default, unless the setting says otherwise. |
+| Repeated key | Is an error, unless both have the same value. |
 | Pattern | [RE2](https://github.com/google/re2/wiki/Syntax), matched against a whole name. Commas may separate several. |
 | Duration, size | Written with a unit: '500ms', '30s', '5m', '1h'; '256MiB', '1GB'. |
 

@@ -21,7 +21,8 @@ func (d *draft) connectorSettings() section {
 		{"topics.regex", patterns(&c.pattern), "", "Reads every topic whose whole name matches, new ones included."},
 		{"overrides", list(&d.aliases), "",
 			"Aliases of groups of per-topic settings. `overrides.<alias>.topics` holds the patterns of a group's topics, " +
-				"and `overrides.<alias>.<setting>` any setting from Tables on. Where several match a topic, the last listed wins."},
+				"and `overrides.<alias>.<setting>` any setting from Tables on. Where several match a topic, the last listed wins, " +
+				"but the [columns to hide](#columns) add up. A group that hides columns is refused if one of its patterns can match no topic."},
 		{"errors.deadletterqueue.topic.name", checked("text", &c.DeadLetterTopic, checkTopicName), "",
 			"The topic for records set aside under `errors.tolerance=all`. They go there raw: hashing and redaction do not apply."},
 		{"errors.deadletterqueue.topic.replication.factor", parsed("number", &c.DeadLetterReplicas, parseReplicas), "-1",

@@ -59,6 +59,9 @@ func (d *draft) applyTransforms() string {
 		case excused && e.hides():
 			d.problem(list, "leaves out %s, which hides columns: list it, or set %s%s=%s to show them",
 				alias, strings.TrimSuffix(list.written, "transforms"), e.key, liftWord)
+		case excused && matches("*.include *.whitelist", name) && !e.value.empty():
+			d.problem(list, "leaves out %s, which keeps only some columns: list it, and set %s%s to the columns that these topics keep",
+				alias, strings.TrimSuffix(list.written, "transforms"), e.key)
 		case !excused && (len(e.inherited) == 0 || e.hides()):
 			d.problem(e, "has no effect until %s is listed in transforms", alias)
 		}
