@@ -20,7 +20,7 @@ import (
 const markup = `<img src=x onerror=alert(1)>`
 
 // cancel presses a button, holds the statement that follows, and has the page cancel it once it shows that it is busy.
-func (b *tab) cancel(button, busy string) {
+func (b *tab) cancel(button, busy, outcome string) {
 	b.f.Helper()
 	held := make(chan *workspace.Statement, 10)
 	env.Workspace.OnStatement(func(st *workspace.Statement) {
@@ -32,7 +32,7 @@ func (b *tab) cancel(button, busy string) {
 	statement := <-held
 	b.see(busy)
 	b.click("Cancel")
-	b.see("Cancelled")
+	b.see(outcome)
 	b.f.eventually(func() error { return mentions(statement.State(), "CANCELED") })
 }
 
@@ -216,7 +216,23 @@ func TestTheConsoleRunsQueries(t *testing.T) {
 	f.await("SELECT count(*) FROM $notes", "0")
 
 	b.typeIn("SQL", "SELECT 1")
-	b.cancel("Run", "Running")
+	b.cancel("Run", "Running", "the warehouse has stopped the statement")
+
+	stubborn := make(chan *workspace.Statement, 1)
+	env.Workspace.OnStatement(func(st *workspace.Statement) {
+		st.HoldRunning()
+		st.IgnoreCancel()
+		stubborn <- st
+	})
+	b.typeIn("SQL", f.expand("INSERT INTO $notes VALUES (4, 'late')"))
+	b.click("Run")
+	statement := <-stubborn
+	env.Workspace.OnStatement(nil)
+	b.click("Cancel")
+	b.see("Cancelling")
+	statement.Release()
+	b.see("Too late to cancel")
+	f.expect("SELECT text FROM $notes", "late")
 
 	b.click("New table")
 	b.typeIn("schema", f.name, "table", "made", "name1", "id", "type1", "INT); DROP TABLE x", "name2", "a `b`")
@@ -242,6 +258,7 @@ func TestTheConsoleComparesAndRepairs(t *testing.T) {
 	source := f.postgres()
 	f.must(source.Exec(f.Context(), "CREATE TABLE orders (id int PRIMARY KEY, note text, n int); INSERT INTO orders VALUES (1, 'a', 1), (2, '"+markup+"', 2), (3, NULL, 3)"))
 	orders := f.source("orders", 1, "id int32, note string?, n int32")
+	orders.DB = "postgres"
 	orders.Insert(1, "a", 1)
 	orders.Insert(2, markup, 2)
 	orders.Insert(3, nil, 3)
@@ -256,7 +273,7 @@ func TestTheConsoleComparesAndRepairs(t *testing.T) {
 	b.see("The comparison failed", "nothing")
 	b.check("diff-failing")
 	b.typeIn("Source table", "orders")
-	b.cancel("Compare", f.table("orders"))
+	b.cancel("Compare", f.table("orders"), "given up")
 	b.click("Compare")
 	b.see("2 differences")
 	b.click("Columns: note", "Compare")
@@ -265,7 +282,7 @@ func TestTheConsoleComparesAndRepairs(t *testing.T) {
 	b.check("diff-busy")
 
 	b.click("Repair")
-	b.see(f.table("orders") + "\t1\t2\t1")
+	b.see("postgres.public.orders\t" + f.table("orders") + "\t1\t2\t1")
 	b.click("Repair")
 	b.see("4 mended")
 	f.expect("SELECT * FROM $orders", "1 | a | 1", "2 | "+markup+" | 2", "3 | NULL | 3")
@@ -273,5 +290,11 @@ func TestTheConsoleComparesAndRepairs(t *testing.T) {
 	b.click("Overview", f.table("orders"), "Compare")
 	b.choose("Source", "kafka")
 	b.click("Compare")
-	b.see("equal", "3 and 3 rows")
+	b.see("equal", "3 and 3 rows", "not the source database")
+
+	f.sql("DELETE FROM $orders")
+	b.choose("Keys to check", "target")
+	b.click("Compare")
+	b.see("not proven", "3 and 0 rows")
+	f.mentions(b.eval(`"<" + document.querySelectorAll("main .good").length + ">"`), "<0>")
 }

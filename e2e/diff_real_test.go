@@ -11,11 +11,13 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/lakesink/lakesink/testenv/debezium"
 	"github.com/lakesink/lakesink/testenv/realstack"
 	"github.com/lakesink/lakesink/testenv/recording"
 )
@@ -84,11 +86,13 @@ func plant(table string, changes map[string][2]string) (before, after string, wa
 
 // findsEveryChange takes a table that the sink has filled from a recording, and its source. A repair brings over the
 // rows to be changed, and the first rows again, so it also shows that each type finds its way into its column.
-func (f *fixture) findsEveryChange(exec func(context.Context, string) error, source, target string, changes map[string][2]string, args ...string) {
+// No topic has the new rows, so caughtUp must give the repair its evidence that none is on its way.
+func (f *fixture) findsEveryChange(exec func(context.Context, string) error, caughtUp func(), source, target string, changes map[string][2]string, args ...string) {
 	f.Helper()
 	args = append(args, "--source-table", source, "--target-table", "$"+target, "--settle", "1ms")
 	before, after, want := plant(source, changes)
 	f.must(exec(f.Context(), before))
+	caughtUp()
 	lost, err := strconv.Atoi(f.query("DELETE FROM " + f.table(target) + " WHERE id <= 14")[0])
 	f.must(err)
 	if r := f.diff(0, append(args, "--repair")...); lost == 0 || r.Missing != int64(lost+len(want)) || r.Differences() != r.Missing {
@@ -96,6 +100,23 @@ func (f *fixture) findsEveryChange(exec func(context.Context, string) error, sou
 	}
 	f.must(exec(f.Context(), after))
 	f.diff(1, args...).finds(want...).says("by checksums")
+}
+
+// heartbeats changes a table of a Debezium connector until the test ends, as heartbeat.action.query does.
+func (f *fixture) heartbeats(prefix string) {
+	table := debezium.NewTable(prefix+"."+f.name+".heartbeat", 1, "id int32")
+	f.createTopics(map[string]int32{table.Topic: 1})
+	var beating sync.WaitGroup
+	f.Cleanup(beating.Wait)
+	beating.Go(func() {
+		for ctx := f.Context(); ctx.Err() == nil; time.Sleep(500 * time.Millisecond) {
+			table.Now = time.Now()
+			table.Update(1)
+			if err := recording.Produce(ctx, env.Brokers, table.Take()); err != nil && ctx.Err() == nil {
+				f.Error(err)
+			}
+		}
+	})
 }
 
 // checksumsSuffice expects a table to be found equal by one statement. Were a type summed unlike in the two engines,
@@ -111,8 +132,10 @@ func (f *fixture) checksumsSuffice(table string, args ...string) {
 func TestDiffOfEveryPostgresType(t *testing.T) {
 	f := newFixture(t)
 	source, r, config := f.postgres(), f.replay("pg-types"), f.config(nil)
+	f.must(source.Exec(f.Context(), "CREATE DATABASE types"))
+	source.URL = strings.Replace(source.URL, "/postgres?", "/types?", 1) // as in the recording
 	f.must(source.Exec(f.Context(), "CREATE TYPE mood AS ENUM ('calm', 'so so', 'wild');"+recreate("all_types", r.Tables[0], pgLiteral)+
-		"ALTER DATABASE postgres SET timezone = 'Asia/Kathmandu'; ALTER DATABASE postgres SET datestyle = 'German'; ALTER DATABASE postgres SET extra_float_digits = -3"))
+		"ALTER DATABASE types SET timezone = 'Asia/Kathmandu'; ALTER DATABASE types SET datestyle = 'German'; ALTER DATABASE types SET extra_float_digits = -3"))
 	f.runOnce(config)
 	rows := len(r.Tables[0].Rows)
 	if report := f.diff(0, "-c", config, "--source", source.URL).counts(rows, rows); len(report.Tables[0].Columns) != len(r.Tables[0].Columns) {
@@ -145,7 +168,12 @@ func TestDiffOfEveryPostgresType(t *testing.T) {
 	if len(changes) != len(r.Tables[0].Columns)-1 {
 		t.Errorf("%d columns are changed, of %d", len(changes), len(r.Tables[0].Columns)-1)
 	}
-	f.findsEveryChange(source.Exec, "all_types", "all_types", changes, "-c", config, "--source", source.URL, "--url", f.noWorker())
+	newSlot := func() {
+		f.must(source.Exec(f.Context(), "CREATE PUBLICATION everything FOR ALL TABLES"))
+		f.must(source.Exec(f.Context(), "SELECT pg_create_logical_replication_slot('debezium', 'pgoutput')"))
+		f.must(source.Exec(f.Context(), "CREATE TABLE other AS SELECT 1 AS id")) // so that the slot is behind
+	}
+	f.findsEveryChange(source.Exec, newSlot, "all_types", "all_types", changes, "-c", config, "--source", source.URL, "--url", f.noWorker())
 	f.must(f.compare(r, "id NOT BETWEEN 900000 AND 900100"))
 }
 
@@ -164,11 +192,16 @@ func TestDiffOfEveryMySQLType(t *testing.T) {
 	f.checksumsSuffice("customers", "--source", source.URL, "--source-table", "myshopdb.customers")
 
 	args := []string{"-c", config, "--source", source.URL, "--url", f.noWorker()}
-	f.findsEveryChange(source.Exec, "myshopdb.customers", "customers", map[string][2]string{
+	beat := sync.OnceFunc(func() {
+		f.diff(2, append(args, "--source-table", "myshopdb.customers", "--target-table", "$customers", "--repair", "--settle", "1ms", "--wait", "1ms")...).
+			says("lag cannot be told from damage", "heartbeat.action.query")
+		f.heartbeats("myshop")
+	})
+	f.findsEveryChange(source.Exec, beat, "myshopdb.customers", "customers", map[string][2]string{
 		"name": {"'zoe'", "'Zoë'"}, "nickname": {"'a'", "'a '"}, "vip": {"1", "2"}, "tier": {"'pro'", "'plus'"}, "channels": {"''", "NULL"},
 		"joined": {"2155", "2154"}, "born": {"'1000-01-01'", "'1000-01-02'"}, "age": {"255", "127"}, "points": {"65535", "32767"}, "avatar": {"X'ff'", "X'fe'"},
 	}, args...)
-	f.findsEveryChange(source.Exec, "myshopdb.orders", "orders", map[string][2]string{
+	f.findsEveryChange(source.Exec, beat, "myshopdb.orders", "orders", map[string][2]string{
 		"customer_id": {"4294967295", "2147483647"}, "total": {"100", "10"}, "views": {"18446744073709551615", "18446744073709551614"},
 		"weight": {"0.36640625", "0.36640625000000006"}, "placed_at": {"'1000-01-01 00:00:00.000001'", "'1000-01-01'"},
 		"paid_at": {"'2026-11-01 06:30:00'", "'2026-11-01 06:30:01'"}, "details": {`'{"n": 1}'`, `'{"n": "1"}'`},
@@ -282,7 +315,7 @@ func TestDiffRepairsATableWhileItsSourceChanges(t *testing.T) {
 	// The workload leaves these rows alone, so nothing but a repair can mend them.
 	f.must(source.Exec(f.Context(), workloadTables+w.transactions(100)+
 		"INSERT INTO accounts (id, name, note) SELECT i, 'quiet', repeat('long ', 900) FROM generate_series(1, 30) AS i"))
-	f.debezium(source, map[string]string{"table.include.list": "public.accounts"})
+	capture := f.debezium(source, map[string]string{"table.include.list": "public.accounts"})
 	config := f.config(settings{"flush.interval": "2s"})
 	worker, _ := f.startWorker(config)
 	f.await("SELECT count(*) FROM $accounts WHERE id <= 30", "30")
@@ -310,5 +343,21 @@ func TestDiffRepairsATableWhileItsSourceChanges(t *testing.T) {
 	f.must(err)
 	f.eventually(func() error { return f.compare(oracle, "") })
 	f.diff(0, "-c", config, "--source", source.URL).says(": equal\n")
+
+	// A rewrite sends no event, and in a quiet database only the log shows that Debezium has nothing left to send.
+	args := []string{"-c", config, "--source", source.URL, "--repair", "--url", worker.url(), "--settle", "100ms"}
+	f.must(source.Exec(f.Context(), "ALTER TABLE accounts ALTER name TYPE text USING CASE id WHEN 3 THEN 'rewritten' ELSE name END"))
+	f.diff(0, args...).finds("changed 3: name").says("1 mended")
+
+	// Repaired early, row 4 would have its new note by the time that its move to 40 takes the note along.
+	capture.Stop()
+	f.must(source.Exec(f.Context(), "UPDATE accounts SET id = 40 WHERE id = 4; UPDATE accounts SET id = 4, note = 'other' WHERE id = 5"))
+	f.diff(2, append(args, "--wait", "1s")...).finds("changed 4: note", "extra 5", "missing 40").says("Debezium has not sent the table's change")
+	f.must(source.Exec(f.Context(), "CREATE ROLE reader LOGIN; GRANT SELECT ON accounts TO reader"))
+	f.diff(2, append(args, "--wait", "1s", "--source", strings.Replace(source.URL, "postgres@", "reader@", 1))...).says("the source's log cannot be read")
+	f.must(capture.Start(f.Context()))
+	oracle, err = source.Oracle(f.Context(), "accounts")
+	f.must(err)
+	f.eventually(func() error { return f.compare(oracle, "") })
 	worker.stop()
 }
