@@ -23,9 +23,10 @@ demo-live: build
 stack: build
 	bin/testenv stack --lakesink bin/lakesink
 
-# -count=1, as the test cache cannot see the binary that e2e builds. Its tests mostly wait, so many run at once.
+# -count=1, as the test cache cannot see the binary that e2e builds, which gets the race detector too.
+# Its tests mostly wait, so many run at once.
 test:
-	go test -race -count=1 -parallel 8 ./...
+	go test -race -count=1 -parallel 8 -timeout 30m ./...
 
 # One package at a time: each may run Spark, Kafka and PostgreSQL.
 test-real: test-deploy
