@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/lakesink/lakesink/testenv/recording"
@@ -41,7 +42,7 @@ func TestAnExportGoesOnFromAStateOfFormat1(t *testing.T) {
 
 	from(append([]byte("\ufeff"), bytes.ReplaceAll(saved, []byte("\n"), []byte("\r\n"))...)).end(0)
 	o.equal(o.take("main.shop.t"), "3")
-	from(bytes.Replace(saved, []byte(`"format": 1`), []byte(`"format": 2`), 1)).end(2, "newer lakesink")
+	from(bytes.Replace(saved, []byte(`"format": 1`), []byte(`"format": 3`), 1)).end(2, "newer lakesink")
 	from(saved[:100]).end(2, state, "cannot be used")
 	o.equal(o.files("main.shop.t"))
 }
@@ -69,6 +70,48 @@ func TestASourceConnectorGoesOnFromOffsetsOfFormat1(t *testing.T) {
 	p.stop()
 	o.equal(o.exported(o.prefix+"lake.shop.t"), `r {"id":3} null {"id":3}`)
 
-	store(bytes.ReplaceAll(saved, []byte(`"format":1`), []byte(`"format":2`)))
+	store(bytes.ReplaceAll(saved, []byte(`"format":1`), []byte(`"format":3`)))
 	o.mentions(o.start("run", "-c", config, "--once").expectExit(2), "newer lakesink")
+}
+
+func TestAWatermarkOfFormat1ThatIsInTheFutureIsGivenUp(t *testing.T) {
+	o := ownOutlet(t, sameDay(1)...)
+	state := filepath.Join(o.home, "state.json")
+	o.must(os.WriteFile(state, []byte(`{"format":1,"tables":{"`+o.table("t")+
+		`":{"mode":"watermark","cursor":"day","watermark":"9999-12-31","window":["07c41d9be05a3f2"]}}}`), 0o600))
+	o.export(append(byDay, "--state", state)...).end(0, "every row is exported again", "up to day 2021-01-01")
+	o.equal(o.take("$t"), "0", "1")
+}
+
+// The stored sums are of hashes that the warehouse computes, so a change to those would send every row again.
+func TestAnExportGoesOnFromAStateOfFormat2(t *testing.T) {
+	o := ownOutlet(t, append(afterTheFixtures, "INSERT INTO main.shop.t VALUES (-1)")...)
+	saved, err := os.ReadFile("testdata/export-state-2.json")
+	o.must(err)
+	state := filepath.Join(o.home, "state.json")
+	o.must(os.WriteFile(state, saved, 0o600))
+	o.export("--table", "shop.t", "--mode", "watermark", "--cursor", "id", "--lookback", "1", "--state", state).end(0)
+	o.equal(o.take("main.shop.t"), "-1", "3")
+
+	written, err := os.ReadFile(state)
+	o.must(err)
+	var before, after struct{ Tables map[string]json.RawMessage }
+	o.must(json.Unmarshal(saved, &before))
+	o.must(json.Unmarshal(written, &after))
+	o.equal([]string{string(after.Tables["main.shop.visits"])}, string(before.Tables["main.shop.visits"]))
+}
+
+func TestASourceConnectorGoesOnFromOffsetsOfFormat2(t *testing.T) {
+	o := ownOutlet(t, append(afterTheFixtures, "INSERT INTO main.shop.t VALUES (-1)")...)
+	saved, err := os.ReadFile("testdata/export-offsets-2.jsonl")
+	o.must(err)
+	topic := o.name + ".offsets"
+	o.createTopics(map[string]int32{topic: 1})
+	var r struct{ Key, Value json.RawMessage }
+	o.must(json.Unmarshal(bytes.ReplaceAll(saved, []byte(`"lake"`), []byte(`"`+o.name+`"`)), &r))
+	o.produce(recording.Record{Topic: topic, Key: r.Key, Value: r.Value})
+	o.runOnce(o.config(nil, settings{"connectors": []settings{o.polling(settings{
+		"name": o.name, "export.tables": "main.shop.t", "export.lookback": "1", "offsets.storage.topic": topic, "topic.prefix": "format2",
+	})}}))
+	o.equal(slices.Sorted(slices.Values(o.exported("format2.shop.t"))), `r {"id":-1} null {"id":-1}`, `r {"id":3} null {"id":3}`)
 }

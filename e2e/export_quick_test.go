@@ -50,7 +50,7 @@ func TestExportOfManyTables(t *testing.T) {
 	o.export("--table", "$a*,hive_metastore.old.*,$missing").end(2, "a1: 2 rows", "a2: 0 rows", "old.h: 1 row", "missing: there is no such table")
 	o.equal(o.take("$a1"), "1,5", "2,6")
 	o.equal(o.take("hive_metastore.old.h"), "7")
-	o.export("--table", "$a2", "--format", "parquet").end(0)
+	o.export("--table", "$a2", "--format", "parquet", "--reset").end(0)
 	o.equal(o.do("SELECT count(id) FROM "+o.asTable(o.files("$a2")[0])), "0")
 
 	got := o.export("--table", "$a1", "--to", "-", "--columns", "unit price", "--columns", "nvl(id, 0) * 2 AS twice", "--where", "id > :low -- only", "-p", "low:INT=1").end(0)
@@ -146,8 +146,8 @@ func TestWatermarksOfDatesAndIntegersLookBack(t *testing.T) {
 	o.equal(poll("id", "10"), "100", "id")
 	o.equal(poll("day", "2d"), "100", "id")
 	o.do("INSERT INTO $t VALUES (89, DATE '2026-01-08'), (90, DATE '2026-01-07'), (101, DATE '2026-01-10')")
-	o.equal(poll("id", "10"), "101", "90", "id")
-	o.equal(poll("day", "2d"), "101", "89", "id")
+	o.equal(poll("id", "10"), "101", "89", "90", "id")
+	o.equal(poll("day", "2d"), "101", "89", "90", "id")
 }
 
 func TestExportExplainsBadInput(t *testing.T) {

@@ -221,3 +221,32 @@ func replayStrictly(events []string) ([]string, error) {
 	slices.Sort(rows)
 	return rows, nil
 }
+
+func TestAWatermarkSparesRangesThatOnlyLostRows(t *testing.T) {
+	t.Parallel()
+	o := newFixture(t).outlet(env.Workspace, sameDay(3)...)
+	o.export(byDay...).end(0)
+	o.take("$t")
+	o.do("UPDATE $t SET day = DATE '2022-01-01' WHERE id = 0")
+	o.export(byDay...).end(0)
+	o.equal(o.take("$t"), "0")
+
+	o.do("UPDATE $t SET id = 9 WHERE id = 1")
+	o.export(byDay...).end(0)
+	o.equal(o.take("$t"), "2", "9")
+}
+
+func TestChangesStopAtAKeyThatWasRepeated(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	o := f.outlet(env.Workspace, withFeed(2)...)
+	f.createTopics(map[string]int32{f.lakeTopic("t"): 1})
+	args := []string{"export", "--table", "$t", "--mode", "changes", "--split-key", "none", "--to", "kafka://" + f.lakeTopic("t"), "--state", filepath.Join(o.home, "state.json")}
+	o.begin(args...).end(0, "2 rows")
+	// The delete of the second row would be taken for the delete of the key.
+	o.do("INSERT INTO $t VALUES (1, 5)", "DELETE FROM $t WHERE n = 5")
+	o.begin(args...).end(2, "has had, since version 1, several rows for 1 of", "--reset")
+	if sent := f.exported(f.lakeTopic("t")); len(sent) != 2 {
+		t.Errorf("got %q", sent)
+	}
+}

@@ -51,7 +51,7 @@ func TestAWatermarkDeliversRowsThatWereCommittedLate(t *testing.T) {
 	o := newFixture(t).outlet(env.Workspace, "CREATE TABLE $t (id INT, at TIMESTAMP)",
 		"INSERT INTO $t VALUES (1, TIMESTAMP '2026-01-01 09:00:00'), (2, TIMESTAMP '2026-01-01 10:00:00.000001'), (3, NULL)")
 	args := []string{"--table", "$t", "--mode", "watermark", "--cursor", "at", "--columns", "id"}
-	o.export(args...).end(0, "up to at 2026-01-01T10:00:00.000001Z", "NULL in 1 of its rows")
+	o.export(args...).end(0, "up to at 2026-01-01T10:00:00.000001Z")
 	o.equal(o.take("$t"), "1", "2", "3")
 
 	o.do("INSERT INTO $t VALUES (4, TIMESTAMP '2026-01-01 10:00:00.000001'), (5, TIMESTAMP '2026-01-01 09:59:59')")

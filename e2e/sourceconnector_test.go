@@ -57,9 +57,9 @@ func TestASourceConnectorThroughTheAPI(t *testing.T) {
 	o.expectReads("0", "1", "5")
 
 	o.ws.Deny("SELECT")
+	o.do("INSERT INTO $t VALUES (6)")
 	api.await(o.path("/status"), "FAILED", "grant USE CATALOG")
 	o.ws.Deny()
-	o.do("INSERT INTO $t VALUES (6)")
 	api.expect("POST "+o.path("/restart?includeTasks=true&onlyFailed=true"), nil, http.StatusAccepted)
 	api.await(o.path("/offsets"), watermarkIs(6))
 

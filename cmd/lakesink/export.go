@@ -60,9 +60,9 @@ func exportCommand() *cobra.Command {
 
 	flags.StringVar((*string)(&f.spec.Mode), "mode", "full", "full, watermark or changes")
 	flags.StringVar(&f.spec.Cursor, "cursor", "", "the date, timestamp or integer column that watermark follows")
-	flags.StringVar(&f.spec.Lookback, "lookback", "", "how far behind the watermark to look for late rows, as 1h, 2d or 500 (default: 5m for a timestamp, else 0)")
+	flags.StringVar(&f.spec.Lookback, "lookback", "", "how far behind the watermark to compare whole rows, and not only cursors and keys, as 1h, 2d or 500 (default: 5m for a timestamp, else 0)")
 	flags.StringVar(&f.state, "state", "", "the file that keeps the positions (default: "+export.StateName+" in the folder)")
-	flags.BoolVar(&f.opts.Reset, "reset", false, "forget these tables' positions, and begin again with every row")
+	flags.BoolVar(&f.opts.Reset, "reset", false, "forget these tables' positions, and begin again with every row; lets a full export replace another's files")
 
 	flags.StringVar(&f.spec.SplitKey, "split-key", "", "the column by which to cut a large table into ranges, or none (default: the first of the key)")
 	flags.IntVar(&f.opts.QueryRows, "query-rows", export.DefaultQueryRows, "about how many rows one query reads")
@@ -213,7 +213,7 @@ func (f *exportFlags) destination(ctx context.Context, specs []export.Spec) (_ e
 	if err != nil {
 		return nil, nil, err
 	}
-	state, err := export.OpenState(f.state)
+	state, err := f.openState()
 	if err != nil {
 		return nil, nil, err
 	}
@@ -236,6 +236,18 @@ func (f *exportFlags) destination(ctx context.Context, specs []export.Spec) (_ e
 		stream.To = io.Discard
 	}
 	return stream, state.Close, nil
+}
+
+// openState gives an export to Kafka a state even without --state, since the parts that it has committed cannot be taken back.
+func (f *exportFlags) openState() (*export.State, error) {
+	if _, kafka := f.topic(); !kafka || f.state != "" {
+		return export.OpenState(f.state)
+	}
+	state, unkept, err := export.OpenScratchState(f.to, f.brokers, os.Getenv("KAFKA_BOOTSTRAP_SERVERS"), f.ws.path, f.ws.connector, f.ws.profile, f.catalog, f.tables, f.spec)
+	if unkept != nil {
+		f.cmd.PrintErrf("warning: %v, so if this export is interrupted the next sends every row again; add --state FILE\n", unkept)
+	}
+	return state, err
 }
 
 func (f *exportFlags) openTopics(ctx context.Context, state *export.State, pattern string) (*export.Topics, error) {

@@ -54,7 +54,7 @@ func (d *draft) exportSettings() section {
 		{"export.key", columnList(&e.Keys), "", "The columns of the records' keys. The default is the table's primary key."},
 		{"export.cursor", text(&e.Cursor), "", "The date, timestamp or integer column that `watermark` follows."},
 		{"export.lookback", checked("duration, or number", &e.Lookback, failureOf(ParseLookback)), "",
-			"How far behind the watermark to look for rows that were committed late. The default is `5m` for a timestamp, and otherwise 0."},
+			"How far behind the watermark to compare whole rows, and not only cursors and keys. The default is `5m` for a timestamp, and otherwise 0."},
 		{"export.split.key", text(&e.SplitKey), "", "The column by which a large table is cut into ranges, or `none`. The default is the first of its key."},
 		{"export.query.rows", count(&e.QueryRows), "1000000", "About how many rows one query reads, and one transaction holds."},
 		{"export.max.tables", count(&e.MaxTables), "8", "How many tables are read at once."},

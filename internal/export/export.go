@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
@@ -84,7 +85,11 @@ type Destination interface {
 	identity() string
 	// ordered says that a table's parts must come one after another.
 	ordered() bool
-	load(name string) Position
+	// topic is where a table's records go, by their keys. It is empty unless that is Kafka.
+	topic(Spec) string
+	// load begins a run, and release ends it however it went.
+	load(context.Context, *run) (Position, error)
+	release(*run)
 	// save returns once the position is durable.
 	save(ctx context.Context, name string, p Position) error
 	// open comes before a run's plan is saved, and finish after its last part.
@@ -147,9 +152,10 @@ func (e *Exporter) Table(ctx context.Context, spec Spec) Result {
 	err := e.tables.Acquire(ctx, 1)
 	if err == nil {
 		defer e.tables.Release(1)
+		defer e.to.release(r)
 		err = r.export(ctx)
 	}
-	return Result{spec.Name(), r.rows, r.statements.Load(), r.resumed, r.position, r.explain(err)}
+	return Result{spec.Name(), r.rows.Load(), r.statements.Load(), r.resumed, r.position, r.explain(err)}
 }
 
 // run is a table on its way out.
@@ -159,7 +165,7 @@ type run struct {
 
 	mu       sync.Mutex
 	position Position // as it is saved
-	rows     int64
+	rows     atomic.Int64
 }
 
 // part is one query of a plan, which has succeeded.
@@ -168,12 +174,14 @@ type part struct {
 	rows  *databricks.Rows
 }
 
-func (r *run) export(ctx context.Context) error {
+func (r *run) export(ctx context.Context) (err error) {
 	if err := r.describe(ctx); err != nil {
 		return err
 	}
 	if !r.opts.Reset {
-		r.position = r.to.load(r.spec.Name())
+		if r.position, err = r.to.load(ctx, r); err != nil {
+			return err
+		}
 	}
 	if err := r.adopt(); err != nil {
 		return err
@@ -197,6 +205,11 @@ func (r *run) export(ctx context.Context) error {
 	if !work {
 		return r.rest(ctx)
 	}
+	if r.to.topic(r.spec) != "" {
+		if err := r.checkUnique(ctx, r.position); err != nil {
+			return err
+		}
+	}
 	return r.carryOut(ctx)
 }
 
@@ -208,6 +221,9 @@ func (r *run) adopt() error {
 		return fmt.Errorf("its saved position is for the mode %s: go back to that, or %s", strings.TrimSpace(string(p.Mode)+" "+p.Cursor), r.resetAdvice())
 	case placed && p.TableID != "" && p.TableID != r.id:
 		return fmt.Errorf("it has been dropped and made again since its position was saved: %s", r.resetAdvice())
+	case p.Version != nil && r.reselects(*p):
+		return fmt.Errorf("its filter, columns, key or topic have changed since its position was saved, and changes alone would leave out the rows "+
+			"that stay as they are: go back to what they were, or %s", r.resetAdvice())
 	case p.Pending != nil && p.Pending.Digest != r.digest():
 		r.warn("the interrupted run read something else, or wrote elsewhere, so it is not resumed")
 		p.Pending = nil
@@ -291,16 +307,21 @@ type saver func(ctx context.Context, name string, p Position) error
 
 // advance marks a part as done.
 func (r *run) advance(ctx context.Context, p *part, save saver) error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	next, plan := r.position, *r.position.Pending
-	plan.Done, plan.Rows = append(slices.Clone(plan.Done), p.index), plan.Rows+p.rows.Count
-	next.Pending = &plan
-	err := r.store(ctx, next, save)
+	err := r.amend(ctx, save, func(pending *plan) { pending.markDone(p.index, p.rows.Count) })
 	if err == nil {
-		r.rows += p.rows.Count
+		r.rows.Add(p.rows.Count)
 	}
 	return err
+}
+
+// amend saves a change to the pending plan.
+func (r *run) amend(ctx context.Context, save saver, change func(*plan)) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	next := r.position
+	next.Pending = new(*next.Pending)
+	change(next.Pending)
+	return r.store(ctx, next, save)
 }
 
 func (r *run) store(ctx context.Context, next Position, save saver) error {

@@ -49,8 +49,9 @@ type Files struct {
 	Style query.Style
 }
 
-func (f *Files) identity() string { return fmt.Sprint(f.Dir, f.Style) }
-func (f *Files) ordered() bool    { return false }
+func (f *Files) identity() string  { return fmt.Sprint(f.Dir, f.Style) }
+func (f *Files) topic(Spec) string { return "" }
+func (f *Files) ordered() bool     { return false }
 
 func (f *Files) folder(r *run) string { return filepath.Join(f.Dir, r.spec.Name()) }
 
@@ -60,8 +61,8 @@ func filePrefix(p *plan) string {
 }
 
 var (
-	fullFile    = regexp.MustCompile(`^\d{8}T\d{9}Z-full-\d+\.(parquet|csv|jsonl)$`)
-	partialFile = regexp.MustCompile(`^\.\d{8}T\d{9}Z-\w+-\d+\.\w+\.tmp$`)
+	fullFile    = regexp.MustCompile(`^\d{8}T\d{9}Z-full-(?:([0-9a-f]{16})-)?\d+\.(parquet|csv|jsonl)$`)
+	partialFile = regexp.MustCompile(`^\.\d{8}T\d{9}Z-[\w-]+\.\w+\.tmp$`)
 )
 
 func (f *Files) open(_ context.Context, r *run) error {
@@ -71,7 +72,35 @@ func (f *Files) open(_ context.Context, r *run) error {
 	if err := syncDir(f.Dir); err != nil {
 		return err
 	}
+	if err := f.checkOwner(r); err != nil {
+		return err
+	}
 	return f.remove(r, partialFile.MatchString)
+}
+
+// owner is in the names of a full export's files, which only the same export may replace.
+func (f *Files) owner(r *run) string { return digestOf(r.client.Host(), r.selection()) }
+
+// ofFullExport says whether a file is of a full export, and whether that was this one. A name that has no owner
+// goes by its format.
+func (f *Files) ofFullExport(r *run, name string) (full, same bool) {
+	m := fullFile.FindStringSubmatch(name)
+	return m != nil, m != nil && (m[1] == "" || m[1] == f.owner(r)) && m[2] == string(f.Style.Format)
+}
+
+// checkOwner stops a full export that would have to delete another's files, or else mix its rows with theirs.
+func (f *Files) checkOwner(r *run) error {
+	if r.plan.Kind != fullKind || r.opts.Reset {
+		return nil
+	}
+	entries, err := os.ReadDir(f.folder(r))
+	for _, entry := range entries {
+		if full, same := f.ofFullExport(r, entry.Name()); full && !same {
+			return fmt.Errorf("%s holds a full export with another filter, columns, query, format or workspace, such as %s: "+
+				"give this one another folder in --to, or add --reset to replace those files", f.folder(r), entry.Name())
+		}
+	}
+	return err
 }
 
 func (f *Files) remove(r *run, unwanted func(name string) bool) error {
@@ -90,7 +119,11 @@ func (f *Files) write(ctx context.Context, r *run, p *part) error {
 		if err := os.Remove(filepath.Join(f.folder(r), successName)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
-		name := fmt.Sprintf("%s%05d.%s", filePrefix(&r.plan), p.index, f.Style.Format)
+		prefix := filePrefix(&r.plan)
+		if r.plan.Kind == fullKind {
+			prefix += f.owner(r) + "-"
+		}
+		name := fmt.Sprintf("%s%05d.%s", prefix, p.index, f.Style.Format)
 		err := writeWhole(filepath.Join(f.folder(r), name), func(file io.Writer) error {
 			w := newRowWriter(file, p.rows.Columns, f.Style)
 			if err := r.copyRows(ctx, p, w); err != nil {
@@ -105,7 +138,7 @@ func (f *Files) write(ctx context.Context, r *run, p *part) error {
 	return r.advance(ctx, p, f.save)
 }
 
-// finish lets a full export replace those before it, and says that the folder is whole.
+// finish lets a full export replace its earlier runs, and says that the folder is whole.
 func (f *Files) finish(r *run) error {
 	summary := struct {
 		Began     time.Time `json:"began"`
@@ -120,7 +153,8 @@ func (f *Files) finish(r *run) error {
 		if own {
 			summary.Files = append(summary.Files, name)
 		}
-		return !own && r.plan.Kind == fullKind && fullFile.MatchString(name)
+		full, same := f.ofFullExport(r, name)
+		return !own && r.plan.Kind == fullKind && (same || full && r.opts.Reset)
 	})
 	if err != nil {
 		return err

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -54,70 +55,54 @@ func (o TopicOptions) Check(specs []Spec) error {
 	return nil
 }
 
-// Topics writes Debezium's records to Kafka. A part that was cut short is sent again from its start.
-type Topics struct {
-	*State
+// brokers is what the destinations in Kafka have in common.
+type brokers struct {
 	opts   TopicOptions
-	client *kgo.Client
+	kafka  []kgo.Opt
+	admin  *kgo.Client
 	limits sync.Map // the largest batch of each topic that has been opened
 }
 
-// NewTopics connects to the brokers.
-func NewTopics(ctx context.Context, state *State, opts TopicOptions, kafka ...kgo.Opt) (*Topics, error) {
-	return newTopics(ctx, state, opts, append(kafka, kgo.AllowIdempotentProduceCancellation()))
-}
-
-func newTopics(ctx context.Context, state *State, opts TopicOptions, kafka []kgo.Opt) (t *Topics, err error) {
-	t = &Topics{State: state, opts: opts}
-	t.client, err = kgo.NewClient(append(kafka, kgo.MaxBufferedBytes(32<<20), kgo.RecordDeliveryTimeout(deliveryTimeout),
-		kgo.ProducerBatchMaxBytesFn(func(topic string) int32 {
-			if limit, ok := t.limits.Load(topic); ok {
-				return limit.(int32)
-			}
-			return usualBatchBytes
-		}))...)
-	if err != nil {
+func connect(ctx context.Context, opts TopicOptions, kafka []kgo.Opt) (b *brokers, err error) {
+	b = &brokers{opts: opts, kafka: kafka}
+	if b.admin, err = kgo.NewClient(kafka...); err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	if err := t.client.Ping(ctx); err != nil {
-		t.client.Close()
+	if err := b.admin.Ping(ctx); err != nil {
+		b.admin.Close()
 		return nil, kafkaFault(fmt.Errorf("no broker answers: %w; check their addresses and the security settings", err))
 	}
-	return t, nil
+	return b, nil
 }
 
-// Close drops what has not been sent.
-func (t *Topics) Close() { t.client.Close() }
+func (b *brokers) options() []kgo.Opt { return slices.Clone(b.kafka) }
 
-func (t *Topics) identity() string  { return "kafka://" + t.opts.Pattern }
-func (t *Topics) ordered() bool     { return true }
-func (t *Topics) finish(*run) error { return nil }
+func (b *brokers) largestBatch(topic string) int32 {
+	if limit, ok := b.limits.Load(topic); ok {
+		return limit.(int32)
+	}
+	return usualBatchBytes
+}
 
-func (t *Topics) open(ctx context.Context, r *run) error {
+func (b *brokers) identity() string    { return "kafka://" + b.opts.Pattern }
+func (b *brokers) topic(s Spec) string { return b.opts.Topic(s) }
+func (b *brokers) ordered() bool       { return true }
+func (b *brokers) finish(*run) error   { return nil }
+
+func (b *brokers) open(ctx context.Context, r *run) error {
 	if err := r.checkKeys(); err != nil {
 		return err
 	}
-	topic := t.opts.Topic(r.spec)
-	if _, ok := t.limits.Load(topic); ok {
+	topic := b.opts.Topic(r.spec)
+	if _, ok := b.limits.Load(topic); ok {
 		return nil
 	}
-	if _, err := ensureTopic(ctx, t.client, topic, int32(cmp.Or(t.opts.Partitions, -1)), t.opts.Replicas, nil); err != nil {
+	if _, err := ensureTopic(ctx, b.admin, topic, int32(cmp.Or(b.opts.Partitions, -1)), b.opts.Replicas, nil); err != nil {
 		return err
 	}
-	t.limits.Store(topic, t.batchLimit(ctx, topic))
-	return nil
-}
-
-func (s *source) checkKeys() error {
-	switch {
-	case len(s.keys) > 0:
-	case s.spec.Mode == Changes:
-		return fmt.Errorf("it has no primary key, and changes need one: name its columns in %s", s.option("key"))
-	default:
-		s.warn("it has no primary key, so its records have no keys; name some in %s", s.option("key"))
-	}
+	b.limits.Store(topic, b.batchLimit(ctx, topic))
 	return nil
 }
 
@@ -133,10 +118,10 @@ func CheckTable(ctx context.Context, client *databricks.Client, spec Spec, opts 
 }
 
 // batchLimit follows the topic's own limit, if that can be read.
-func (t *Topics) batchLimit(ctx context.Context, topic string) int32 {
+func (b *brokers) batchLimit(ctx context.Context, topic string) int32 {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	described, _ := kadm.NewClient(t.client).DescribeTopicConfigs(ctx, topic)
+	described, _ := kadm.NewClient(b.admin).DescribeTopicConfigs(ctx, topic)
 	for _, resource := range described {
 		for _, c := range resource.Configs {
 			if n, err := strconv.Atoi(c.MaybeValue()); c.Key == "max.message.bytes" && err == nil {
@@ -169,37 +154,12 @@ func ensureTopic(ctx context.Context, client *kgo.Client, topic string, partitio
 	}
 }
 
-func (t *Topics) write(ctx context.Context, r *run, p *part) error {
-	s := &sender{client: t.client}
-	if err := t.sendPart(ctx, r, p, s, func() error { return nil }); err != nil {
-		return err
-	}
-	if err := s.flush(ctx); err != nil {
-		return err
-	}
-	return r.advance(ctx, p, t.save)
-}
-
-// sendPart calls between before each record.
-func (t *Topics) sendPart(ctx context.Context, r *run, p *part, s *sender, between func() error) error {
-	e := &envelopes{run: r, part: p, topic: t.opts.Topic(r.spec)}
-	e.send = func(key, value []byte) error {
-		if err := between(); err != nil {
-			return err
-		}
-		return s.send(ctx, &kgo.Record{Topic: e.topic, Key: key, Value: value})
-	}
-	if err := r.copyRows(ctx, p, e); err != nil {
-		return err
-	}
-	return e.Close()
-}
-
 // sender produces records without waiting for each, and keeps the first failure.
 type sender struct {
 	client  *kgo.Client
 	pending sync.WaitGroup
 	failure atomic.Pointer[error]
+	last    atomic.Pointer[kgo.Record] // that was acknowledged
 }
 
 func (s *sender) send(ctx context.Context, r *kgo.Record) error {
@@ -215,7 +175,9 @@ func (s *sender) answered(r *kgo.Record, err error) {
 	}
 	if err != nil {
 		s.failure.CompareAndSwap(nil, new(kafkaFault(fmt.Errorf("write to the topic %s: %w", r.Topic, err))))
+		return
 	}
+	s.last.Store(r)
 }
 
 func (s *sender) err() error {
@@ -225,7 +187,7 @@ func (s *sender) err() error {
 	return nil
 }
 
-// flush waits for its own records only, as other tables may be sending too.
+// flush waits for the brokers to answer for every record.
 func (s *sender) flush(ctx context.Context) error {
 	answered := make(chan struct{})
 	go func() {
@@ -252,6 +214,7 @@ func kafkaFault(err error) error {
 	for _, final := range []error{
 		kerr.MessageTooLarge, kerr.RecordListTooLarge, kerr.InvalidRecord, kerr.InvalidTopicException, kerr.PolicyViolation,
 		kerr.InvalidReplicationFactor, kerr.InvalidPartitions, kerr.TopicAuthorizationFailed, kerr.ClusterAuthorizationFailed,
+		kerr.TransactionalIDAuthorizationFailed,
 	} {
 		if errors.Is(err, final) {
 			return err

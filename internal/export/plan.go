@@ -35,10 +35,16 @@ type plan struct {
 	Kind   string    `json:"kind"`
 	Digest string    `json:"digest"`
 
+	Selection string `json:"selection,omitempty"`
+
 	Version   *int64   `json:"version,omitempty"` // that every part reads, or the last whose changes are read
 	Watermark *string  `json:"watermark,omitempty"`
 	Window    []string `json:"window,omitempty"`
 	Late      []string `json:"late,omitempty"` // the buckets of the window before it that have changed
+
+	Census     *census     `json:"census,omitempty"`
+	LateRanges *lateRanges `json:"late_ranges,omitempty"`
+	Again      bool        `json:"again,omitempty"` // the rows behind the watermark are read too
 
 	// Each bound begins a part, after the first. It is a value of the split key, or for changes a version.
 	SplitKey string   `json:"split_key,omitempty"`
@@ -47,6 +53,12 @@ type plan struct {
 
 	Done []int `json:"done,omitempty"`
 	Rows int64 `json:"rows,omitempty"` // in those parts
+
+	Committing *committing `json:"committing,omitempty"`
+}
+
+func (p *plan) markDone(part int, rows int64) {
+	p.Done, p.Rows, p.Committing = append(slices.Clone(p.Done), part), p.Rows+rows, nil
 }
 
 func (p *plan) parts() int { return len(p.Bounds) + 1 }
@@ -56,7 +68,7 @@ func (p *plan) whole() bool { return p.Kind == fullKind || p.Kind == snapshotKin
 
 // makePlan plans the run that follows a position, and reports whether it may have any rows.
 func (s *source) makePlan(ctx context.Context, from Position) (work bool, err error) {
-	s.plan = plan{Began: time.Now().UTC().Truncate(time.Millisecond), Kind: snapshotKind, Digest: s.digest()}
+	s.plan = plan{Began: time.Now().UTC().Truncate(time.Millisecond), Kind: snapshotKind, Digest: s.digest(), Selection: s.selection()}
 	switch work = true; {
 	case s.spec.Mode == Full:
 		s.plan.Kind = fullKind
@@ -175,9 +187,9 @@ func (p Position) after(done plan) Position {
 	p.Pending = nil
 	switch p.Mode {
 	case Changes:
-		p.Version = cmp.Or(done.Version, p.Version)
+		p.Version, p.Selection = cmp.Or(done.Version, p.Version), done.Selection
 	case Watermark:
-		p.Watermark, p.Window = done.Watermark, slices.Clone(done.Window)
+		p.Watermark, p.Window, p.Census, p.Selection = done.Watermark, slices.Clone(done.Window), done.Census, done.Selection
 	case Full:
 	}
 	return p

@@ -252,7 +252,24 @@ func visitText(batch arrow.RecordBatch, visit func([]string)) {
 
 // digest stands for all that decides what a plan's parts hold, and where they go.
 func (s *source) digest() string {
-	text, _ := json.Marshal([]any{s.client.Host(), s.id, s.spec.Query, s.spec.Parameters, s.selected, s.spec.Where, // these always marshal
-		s.spec.Mode, s.cursor.Name, s.spec.Lookback, s.keys, s.to.identity()})
+	return digestOf(s.client.Host(), s.id, s.spec.Query, s.spec.Parameters, s.selected, s.spec.Where,
+		s.spec.Mode, s.cursor.Name, s.spec.Lookback, s.keys, s.to.identity())
+}
+
+// selection stands for what the rows that were exported before a position would have to be exported again for.
+func (s *source) selection() string {
+	var keys []string
+	topic := s.to.topic(s.spec)
+	if topic != "" {
+		keys = s.keys
+	}
+	return digestOf(s.spec.Query, s.spec.Parameters, s.selected, strings.TrimSpace(s.spec.Where), topic, strings.ToLower(strings.Join(keys, ",")))
+}
+
+// reselects reports whether a position was saved by an export of something else. One that was set by hand was not.
+func (s *source) reselects(p Position) bool { return p.Selection != "" && p.Selection != s.selection() }
+
+func digestOf(values ...any) string {
+	text, _ := json.Marshal(values) // plain data always marshals
 	return fmt.Sprintf("%.8x", sha256.Sum256(text))
 }

@@ -19,17 +19,20 @@ import (
 )
 
 // stateFormat is the version of a state file, and of a record in an offsets topic.
-const stateFormat = 1
+const stateFormat = 2
 
 // Position is how far a table has been exported. It is stored data.
 type Position struct {
 	Mode    Mode   `json:"mode"`
 	TableID string `json:"table_id,omitempty"`
 
+	Selection string `json:"selection,omitempty"`
+
 	Version   *int64   `json:"version,omitempty"` // the last whose changes were exported
 	Cursor    string   `json:"cursor,omitempty"`
 	Watermark *string  `json:"watermark,omitempty"`
 	Window    []string `json:"window,omitempty"`
+	Census    *census  `json:"census,omitempty"`
 
 	Pending *plan `json:"pending,omitempty"` // a run that has not ended
 }
@@ -39,8 +42,11 @@ func (p Position) equal(other Position) bool { return reflect.DeepEqual(p, other
 // check refuses a position whose parts do not go together, as after an edit.
 func (p Position) check() error {
 	if run := p.Pending; run != nil && (run.Kind == changesKind && p.Version == nil || run.Kind == rowsKind && p.Watermark == nil ||
-		p.Mode == Changes && run.Version == nil) {
+		p.Mode == Changes && run.Version == nil || run.LateRanges != nil && run.Census == nil || !run.Census.valid()) {
 		return errors.New("its pending run does not follow from its position")
+	}
+	if !p.Census.valid() || p.Census != nil && p.Watermark == nil {
+		return errors.New("its census has no width, or no watermark")
 	}
 	return nil
 }
@@ -57,8 +63,9 @@ func checkFormat(format int) error {
 
 // State keeps positions in a file, which it locks, or only in memory.
 type State struct {
-	path string
-	lock *flock.Flock
+	path    string
+	lock    *flock.Flock
+	scratch bool
 
 	mu     sync.Mutex
 	tables map[string]Position
@@ -91,6 +98,25 @@ func OpenState(path string) (*State, error) {
 	return s, nil
 }
 
+// OpenScratchState is for an export that needs a state only to be resumed. The file is in the user's cache folder, under
+// a name made from what sets the export apart, and is removed once no run is pending. If that folder cannot be written,
+// the error says so and the state is kept in memory.
+func OpenScratchState(identity ...any) (_ *State, unkept, err error) {
+	dir, unkept := os.UserCacheDir()
+	path := filepath.Join(dir, "lakesink", "export-"+digestOf(identity...)+".json")
+	if unkept == nil {
+		unkept = errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path+".lock", nil, 0o600))
+	}
+	if unkept != nil {
+		path = ""
+	}
+	s, err := OpenState(path)
+	if err == nil {
+		s.scratch = unkept == nil
+	}
+	return s, unkept, err
+}
+
 func (s *State) read() error {
 	text, err := os.ReadFile(s.path)
 	if errors.Is(err, fs.ErrNotExist) || err == nil && len(text) == 0 { // as mktemp makes it; a save never leaves it so
@@ -116,6 +142,9 @@ func (s *State) read() error {
 
 // Close lets another export have the file.
 func (s *State) Close() {
+	if s.scratch && !slices.ContainsFunc(slices.Collect(maps.Values(s.tables)), func(p Position) bool { return p.Pending != nil }) {
+		_, _ = os.Remove(s.path), os.Remove(s.lock.Path()) // what is left does no harm
+	}
 	if s.lock != nil {
 		_ = s.lock.Unlock() // the lock ends with the process too
 	}
@@ -128,11 +157,13 @@ func (s *State) Names() []string {
 	return slices.Sorted(maps.Keys(s.tables))
 }
 
-func (s *State) load(name string) Position {
+func (s *State) load(_ context.Context, r *run) (Position, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.tables[name]
+	return s.tables[r.spec.Name()], nil
 }
+
+func (s *State) release(*run) {}
 
 func (s *State) save(_ context.Context, name string, p Position) error {
 	s.mu.Lock()

@@ -18,6 +18,7 @@ type Stream struct {
 }
 
 func (s *Stream) identity() string                 { return "stream" }
+func (s *Stream) topic(Spec) string                { return "" }
 func (s *Stream) ordered() bool                    { return true }
 func (s *Stream) open(context.Context, *run) error { return nil }
 

@@ -15,21 +15,13 @@ import (
 	"github.com/lakesink/lakesink/internal/config"
 )
 
-const (
-	transactionTimeout = 10 * time.Minute // brokers allow 15 by default
-	// longestStep is when a part that is still being sent commits what it has, without its position, rather than never end.
-	longestStep = 6 * time.Minute
-)
-
-// Transactions is Topics for a source connector. A part's records and the position after them are one transaction.
+// Transactions is the destination of a source connector. A part's records and the position after them are one transaction.
 // Opening it fences every earlier one of the connector, and only then reads the positions, so they are always its own.
 type Transactions struct {
-	*Topics
+	*State
+	*brokers
+	*producer
 	connector, offsets string
-
-	turn   chan struct{} // is held during a transaction
-	broken chan struct{}
-	fault  error // is set before broken is closed
 }
 
 // offsetKey and offsetValue are a record of the offsets topic.
@@ -66,26 +58,31 @@ func EnsureOffsets(ctx context.Context, client *kgo.Client, c *config.Connector)
 
 // OpenTransactions takes over as the connector's only writer.
 func OpenTransactions(ctx context.Context, c *config.Connector) (*Transactions, error) {
-	state := &State{}
-	topics, err := newTopics(ctx, state, TopicsOf(c), append(c.KafkaOptions(), kgo.TransactionalID(c.Group), kgo.TransactionTimeout(transactionTimeout)))
+	b, err := connect(ctx, TopicsOf(c), c.KafkaOptions())
 	if err != nil {
 		return nil, err
 	}
+	t := &Transactions{State: &State{}, brokers: b, connector: c.Name, offsets: c.Export.OffsetsTopic}
 	ctx, cancel := context.WithTimeout(ctx, 2*requestTimeout)
 	defer cancel()
-	if err = EnsureOffsets(ctx, topics.client, c); err == nil {
-		if _, _, err = topics.client.ProducerID(ctx); err != nil {
-			err = fmt.Errorf("begin as the transactional producer %s: %w", c.Group, err)
-		}
+	if err = EnsureOffsets(ctx, b.admin, c); err == nil {
+		t.producer, err = b.newProducer(ctx, c.Group, 32<<20)
 	}
 	if err == nil {
-		state.tables, err = readPositions(ctx, c, (*kadm.Client).ListEndOffsets)
+		t.tables, err = readPositions(ctx, c, (*kadm.Client).ListEndOffsets)
 	}
 	if err != nil {
-		topics.Close()
+		t.Close()
 		return nil, err
 	}
-	return &Transactions{Topics: topics, connector: c.Name, offsets: c.Export.OffsetsTopic, turn: make(chan struct{}, 1), broken: make(chan struct{})}, nil
+	return t, nil
+}
+
+// Close drops what has not been sent.
+func (t *Transactions) Close() {
+	if t.admin.Close(); t.producer != nil {
+		t.client.Close()
+	}
 }
 
 // Positions returns what a connector has committed, by table. It disturbs no writer.
@@ -143,19 +140,6 @@ func decodePosition(text []byte) (Position, error) {
 	return value.Position, cmp.Or(checkFormat(value.Format), err, value.check())
 }
 
-// Broken is closed once a transaction has failed in a way that leaves the positions in doubt. Open another.
-func (t *Transactions) Broken() <-chan struct{} { return t.broken }
-
-// Fault says why it is broken, or is nil.
-func (t *Transactions) Fault() error {
-	select {
-	case <-t.broken:
-		return t.fault
-	default:
-		return nil
-	}
-}
-
 // Move replaces the positions of some tables at once. A nil one is removed.
 func (t *Transactions) Move(ctx context.Context, positions map[string]*Position) error {
 	return t.transact(ctx, func(s *sender) error {
@@ -183,19 +167,7 @@ func (t *Transactions) save(ctx context.Context, name string, p Position) error 
 
 func (t *Transactions) write(ctx context.Context, r *run, p *part) error {
 	return t.transact(ctx, func(s *sender) error {
-		began := time.Now()
-		err := t.sendPart(ctx, r, p, s, func() error {
-			if time.Since(began) < longestStep {
-				return nil
-			}
-			r.warn("one query's rows take too long for one transaction, so a crash would send some again; lower %s, or set %s", r.option("query-rows"), r.option("split-key"))
-			if err := t.commit(ctx, s); err != nil {
-				return err
-			}
-			began = time.Now()
-			return t.orBreak(t.client.BeginTransaction())
-		})
-		if err != nil {
+		if err := t.sendPart(ctx, r, p, t.topic(r.spec), s); err != nil {
 			return err
 		}
 		return r.advance(ctx, p, t.commitWith(s))
@@ -213,55 +185,4 @@ func (t *Transactions) commitWith(s *sender) saver {
 		}
 		return t.State.save(ctx, name, p)
 	}
-}
-
-func (t *Transactions) commit(ctx context.Context, s *sender) error {
-	if err := s.flush(ctx); err != nil {
-		return err
-	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), requestTimeout)
-	defer cancel()
-	return t.orBreak(t.client.EndTransaction(ctx, kgo.TryCommit))
-}
-
-// transact begins a transaction, which fill must commit, and aborts it if fill fails.
-func (t *Transactions) transact(ctx context.Context, fill func(*sender) error) error {
-	select {
-	case t.turn <- struct{}{}:
-		defer func() { <-t.turn }()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-	if t.Fault() != nil {
-		return passing{errors.New("the producer is starting again")}
-	}
-	if err := t.orBreak(t.client.BeginTransaction()); err != nil {
-		return err
-	}
-	s := &sender{client: t.client}
-	err := fill(s)
-	if err != nil {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
-		defer cancel()
-		// After a record that was refused, this producer may have been fenced.
-		refused := s.err()
-		aborting := t.client.AbortBufferedRecords(ctx)
-		if aborting == nil {
-			aborting = t.client.EndTransaction(ctx, kgo.TryAbort)
-		}
-		_ = t.orBreak(cmp.Or(refused, aborting))
-	}
-	return err
-}
-
-// orBreak is called with the turn held.
-func (t *Transactions) orBreak(err error) error {
-	if err == nil {
-		return nil
-	}
-	if t.Fault() == nil {
-		t.fault = err
-		close(t.broken)
-	}
-	return kafkaFault(fmt.Errorf("the transaction failed: %w", err))
 }

@@ -18,8 +18,9 @@ import (
 )
 
 // A row can be committed after the export has passed its cursor. The window is the rows from the look-back up to
-// the watermark itself. They are hashed into buckets, and the position keeps a digest of each, so the next run reads
-// again only the buckets that have changed: late rows arrive, and few others are repeated.
+// the watermark itself, and those whose cursor is NULL. They are hashed whole into buckets, and the position keeps a
+// digest of each, so the next run reads again only the buckets that have changed: late rows arrive, and few others are
+// repeated. All other rows are in the census.
 
 const (
 	defaultLookback = 5 * time.Minute
@@ -84,34 +85,46 @@ func (s *source) suggestCursor() string {
 	return advice
 }
 
-// planWatermark reads the new window before the old, and both before any row. So a row that is committed meanwhile
-// may be sent twice, but is never taken to have been sent.
+// planWatermark takes the digests that it will save before those that it compares, and all of them before any row. So
+// a row that is committed meanwhile may be sent twice, but is never taken to have been sent.
 func (s *source) planWatermark(ctx context.Context, from Position) (work bool, err error) {
-	p, cursor, beyond := &s.plan, databricks.Ident(s.cursor.Name), ""
+	p, horizon := &s.plan, s.horizon()
 	if from.Watermark != nil {
-		p.Kind, beyond = rowsKind, fmt.Sprintf("%s > %s OR %[1]s IS NULL", cursor, literal(s.cursor, *from.Watermark))
-	}
-	var highest string
-	err = s.scan(ctx, fmt.Sprintf("SELECT max(%s), count(*) - count(%[1]s) FROM %s%s", cursor, s.from(nil), s.where(beyond)), func(row []string, _ int64) {
-		if highest = row[0]; row[1] != "0" {
-			s.warn("%s is NULL in %s of its rows, which only the first run exports", s.cursor.Name, row[1])
+		p.Kind = rowsKind
+		if p.Again = s.startsAgain(from, horizon); p.Again {
+			from = Position{}
 		}
-	})
-	if p.Watermark = from.Watermark; highest != "" {
-		p.Watermark = &highest
 	}
-	if err != nil || p.Watermark == nil {
+	version, err := s.currentVersion(ctx)
+	if err != nil {
+		return false, err
+	}
+	if last := from.Census; last != nil && version != nil && last.Version != nil && *version == *last.Version && s.id != "" && s.where() == "" {
+		p.Watermark, p.Window, p.Census = from.Watermark, from.Window, last
+		return false, nil
+	}
+	if p.Watermark, err = s.highest(ctx, from.Watermark, horizon); err != nil || p.Watermark == nil {
 		return true, err
 	}
-	if tomorrow := time.Now().AddDate(0, 0, 2).Format(time.DateOnly); isTime(query.TypeOf(s.cursor.Type)) && (*p.Watermark > tomorrow || strings.HasPrefix(*p.Watermark, "+")) {
-		s.warn("%s reaches %s, in the future, so later runs will miss new rows: leave such rows out with %s", s.cursor.Name, *p.Watermark, s.option("where"))
+
+	// A position that has no census, such as one that was set by hand, vouches for the rows behind it.
+	compared := "false"
+	switch {
+	case from.Census != nil:
+		compared = s.outsideWindow(*from.Watermark, horizon)
+	case from.Watermark != nil && horizon != "":
+		compared = s.compare(">", horizon)
 	}
+	if p.Census, p.LateRanges, err = s.takeCensus(ctx, from.Census, s.outsideWindow(*p.Watermark, horizon), compared); err != nil {
+		return false, err
+	}
+	p.Census.Version = version
 
 	if p.Window, err = s.window(ctx, *p.Watermark); err != nil || from.Watermark == nil {
 		return true, err
 	}
-	before := p.Window
-	if highest != "" {
+	before, moved := p.Window, *p.Watermark != *from.Watermark
+	if moved {
 		before, err = s.window(ctx, *from.Watermark)
 	}
 	for _, bucket := range before {
@@ -119,13 +132,73 @@ func (s *source) planWatermark(ctx context.Context, from Position) (work bool, e
 			p.Late = append(p.Late, bucket[:bucketDigits])
 		}
 	}
-	return highest != "" || len(p.Late) > 0, err
+	return moved || len(p.Late) > 0 || p.LateRanges != nil, err
+}
+
+// startsAgain reports whether the rows behind a position cannot be taken to have been exported.
+func (s *source) startsAgain(from Position, horizon string) bool {
+	switch watermark := *from.Watermark; {
+	case s.reselects(from):
+		s.warn("its filter, columns, query, key or topic have changed since its position was saved, so every row is exported again")
+	case horizon != "" && from.Census == nil && len(from.Window) > 0 && (watermark > horizon || strings.HasPrefix(watermark, "+")):
+		s.warn("its saved watermark, %s, is in the future and has hidden new rows, so every row is exported again", watermark)
+	default:
+		return false
+	}
+	return true
+}
+
+// horizon returns the latest time that can be now, or nothing for an integer. The watermark does not pass it, so that
+// the window stays where rows are being written.
+func (s *source) horizon() string {
+	const furthestZone, clockError = 14 * time.Hour, 5 * time.Minute
+	switch now := s.plan.Began.Add(clockError); query.TypeOf(s.cursor.Type).Kind {
+	case schema.Timestamp:
+		return now.Format(time.RFC3339)
+	case schema.TimestampNTZ:
+		return now.Add(furthestZone).Format("2006-01-02T15:04:05")
+	case schema.Date:
+		return now.Add(furthestZone).Format(time.DateOnly)
+	default:
+		return ""
+	}
+}
+
+// currentVersion returns nil for a source that has no versions, or does not show them.
+func (s *source) currentVersion(ctx context.Context) (*int64, error) {
+	if !s.versioned {
+		return nil, nil
+	}
+	s.statements.Add(1)
+	version, err := s.client.Version(ctx, s.spec.Table)
+	if err != nil {
+		return nil, unlessRefused(err)
+	}
+	return &version, nil
+}
+
+// highest returns the next watermark, which is nil until some row has a cursor within the horizon.
+func (s *source) highest(ctx context.Context, watermark *string, horizon string) (*string, error) {
+	var conditions []string
+	if watermark != nil {
+		conditions = append(conditions, s.compare(">", *watermark))
+	}
+	if horizon != "" {
+		conditions = append(conditions, s.compare("<=", horizon))
+	}
+	sql := fmt.Sprintf("SELECT max(%s) FROM %s%s", databricks.Ident(s.cursor.Name), s.from(nil), s.where(conditions...))
+	err := s.scan(ctx, sql, func(row []string, _ int64) {
+		if row[0] != "" {
+			watermark = &row[0]
+		}
+	})
+	return watermark, err
 }
 
 // window returns the digests of a watermark's window, in order. Each begins with its bucket.
 func (s *source) window(ctx context.Context, watermark string) (buckets []string, _ error) {
 	sql := fmt.Sprintf("SELECT substr(h, 1, %d), sum(CAST(conv(substr(h, 17, 15), 16, 10) AS DECIMAL(38,0))) FROM (SELECT %s AS h FROM %s%s) AS w GROUP BY 1",
-		bucketDigits, s.rowHash(), s.from(nil), s.where(s.between(watermark, watermark)))
+		bucketDigits, s.rowHash(), s.from(nil), s.where(s.inWindow(watermark)))
 	err := s.scan(ctx, sql, func(row []string, _ int64) {
 		buckets = append(buckets, fmt.Sprintf("%s%.6x", row[0], sha256.Sum256([]byte(row[1]))))
 	})
@@ -142,33 +215,53 @@ func (s *source) rowHash() string {
 	return "md5(to_json(named_struct(" + fields + ")))"
 }
 
-// between is true from the look-back before one value of the cursor, up to another.
-func (s *source) between(low, high string) string {
-	start := literal(s.cursor, low)
-	switch back := s.lookback; {
+func (s *source) compare(operator, value string) string {
+	return fmt.Sprintf("%s %s %s", databricks.Ident(s.cursor.Name), operator, literal(s.cursor, value))
+}
+
+// lookBack returns the start of a watermark's window.
+func (s *source) lookBack(watermark string) string {
+	switch start, back := literal(s.cursor, watermark), s.lookback; {
 	case back.Count > 0:
-		start = fmt.Sprintf("CAST(%s AS DECIMAL(38,0)) - %d", databricks.Quote(low), back.Count)
+		return fmt.Sprintf("CAST(%s AS DECIMAL(38,0)) - %d", databricks.Quote(watermark), back.Count)
 	case back.Time > 0 && query.TypeOf(s.cursor.Type).Kind == schema.Date:
-		start += fmt.Sprintf(" - INTERVAL %.0f DAYS", math.Ceil(back.Time.Hours()/24))
+		return start + fmt.Sprintf(" - INTERVAL %.0f DAYS", math.Ceil(back.Time.Hours()/24))
 	case back.Time > 0:
-		start += fmt.Sprintf(" - INTERVAL %.0f SECONDS", math.Ceil(back.Time.Seconds()))
+		return start + fmt.Sprintf(" - INTERVAL %.0f SECONDS", math.Ceil(back.Time.Seconds()))
+	default:
+		return start
 	}
-	return fmt.Sprintf("%s >= %s AND %[1]s <= %[3]s", databricks.Ident(s.cursor.Name), start, literal(s.cursor, high))
+}
+
+func (s *source) inWindow(watermark string) string {
+	return fmt.Sprintf("%s >= %s AND %s OR %[1]s IS NULL", databricks.Ident(s.cursor.Name), s.lookBack(watermark), s.compare("<=", watermark))
+}
+
+// outsideWindow is true of the rows that neither the window nor a later watermark will find.
+func (s *source) outsideWindow(watermark, horizon string) string {
+	behind := fmt.Sprintf("%s < %s", databricks.Ident(s.cursor.Name), s.lookBack(watermark))
+	if horizon == "" {
+		return behind
+	}
+	return behind + " OR " + s.compare(">", horizon)
 }
 
 // pastWatermark returns the condition on the rows of a plan that follows a position, if it has one.
 func (s *source) pastWatermark(from Position) string {
 	p := &s.plan
-	if p.Kind != rowsKind {
+	if p.Kind != rowsKind || p.Again {
 		return ""
 	}
-	wanted := fmt.Sprintf("%s > %s", databricks.Ident(s.cursor.Name), literal(s.cursor, *from.Watermark))
+	wanted := s.compare(">", *from.Watermark) + " AND " + s.compare("<=", *cmp.Or(p.Watermark, from.Watermark))
 	if len(p.Late) > 0 {
 		late := make([]string, len(p.Late))
 		for i, bucket := range p.Late {
 			late[i] = databricks.Quote(bucket)
 		}
-		wanted += fmt.Sprintf(" OR substr(%s, 1, %d) IN (%s)", s.rowHash(), bucketDigits, strings.Join(late, ", "))
+		wanted += fmt.Sprintf(" OR (%s) AND substr(%s, 1, %d) IN (%s)", s.inWindow(*from.Watermark), s.rowHash(), bucketDigits, strings.Join(late, ", "))
 	}
-	return s.between(*from.Watermark, *cmp.Or(p.Watermark, from.Watermark)) + " AND (" + wanted + ")"
+	if late := p.LateRanges; late != nil {
+		wanted += " OR " + s.compare(">=", late.From) + " AND " + s.inRanges(p.Census, late.Names)
+	}
+	return wanted
 }
