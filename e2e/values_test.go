@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/base64"
+	"encoding/hex"
 	"math/big"
 	"strings"
 	"testing"
@@ -121,4 +122,19 @@ func TestNewColumnsTurnOnTheDeltaFeaturesThatTheyNeed(t *testing.T) {
 	f.expect("SELECT id, CAST(`at` AS STRING), name, status, to_json(doc), `a b` FROM $grows",
 		"1 | NULL | one | new | NULL | NULL", "1099511627776 | 1970-01-01 00:00:00 | two | paid | [1] | x")
 	f.mentions(strings.Join(f.query(f.expand("SHOW TBLPROPERTIES $grows")), "\n"), "team | o'brien")
+}
+
+func TestValuesThatDebeziumDisguises(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	s := f.source("odd", 1, "id int64, big int64, until int64, blob string")
+	s.Columns[1].Parameters = map[string]string{"__debezium.source.column.type": "BIGINT UNSIGNED"}
+	s.Columns[2].Semantic = "io.debezium.time.NanoTimestamp"
+	config := f.config(nil)
+	const wrapped = int64(-4852116231933722724)
+	s.Insert(1, -1, wrapped, "00ff")
+	f.sync(config, s)
+	s.Update(1, -2, wrapped, hex.EncodeToString([]byte("__debezium_unavailable_value")))
+	f.sync(config, s)
+	f.expect("SELECT big, CAST(`until` AS STRING), `blob` FROM $odd", "18446744073709551614 | 9999-12-31 23:59:59.999999 | 00ff")
 }
