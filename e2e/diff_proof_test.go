@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"slices"
@@ -168,4 +169,32 @@ func TestATopicVouchesForOldRowsOnlyByANewColumnsDefault(t *testing.T) {
 		f.sql("UPDATE $t SET " + set + " WHERE id = 1")
 		f.diff(code, "-c", config, "--source", "kafka")
 	}
+}
+
+// The table is set by hand, so that the topic is held to the source's rows and not to the sink's.
+func TestATopicFoldsAShiftOfKeysAsItsSourceDoes(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	s := f.source("t", 2, "id int32, v string")
+	config := f.config(nil)
+	for id, v := range []string{"a", "b", "c", "c"} {
+		s.Insert(id, v)
+	}
+	f.sync(config, s)
+	var commit int64
+	for id, v := range []string{"a", "b", "c", "c"} {
+		halves := s.Halves(row{id, v}, row{id + 1, v})
+		commit = cmp.Or(commit, halves[0].Commit)
+		halves[0].Commit, halves[1].Commit = commit, commit
+		s.Emit(halves...)
+	}
+	f.send(s)
+	ends, err := f.admin().ListEndOffsets(f.Context(), s.Topic)
+	f.must(err)
+	f.setOffsets("connect-"+f.name, s.Topic, ends[s.Topic][0].Offset, ends[s.Topic][1].Offset)
+
+	f.sql("DELETE FROM $t", "INSERT INTO $t VALUES (4, 'c')")
+	f.diff(1, "-c", config, "--source", "kafka").finds("missing 1", "missing 2", "missing 3")
+	f.sql("INSERT INTO $t VALUES (1, 'a'), (2, 'b'), (3, 'c')")
+	f.diff(0, "-c", config, "--source", "kafka").counts(4, 4)
 }

@@ -23,14 +23,15 @@ type fold struct {
 	sweeps  bool
 	at      *processor.Progress // nil before the first advance
 
-	columns []schema.Column
-	unsent  []schema.Cell // by column, as it was when the column came
-	key     []int
-	rows    map[[2]uint64]place
-	origins []schema.Source
-	opened  map[int32]int64 // by origin, the file's size at the start of an open snapshot
-	bad     int64           // records that name no key
-	whole   bool            // it has seen a snapshot from its start to its end
+	columns  []schema.Column
+	unsent   []schema.Cell // by column, as it was when the column came
+	key      []int
+	rows     map[[2]uint64]place
+	overlaps overlaps
+	origins  []schema.Source
+	opened   map[int32]int64 // by origin, the file's size at the start of an open snapshot
+	bad      int64           // records that name no key
+	whole    bool            // it has seen a snapshot from its start to its end
 
 	seeds  [2]maphash.Seed
 	file   *os.File
@@ -42,7 +43,8 @@ type fold struct {
 type place struct {
 	at, size int64
 	origin   int32
-	// doubted says that a later snapshot lacked the row. Either the source has lost it, or the snapshot had a filter.
+	// doubted says that the source may have lost the row. A later snapshot lacked it, which may have had a filter; or
+	// a delete did not say which of two rows it meant.
 	doubted bool
 	// unfit says that the key's last change does not fit the table, or builds on one that does not.
 	unfit bool
@@ -76,7 +78,7 @@ func (c *comparison) describeSource(ctx context.Context) (err error) {
 		return c.source.blame(err)
 	}
 	if c.fold.doubts() {
-		c.note("A snapshot lacked some earlier rows. Those that the target still has count as unsettled: only the source can tell.")
+		c.note("A snapshot lacked some earlier rows, or a delete did not say which of two it meant. Those that the target still has count as unsettled: only the source can tell.")
 	}
 	c.source.relation = &relation{name: l.topic.Name}
 	described := mapped(c.fold.columns, func(c schema.Column) Column { return Column{c.Name, c.Type.String()} })
@@ -115,7 +117,7 @@ func (f *fold) advance(ctx context.Context, until *processor.Progress, newMeter 
 	return errors.Join(err, spoolError(f.writer.Flush()))
 }
 
-// doubts reports whether a snapshot has lacked any of the rows.
+// doubts reports whether any row is doubted.
 func (f *fold) doubts() bool {
 	for _, p := range f.rows {
 		if p.doubted {
@@ -136,6 +138,10 @@ func (f *fold) take(ctx context.Context, e, moved *sink.Event) error {
 
 // apply returns where the row was that a delete has removed. carried is that of the delete that came with e.
 func (f *fold) apply(ctx context.Context, e *sink.Event, carried *place) (*place, error) {
+	if e.Op != schema.Tombstone {
+		f.overlaps.enter(e.Transaction)
+	}
+	before := f.beforeImage(ctx, e)
 	p, err := f.project(ctx, e)
 	unfit := errors.Is(err, sink.ErrBadRecord)
 	if unfit && e.Row != nil && e.Op != schema.Delete {
@@ -157,6 +163,7 @@ func (f *fold) apply(ctx context.Context, e *sink.Event, carried *place) (*place
 	}
 	if e.Op == schema.Truncate {
 		maps.DeleteFunc(f.rows, func(_ [2]uint64, p place) bool { return p.origin == origin })
+		clear(f.overlaps.others)
 		return nil, nil
 	}
 	if f.key != nil && !slices.Equal(f.key, p.Key) {
@@ -164,11 +171,23 @@ func (f *fold) apply(ctx context.Context, e *sink.Event, carried *place) (*place
 	}
 	f.columns, f.key = p.Columns, p.Key
 	f.unsent = append(f.unsent, p.Unsent[min(len(f.unsent), len(p.Unsent)):]...)
+	was := p.Cells
+	if p.Was != nil {
+		was = p.Was
+	}
+	if e.Op == schema.Delete || e.Op == schema.Update {
+		if err := f.choose(was, before); err != nil {
+			return nil, err
+		}
+	}
 	if e.Op == schema.Delete || e.Op == schema.Tombstone {
-		return f.remove(p.Cells), nil
+		return f.remove(was), nil
 	}
 	if p.Was != nil {
-		carried = f.remove(p.Was)
+		carried = f.remove(was)
+	}
+	if e.Op == schema.Insert || p.Was != nil {
+		f.makeRoom(e, p.Cells)
 	}
 	if e.Marker == schema.SnapshotStart {
 		f.opened[origin] = f.size
@@ -212,6 +231,7 @@ func (f *fold) remove(cells []schema.Cell) *place {
 	if delete(f.rows, id); !had {
 		return nil
 	}
+	f.uncover(id)
 	return &p
 }
 

@@ -70,8 +70,11 @@ func (c *comparison) fixed(name string) ([]byte, bool) {
 
 // sinkFills reports whether a target's column holds something about an event, and nothing of its row.
 func (c *comparison) sinkFills(name string) bool {
-	return c.link != nil && (c.modeFills(name) ||
-		slices.ContainsFunc(c.link.topic.Columns.Added, func(a config.Added) bool { return strings.EqualFold(a.Column, name) }))
+	return c.link != nil && (c.modeFills(name) || c.link.adds(name))
+}
+
+func (l *link) adds(column string) bool {
+	return slices.ContainsFunc(l.topic.Columns.Added, func(a config.Added) bool { return strings.EqualFold(a.Column, column) })
 }
 
 func (c *comparison) modeFills(name string) bool {
