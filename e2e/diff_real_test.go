@@ -169,6 +169,8 @@ func TestDiffOfEveryPostgresType(t *testing.T) {
 		t.Errorf("%d columns are changed, of %d", len(changes), len(r.Tables[0].Columns)-1)
 	}
 	newSlot := func() {
+		f.diff(2, "-c", config, "--source", source.URL, "--repair", "--settle", "1ms", "--url", f.noWorker()).says("past the end of the source's log")
+		f.must(source.Exec(f.Context(), strings.Repeat("SELECT pg_logical_emit_message(false, '', ''), pg_switch_wal();", 3))) // past the recording's
 		f.must(source.Exec(f.Context(), "CREATE PUBLICATION everything FOR ALL TABLES"))
 		f.must(source.Exec(f.Context(), "SELECT pg_create_logical_replication_slot('debezium', 'pgoutput')"))
 		f.must(source.Exec(f.Context(), "CREATE TABLE other AS SELECT 1 AS id")) // so that the slot is behind
@@ -350,12 +352,12 @@ func TestDiffRepairsATableWhileItsSourceChanges(t *testing.T) {
 	f.diff(0, args...).finds("changed 3: name").says("1 mended")
 
 	// Repaired early, row 4 would have its new note by the time that its move to 40 takes the note along.
-	capture.Stop()
+	f.must(capture.SetPaused(f.Context(), true))
 	f.must(source.Exec(f.Context(), "UPDATE accounts SET id = 40 WHERE id = 4; UPDATE accounts SET id = 4, note = 'other' WHERE id = 5"))
 	f.diff(2, append(args, "--wait", "1s")...).finds("changed 4: note", "extra 5", "missing 40").says("Debezium has not sent the table's change")
 	f.must(source.Exec(f.Context(), "CREATE ROLE reader LOGIN; GRANT SELECT ON accounts TO reader"))
 	f.diff(2, append(args, "--wait", "1s", "--source", strings.Replace(source.URL, "postgres@", "reader@", 1))...).says("the source's log cannot be read")
-	f.must(capture.Start(f.Context()))
+	f.must(capture.SetPaused(f.Context(), false))
 	oracle, err = source.Oracle(f.Context(), "accounts")
 	f.must(err)
 	f.eventually(func() error { return f.compare(oracle, "") })

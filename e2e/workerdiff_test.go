@@ -37,8 +37,9 @@ func TestAWorkerComparesOnScheduleAndRepairsOnRequest(t *testing.T) {
 	// A repair while the whole connector is paused must leave no pause of its own behind.
 	api.expect("PUT "+f.path("/pause"), nil, http.StatusAccepted)
 	api.await(f.topicPath(orders.Topic, ""), `"verdict":"not proven"`, "The topic is paused")
-	f.sql("DELETE FROM $orders WHERE id = 1")
-	api.expect("POST /lakesink/v1/diff", repair(1), http.StatusOK, `"mended":1`)
+	f.sql("DELETE FROM $orders WHERE id = 1", "INSERT INTO $orders VALUES (2, 'twice')")
+	api.expect("POST /lakesink/v1/diff", repair(2), http.StatusOK, `"mended":2`)
+	f.expect("SELECT * FROM $orders", "1 | a", "2 | b")
 	api.expect("PUT "+f.path("/resume"), nil, http.StatusAccepted)
 	orders.Insert(3, "c")
 	f.send(orders)

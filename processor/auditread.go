@@ -37,47 +37,49 @@ func (a *Audit) Scan(ctx context.Context, from, to []int64, visit func(*sink.Eve
 	return bad, err
 }
 
-// sentDepth is how many of a partition's last records are tried for a change, past tombstones and markers.
-const sentDepth = 8
+// latestDepth is how many of a partition's last records are tried for a change, past tombstones and markers.
+const latestDepth = 8
 
-// SentAfter reports whether Kafka has a change that a Debezium connector, named by its topic prefix, took from its
-// database's log after a time on that database's clock. It looks in our topics, and in those that have the prefix.
-func (a *Audit) SentAfter(ctx context.Context, prefix string, t time.Time) (found bool, err error) {
+// Latest visits the last changes that a Debezium connector, named by its topic prefix, has taken from its database's
+// log, until visit returns false. It looks in our topics and in those that have the prefix, if they have had records
+// since about some time.
+func (a *Audit) Latest(ctx context.Context, prefix string, since time.Time, visit func(*sink.Event) bool) error {
 	p := a.processor
 	request, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	all, err := p.admin.ListTopics(request)
 	if err != nil {
-		return false, kafkaFault(err)
+		return kafkaFault(err)
 	}
 	topics := slices.DeleteFunc(all.Names(), func(name string) bool {
 		return name != a.topic && !p.connector.Matches(name) && !strings.HasPrefix(name, prefix+".")
 	})
 	// A topic that cannot be read is no evidence, and no fault. Records have their producer's clock, which may be behind.
-	recent, _ := p.admin.ListOffsetsAfterMilli(request, t.Add(-time.Minute).UnixMilli(), topics...)
+	recent, _ := p.admin.ListOffsetsAfterMilli(request, since.Add(-time.Minute).UnixMilli(), topics...)
 	ends, _ := p.admin.ListCommittedOffsets(request, topics...)
+	enough := false
 	for topic, partitions := range ends {
 		from, to := make([]int64, len(partitions)), make([]int64, len(partitions))
 		for i := range to {
 			first, _ := recent.Lookup(topic, int32(i))
 			to[i] = partitions[int32(i)].Offset
-			from[i] = max(first.Offset, to[i]-sentDepth)
+			from[i] = max(first.Offset, to[i]-latestDepth)
 		}
 		if slices.Equal(from, to) {
 			continue
 		}
 		_ = a.decode(ctx, topic, from, to, func(e *event) error {
 			streamed := e.Op != schema.Ignore && e.Op != schema.Read && !e.Position.IsZero()
-			if found = streamed && e.Source.Name == prefix && e.SourceTime > t.UnixMicro(); found {
+			if enough = streamed && e.Source.Name == prefix && !visit(&e.Event); enough {
 				return errEnough
 			}
 			return nil
 		})
-		if found {
+		if enough {
 			break
 		}
 	}
-	return found, ctx.Err()
+	return ctx.Err()
 }
 
 func (a *Audit) decode(ctx context.Context, topic string, from, to []int64, visit func(*event) error) error {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
@@ -29,13 +30,13 @@ type slottedLog interface {
 // logPoint is a moment in a database's life.
 type logPoint struct {
 	clock   time.Time // the database's own
-	lsn     string    // in PostgreSQL
+	lsn     uint64    // in PostgreSQL
 	replica bool      // its rows may be older than those that Debezium has sent
 }
 
 // logChange is an entry of a log. The zero logChange is none.
 type logChange struct {
-	lsn  string // in decimal, as events have it
+	lsn  uint64
 	rows int64
 }
 
@@ -73,7 +74,11 @@ func (c *comparison) awaitedFrom(ctx context.Context) (*delivery, error) {
 		return d, nil
 	}
 	d.log, d.why = log, "Debezium has sent no change that is later than the reading. "+adviceOnLag
-	return d, nil
+	lsn, err := d.newest(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return d, d.checkServer(ctx, lsn)
 }
 
 const adviceOnLag = "See that Debezium runs, and repair again. In a quiet database, change any captured row while the repair waits, " +
@@ -96,15 +101,71 @@ func (d *delivery) glance(ctx context.Context) (err error) {
 	}
 	// A connector sends its database's transactions in order, whatever their tables.
 	prefix, _, _ := strings.Cut(d.link.topic.Name, ".")
-	d.done, err = d.link.audit.SentAfter(ctx, cmp.Or(d.link.origin.Name, prefix), d.point.clock)
+	var later uint64
+	err = d.link.audit.Latest(ctx, cmp.Or(d.link.origin.Name, prefix), d.point.clock, func(e *sink.Event) bool {
+		if d.point.lsn == 0 {
+			d.done = e.SourceTime > d.point.clock.UnixMicro()
+		} else if later = lsnOf(e); later >= d.point.lsn {
+			d.done = true
+		}
+		return !d.done
+	})
+	if err != nil || !d.done {
+		return err
+	}
+	return d.checkServer(ctx, later)
+}
+
+// lsnOf returns where an event is in PostgreSQL's log, which is the last part of its position.
+func lsnOf(e *sink.Event) uint64 {
+	position := e.Position.String()
+	lsn, _ := strconv.ParseUint(position[strings.LastIndexByte(position, '/')+1:], 10, 64) // or 0, for none
+	return lsn
+}
+
+// checkServer withdraws all evidence from a log that does not reach as far as an event. A restored copy has the names
+// of the database that Debezium reads, and none of its later changes.
+func (d *delivery) checkServer(ctx context.Context, lsn uint64) error {
+	if d.point.lsn == 0 {
+		return nil
+	}
+	now, err := d.log.logEnd(ctx)
+	if err == nil && lsn > now.lsn {
+		d.log, d.done = nil, false
+		d.why = fmt.Sprintf("Kafka has a change at LSN %d, past the end of the source's log. Give the server that Debezium reads as the source", lsn)
+	}
+	return err
+}
+
+// newest returns the LSN of the topic's last event that has one, or 0.
+func (d *delivery) newest(ctx context.Context) (lsn uint64, err error) {
+	var emitted int64
+	err = d.scanTail(ctx, 8, func(e *sink.Event) bool {
+		if lsnOf(e) > 0 && e.Emitted >= emitted {
+			lsn, emitted = lsnOf(e), e.Emitted
+		}
+		return true
+	})
+	return lsn, err
+}
+
+// scanTail visits up to so many of each partition's last records, until visit returns false.
+func (d *delivery) scanTail(ctx context.Context, records int64, visit func(*sink.Event) bool) error {
+	at, err := d.link.audit.Progress(ctx)
+	if err != nil {
+		return err
+	}
+	from := mapped(at.Ends, func(end int64) int64 { return max(0, end-records) })
+	_, err = d.link.audit.Scan(ctx, from, at.Ends, func(e *sink.Event) (bool, error) { return visit(e), nil })
 	return err
 }
 
 // inspect also reads the log itself. That is what settles it in a quiet database, where no later change comes and
 // Debezium never confirms the last.
 func (d *delivery) inspect(ctx context.Context) error {
+	err := d.glance(ctx)
 	slots, ok := d.log.(slottedLog)
-	if err := d.glance(ctx); err != nil || d.done || !ok {
+	if err != nil || d.done || !ok {
 		return err
 	}
 	last, err := slots.lastChange(ctx, d.table, d.point)
@@ -116,7 +177,7 @@ func (d *delivery) inspect(ctx context.Context) error {
 		d.done = true
 		return nil
 	default:
-		d.last, d.why = last, fmt.Sprintf("Debezium has not sent the table's change at LSN %s. See that it runs and is not paused, then repair again", last.lsn)
+		d.last, d.why = last, fmt.Sprintf("Debezium has not sent the table's change at LSN %d. See that it runs and is not paused, then repair again", last.lsn)
 		return d.glance(ctx)
 	}
 }
@@ -133,17 +194,12 @@ func (d *delivery) await(ctx context.Context, limit time.Duration) error {
 
 // topicHasLast looks among the topic's last records. Were the change further back, there would be later ones.
 func (d *delivery) topicHasLast(ctx context.Context) (bool, error) {
-	at, err := d.link.audit.Progress(ctx)
-	if err != nil {
-		return false, err
-	}
 	var rows int64
-	from := mapped(at.Ends, func(end int64) int64 { return max(0, end-1000-3*d.last.rows) })
-	_, err = d.link.audit.Scan(ctx, from, at.Ends, func(e *sink.Event) (bool, error) {
-		if strings.HasSuffix(e.Position.String(), "/"+d.last.lsn) {
+	err := d.scanTail(ctx, 1000+3*d.last.rows, func(e *sink.Event) bool {
+		if lsnOf(e) == d.last.lsn {
 			rows++
 		}
-		return rows < d.last.rows, nil
+		return rows < d.last.rows
 	})
 	return rows >= d.last.rows, err
 }

@@ -1,6 +1,7 @@
 package diff
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -21,24 +22,27 @@ const (
 
 func (p *postgres) logEnd(ctx context.Context) (logPoint, error) {
 	rows, err := textRows(ctx, p, `SELECT ceil(date_part('epoch', clock_timestamp()) * 1e6)::int8,
-		CASE WHEN NOT pg_is_in_recovery() THEN pg_current_wal_insert_lsn() END`)
+		CASE WHEN pg_is_in_recovery() THEN 0 ELSE pg_current_wal_insert_lsn() - '0/0' END`)
 	if err != nil {
 		return logPoint{}, err
 	}
 	micros, err := strconv.ParseInt(rows[0][0], 10, 64)
-	return logPoint{clock: time.UnixMicro(micros), lsn: rows[0][1], replica: rows[0][1] == ""}, err
+	lsn, badLSN := strconv.ParseUint(rows[0][1], 10, 64)
+	return logPoint{clock: time.UnixMicro(micros), lsn: lsn, replica: lsn == 0}, errors.Join(err, badLSN)
 }
+
+func pgLSN(lsn uint64) string { return fmt.Sprintf("'%X/%X'::pg_lsn", lsn>>32, uint32(lsn)) }
 
 // confirmed asks all the database's slots, since nothing says which is Debezium's.
 func (p *postgres) confirmed(ctx context.Context, until logPoint) (bool, error) {
-	rows, err := textRows(ctx, p, fmt.Sprintf("SELECT bool_and(coalesce(confirmed_flush_lsn >= %s, false))%s", pgQuote(until.lsn), pgSlots))
+	rows, err := textRows(ctx, p, fmt.Sprintf("SELECT bool_and(coalesce(confirmed_flush_lsn >= %s, false))%s", pgLSN(until.lsn), pgSlots))
 	return err == nil && rows[0][0] == "t", err
 }
 
 // lastChange tries the slots from the one that is furthest on: any that has a change of the table has its last.
 func (p *postgres) lastChange(ctx context.Context, table *relation, until logPoint) (logChange, error) {
-	slots, err := textRows(ctx, p, fmt.Sprintf("SELECT slot_name, %s::pg_lsn - confirmed_flush_lsn > %d, pg_current_wal_flush_lsn() < %[1]s%[3]s "+
-		"ORDER BY confirmed_flush_lsn DESC NULLS LAST", pgQuote(until.lsn), maxBacklog, pgSlots))
+	slots, err := textRows(ctx, p, fmt.Sprintf("SELECT slot_name, %s - confirmed_flush_lsn > %d, pg_current_wal_flush_lsn() < %[1]s%[3]s "+
+		"ORDER BY confirmed_flush_lsn DESC NULLS LAST", pgLSN(until.lsn), maxBacklog, pgSlots))
 	if err != nil {
 		return logChange{}, err
 	}
@@ -81,12 +85,11 @@ func (p *postgres) peek(ctx context.Context, slot, publications, tables string, 
 		WHERE substr(data, 1, 1) IN ('I', 'U', 'D') AND substr(data, 2, 4) IN (SELECT oidsend(t.oid) FROM %[5]s AS t (oid))
 		GROUP BY lsn ORDER BY max(place) DESC LIMIT 1;
 		SELECT pg_drop_replication_slot(%[2]s)`,
-		pgQuote(slot), pgQuote("lakesink_"+strings.ToLower(rand.Text())), pgQuote(until.lsn), pgQuote(publications), tables)
+		pgQuote(slot), pgQuote("lakesink_"+strings.ToLower(rand.Text())), pgLSN(until.lsn), pgQuote(publications), tables)
 	err = p.read(ctx, func(ctx context.Context) error {
 		results, err := p.conn.Exec(ctx, sql).ReadAll()
 		if err == nil && len(results[1].Rows) > 0 {
-			last.lsn = string(results[1].Rows[0][0])
-			last.rows, err = strconv.ParseInt(string(results[1].Rows[0][1]), 10, 64)
+			_, err = fmt.Sscan(string(bytes.Join(results[1].Rows[0], []byte(" "))), &last.lsn, &last.rows)
 		}
 		return err
 	})

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -21,6 +23,7 @@ type Debezium struct {
 	dir, jars string
 	config    string // the folder of worker.properties and connector.properties
 	environ   []string
+	connector string // its URL in Connect's API, if we chose the port
 	source    *Postgres
 	process   *tools.Process
 }
@@ -33,9 +36,14 @@ func StartDebezium(ctx context.Context, dir string, brokers []string, source *Po
 	if err != nil {
 		return nil, err
 	}
+	address, err := FreeAddress()
+	if err != nil {
+		return nil, err
+	}
+	d.connector = "http://" + address + "/connectors/" + prefix
 	worker := map[string]string{
 		"bootstrap.servers":            strings.Join(brokers, ","),
-		"listeners":                    "http://127.0.0.1:0",
+		"listeners":                    "http://" + address,
 		"plugin.path":                  filepath.Join(d.dir, "plugins"),
 		"plugin.discovery":             "service_load",
 		"offset.storage.file.filename": filepath.Join(d.dir, "offsets"),
@@ -125,6 +133,37 @@ func (d *Debezium) Start(ctx context.Context) (err error) {
 			ASSERT EXISTS (SELECT FROM pg_stat_replication WHERE state = 'streaming'), 'Debezium is not streaming';
 		END $$`)
 	})
+}
+
+// SetPaused pauses or resumes the connector of StartDebezium, and returns once its task follows. A paused one stays
+// connected to its slot, and sends nothing.
+func (d *Debezium) SetPaused(ctx context.Context, paused bool) error {
+	verb, state := "/resume", "RUNNING"
+	if paused {
+		verb, state = "/pause", "PAUSED"
+	}
+	return d.process.Await(ctx, func(ctx context.Context) error {
+		_, asking := d.call(ctx, http.MethodPut, verb)
+		status, err := d.call(ctx, http.MethodGet, "/tasks/0/status")
+		if err == nil && !strings.Contains(status, state) {
+			err = fmt.Errorf("the task is not %s: %s", state, status)
+		}
+		return errors.Join(asking, err)
+	})
+}
+
+func (d *Debezium) call(ctx context.Context, method, path string) (string, error) {
+	req, err := http.NewRequestWithContext(ctx, method, d.connector+path, nil)
+	if err != nil {
+		return "", err
+	}
+	resp, err := http.DefaultClient.Do(req)
+	if err != nil {
+		return "", err
+	}
+	defer resp.Body.Close()
+	body, err := io.ReadAll(resp.Body)
+	return string(body), err
 }
 
 // Stop ends the worker cleanly, so that it stores its offsets.
