@@ -28,8 +28,14 @@ func convertAll(t *testing.T, shape *Shape, row Row) {
 			if err != nil || cell.State != Present {
 				continue
 			}
-			if out, err := convert(nil, cell.Value); err == nil && !wellFormed(out, to.Kind) {
+			out, err := convert(nil, cell.Value)
+			if err == nil && !wellFormed(out, to.Kind) {
 				t.Fatalf("%q is not a %s", out, to)
+			}
+			if asKey, impossible := KeyConverter(shape.Columns[i], to); impossible == nil && to.Kind != String {
+				if key, lossy := asKey(nil, cell.Value); lossy == nil && (err != nil || string(key) != string(out)) {
+					t.Fatalf("as a %s it is %q in a key and %q, %v elsewhere", to, key, out, err)
+				}
 			}
 		}
 	}
@@ -70,6 +76,8 @@ func FuzzDecode(f *testing.F) {
 	f.Add([]byte(`{"id":1}`), []byte(`{"schema":`+fuzzConnectSchema+`,"payload":{"a":1,"b":"AQ==","c":[1e3,"NaN"],"d":[[1,"10:00Z"]],"e":{"scale":1,"value":"AQ=="}}}`))
 	f.Add([]byte(`{"schema":{"type":"string"},"payload":"k"}`), []byte(`{"op":"u","before":{"a":[1.5]},"after":{"a":{"a":"2024-01-02"},"b":-1e2},`+
 		`"source":{"sequence":"[null,\"1\"]","file":"b.1","commit_lsn":"00:a"}}`))
+	f.Add([]byte("Struct{a=1,b=x,y}"), []byte(`{"a":1,"b":"x,y","data":{"value":1,"set":true}}`))
+	f.Add([]byte("k"), []byte(`{"source":{"connector":"mysql","gtid":"a:1"},"ddl":"/*!1 RENAME TABLE 'a''b'.c TO d */ -- e"}`))
 	f.Add([]byte("k"), []byte(`{"a":"{\"a\": [1]}","b":true,"__op":"d","__deleted":true}`))
 	f.Fuzz(func(t *testing.T, key, value []byte) {
 		decoders, err := NewDecoders(Options{})
@@ -120,8 +128,9 @@ func FuzzRegistered(f *testing.F) {
 		}
 		if value, _ := d.value.cell.next(); value.State == Present {
 			var c Change
-			d.takeValue(l, value.Value, &c)
-			convertAll(t, c.Shape, c.Row)
+			if d.takeValue(l, value.Value, &c) == nil {
+				convertAll(t, c.Shape, c.Row)
+			}
 		}
 	})
 }
