@@ -196,3 +196,30 @@ func TestAWorkerSaysWhatBecameOfACancelledStatement(t *testing.T) {
 	run("SELECT * FROM $t", func(st *workspace.Statement) { p.stop(); running = st }, http.StatusUnprocessableEntity, "the worker is stopping")
 	f.mentions(running.State(), "CANCELED")
 }
+
+func TestAHoldReachesEveryWorkerAndLeavesAnOperatorsPause(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	s := f.source("t", 1, "id int32")
+	config := f.config(quickSession(nil), settings{"config.storage.topic": f.name + ".config", "status.storage.topic": f.name + ".status"})
+	_, one := f.startWorker(config)
+	_, two := f.startWorker(config)
+	for _, api := range []rest{one, two} {
+		api.await("/lakesink/v1/status", strings.TrimPrefix(one.url, "http://127.0.0.1"), strings.TrimPrefix(two.url, "http://127.0.0.1"))
+		api.await(f.topicPath(s.Topic, ""), `"state":"running"`)
+	}
+	topic, hold := f.topicPath(s.Topic, ""), f.topicPath(s.Topic, "/holds/mine")
+	for _, api := range []rest{one, two} { // one of them does not have the topic
+		api.expect("PUT "+hold, nil, http.StatusNoContent)
+		api.await(topic, `"state":"paused"`)
+		api.expect("DELETE "+hold, nil, http.StatusNoContent)
+		api.await(topic, `"state":"running"`)
+	}
+	one.expect("PUT "+hold, nil, http.StatusNoContent)
+	two.expect("PUT "+f.topicPath(s.Topic, "/holds/another"), nil, http.StatusConflict, "another repair")
+	two.expect("POST "+f.topicPath(s.Topic, "/pause"), nil, http.StatusNoContent)
+	one.expect("DELETE "+hold, nil, http.StatusNoContent)
+	for _, api := range []rest{one, two} {
+		api.await(topic, `"state":"paused"`)
+	}
+}

@@ -161,6 +161,9 @@ func (r *Result) linksTo(ctx context.Context, target *relation) (found []*link, 
 			continue
 		}
 		p, err := r.openProcessor(ctx, connector)
+		if err != nil && owner == "" && len(r.opts.Topics) == 0 && ctx.Err() == nil {
+			continue // nothing ties it to the table, and it cannot run
+		}
 		if err != nil {
 			return nil, err
 		}

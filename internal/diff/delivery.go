@@ -67,7 +67,8 @@ func (c *comparison) awaitedFrom(ctx context.Context) (*delivery, error) {
 	}
 	var err error
 	if d.point, err = log.logEnd(ctx); err != nil {
-		return nil, c.source.blame(err)
+		d.why = fmt.Sprintf("the source does not say where its log ends (%v). Repair from the topic", err)
+		return d, ctx.Err()
 	}
 	if d.point.replica {
 		d.why = "the source is a read-only replica, which may be behind the topic. Give the primary as the source"
@@ -130,7 +131,9 @@ func (d *delivery) checkServer(ctx context.Context, lsn uint64) error {
 		return nil
 	}
 	now, err := d.log.logEnd(ctx)
-	if err == nil && lsn > now.lsn {
+	if err != nil {
+		d.done = false
+	} else if lsn > now.lsn {
 		d.log, d.done = nil, false
 		d.why = fmt.Sprintf("Kafka has a change at LSN %d, past the end of the source's log. Give the server that Debezium reads as the source", lsn)
 	}

@@ -63,9 +63,7 @@ func (c *comparison) recheck(ctx context.Context) error {
 			return err
 		}
 		if sent != nil {
-			if err := sent.glance(ctx); err != nil {
-				return err
-			}
+			_ = sent.glance(ctx) // here its evidence only spares a note
 		}
 		next := c.store.pile()
 		err = c.lookAgain(ctx, suspects, at, func(key []byte, before, now state, pending bool) error {
