@@ -230,7 +230,7 @@ func TestTheConsoleRunsQueries(t *testing.T) {
 	env.Workspace.OnStatement(nil)
 	b.click("Cancel")
 	b.see("Cancelling")
-	statement.Release()
+	f.must(statement.Release())
 	b.see("Too late to cancel")
 	f.expect("SELECT text FROM $notes", "late")
 

@@ -17,6 +17,23 @@ import (
 	"github.com/lakesink/lakesink/testenv/recording"
 )
 
+// is expects this verdict on the whole.
+func (r diffReport) is(want diff.Verdict) diffReport {
+	r.f.Helper()
+	if r.Verdict != want {
+		r.f.Fatalf("the verdict is %q, want %q:\n%s", r.Verdict, want, r.text)
+	}
+	return r
+}
+
+// origin makes a topic as source does, and names a table of the workspace that can stand for the one behind it.
+func (f *fixture) origin(name string, partitions int32, columns string) (*debezium.Table, string) {
+	f.Helper()
+	schema := f.name + "_origin"
+	f.query("CREATE SCHEMA IF NOT EXISTS main." + schema)
+	return f.sourceAt("db."+schema+"."+name, partitions, columns), "main." + schema + "." + name
+}
+
 func TestDiffProvesNothingWhileChangesWait(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)

@@ -124,7 +124,7 @@ func TestARepairOfDuplicatesIsOneCommitAndOutlivesItsRequest(t *testing.T) {
 	leave()
 	f.must(resp.Body.Close())
 	p.awaitState(s.Topic, processor.Paused)
-	statement.Release()
+	f.must(statement.Release())
 
 	f.eventually(func() error { return mentions(p.output(), "a repair has ended", "1 mended") })
 	if p.awaitState(s.Topic, processor.Running); commits.Load() != 1 {
@@ -151,8 +151,9 @@ func TestAKilledRepairLetsGoOfItsTopic(t *testing.T) {
 	s.Update(1, "new")
 	f.send(s)
 	f.await("SELECT * FROM $t", "1 | new")
-	late.Release()
-	f.eventually(func() error { return mentions(late.State(), "FAILED") })
+	if late.Release() == nil {
+		t.Error("the killed repair's statement was not fenced")
+	}
 	f.expect("SELECT * FROM $t", "1 | new")
 }
 
@@ -186,11 +187,11 @@ func TestAWorkerSaysWhatBecameOfACancelledStatement(t *testing.T) {
 	cancel := func(*workspace.Statement) { api.expect("POST /lakesink/v1/queries/q/cancel", nil, http.StatusAccepted) }
 
 	run("SELECT * FROM $t", cancel, http.StatusUnprocessableEntity, "the warehouse has stopped the statement")
-	run("DELETE FROM $t -- stubborn", func(st *workspace.Statement) { cancel(st); st.Release() }, http.StatusOK, "num_affected_rows")
+	run("DELETE FROM $t -- stubborn", func(st *workspace.Statement) { cancel(st); f.must(st.Release()) }, http.StatusOK, "num_affected_rows")
 	f.expect("SELECT count(*) FROM $t", "0")
 	var running *workspace.Statement
 	run("SELECT * FROM $t -- stubborn", func(st *workspace.Statement) { cancel(st); running = st }, http.StatusUnprocessableEntity, "may still be running")
-	running.Release()
+	f.must(running.Release())
 	api.expect("POST /lakesink/v1/queries/q/cancel", nil, http.StatusNotFound)
 
 	run("SELECT * FROM $t", func(st *workspace.Statement) { p.stop(); running = st }, http.StatusUnprocessableEntity, "the worker is stopping")

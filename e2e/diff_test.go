@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	"github.com/lakesink/lakesink/internal/diff"
-	"github.com/lakesink/lakesink/testenv/debezium"
 )
 
 // diffReport is the JSON of one run of lakesink diff.
@@ -74,23 +73,6 @@ func (r diffReport) counts(source, target int) diffReport {
 		r.f.Fatalf("%d rows in the source and %d in the target, want %d and %d", r.SourceRows, r.TargetRows, source, target)
 	}
 	return r
-}
-
-// is expects this verdict on the whole.
-func (r diffReport) is(want diff.Verdict) diffReport {
-	r.f.Helper()
-	if r.Verdict != want {
-		r.f.Fatalf("the verdict is %q, want %q:\n%s", r.Verdict, want, r.text)
-	}
-	return r
-}
-
-// origin makes a topic as source does, and names a table of the workspace that can stand for the one behind it.
-func (f *fixture) origin(name string, partitions int32, columns string) (*debezium.Table, string) {
-	f.Helper()
-	schema := f.name + "_origin"
-	f.query("CREATE SCHEMA IF NOT EXISTS main." + schema)
-	return f.sourceAt("db."+schema+"."+name, partitions, columns), "main." + schema + "." + name
 }
 
 func (r diffReport) says(words ...string) diffReport {
