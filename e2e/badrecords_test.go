@@ -67,7 +67,7 @@ func TestABadRecordStopsItsTopicAloneOrIsSetAside(t *testing.T) {
 	}
 
 	config := f.config(merged(f.tolerant(), columns))
-	f.runOnce(config)
+	f.marks(config, s, "dead letters", "lakesink replay")
 	f.expect("SELECT count(*), min(id) FROM $t", "1000 | 0")
 	letters := f.deadLetters(2)
 	f.mentions(headers(letters[0]), "__debezium.context.runId=run-0", "__connect.errors.topic="+s.Topic, "__connect.errors.partition=0",
@@ -93,7 +93,7 @@ func TestRowsThatTheWarehouseRejectsAreFound(t *testing.T) {
 	f.expect("SELECT * FROM $t", "1 | 1", "2 | 2")
 
 	s.Insert(4, -4)
-	f.sync(f.config(f.tolerant()), s)
+	f.marks(f.config(f.tolerant()), s, "dead letters")
 	f.expect("SELECT * FROM $t", "1 | 1", "2 | 2", "3 | 3")
 	letters := f.deadLetters(2)
 	f.mentions(headers(letters[0])+headers(letters[1]), "offset=2\n", "offset=4\n", "positive")

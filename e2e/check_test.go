@@ -95,7 +95,12 @@ func TestCheckShowsTheDDLOfARunAndChangesNothing(t *testing.T) {
 		orders.Update(id, "private-value", 7)
 	}
 	f.send(orders)
-	checkThenRun("ADD COLUMNS", "would be altered", "`total` BIGINT", "column total is new", "Nothing failed, 1 warning.")
+	checkThenRun("ADD COLUMNS", "would be altered", "`total` BIGINT", "Nothing failed.")
+
+	orders.Columns = debezium.Columns("id int32, note string?, total int64?, code string")
+	orders.Update(1, "private-value", 7, "x")
+	f.send(orders)
+	f.mentions(f.check(config, 0), "marked incomplete: the source added column code", "Nothing failed, 1 warning.")
 }
 
 func TestCheckListsEveryProblemInOnePass(t *testing.T) {

@@ -62,12 +62,12 @@ func TestDiffRepairsEachModeFromItsTopic(t *testing.T) {
 			args := []string{"-c", config, "--source", "kafka"}
 			f.diff(0, args...).counts(4, 4)
 
-			f.sql("UPDATE $t SET v = 'bad' WHERE id = 1", "UPDATE $t SET id = 9 WHERE id = 2", "DELETE FROM $t WHERE id = 3")
+			f.sql("UPDATE $t SET v = 'bad' WHERE id = 1", "UPDATE $t SET id = 9 WHERE id = 2", "UPDATE $t SET v = 'bad' WHERE id = 3")
 			s.Update(3, "on its way", "doc")
 			f.send(s)
 			f.diff(1, args...).finds("changed 1: v", "missing 2", "extra 9").says("1 unsettled", "No worker runs")
 			f.diff(1, append(args, "--repair", "--url", f.noWorker())...).says("3 mended", ": not proven\n")
-			f.expect("SELECT id, v, doc FROM $t WHERE "+current, "1 | new | doc", "2 | old | doc", "6 | moved | doc")
+			f.expect("SELECT id, v, doc FROM $t WHERE "+current, "1 | new | doc", "2 | old | doc", "3 | bad | doc", "6 | moved | doc")
 
 			f.runOnce(config)
 			f.diff(0, args...).counts(4, 4).says(": equal\n")

@@ -108,8 +108,9 @@ func TestOnlyItsDatabaseProvesAnIncompleteTable(t *testing.T) {
 	config := f.config(nil)
 	s.Insert(1, 1)
 	f.sync(config, s)
-	f.sql("CREATE TABLE "+source+" (id INT, n INT)", "INSERT INTO "+source+" VALUES (1, 1)", "CREATE TABLE $other (id INT, n INT)", "INSERT INTO $other VALUES (1, 1)",
-		`ALTER TABLE $t SET TBLPROPERTIES ('lakesink.incomplete' = '[{"cause":"test","since":"2026-01-01T00:00:00Z","text":"rows were lost","remedy":"compare"}]')`)
+	f.sql("CREATE TABLE "+source+" (id INT, n INT)", "INSERT INTO "+source+" VALUES (1, 1)", "CREATE TABLE $other (id INT, n INT)", "INSERT INTO $other VALUES (1, 1)")
+	const marks = `ALTER TABLE $t SET TBLPROPERTIES ('lakesink.incomplete.lost' = '{"since":"2026-01-01T00:00:00Z","text":"rows were lost","remedy":"compare"}')`
+	f.sql(marks)
 	f.diff(1, "-c", config, "--source", "kafka").is(diff.Unproven).says("incomplete: rows were lost")
 
 	for args, proves := range map[string]bool{
@@ -121,11 +122,19 @@ func TestOnlyItsDatabaseProvesAnIncompleteTable(t *testing.T) {
 		"--tolerance 1":     false,
 		"--target-table $t --source-table $other": false,
 	} {
+		f.sql(marks)
 		r := f.diff(0, append([]string{"-c", config, "--source", "databricks"}, strings.Fields(args)...)...).says("incomplete: rows were lost")
-		if r.Tables[0].ProvenEqual != proves {
-			t.Errorf("with %q, that the table is proven equal should be %t", args, proves)
+		if r.Tables[0].ProvenEqual != proves || (len(f.causes("t")) == 0) != proves {
+			t.Errorf("with %q, that the table is proven equal and loses its mark should be %t", args, proves)
 		}
 	}
+
+	f.sql(marks)
+	p, _ := f.startWorker(config)
+	p.awaitIncomplete(s.Topic, "rows were lost")
+	f.diff(0, "-c", config, "--source", "databricks", "--url", f.noWorker()).says("could not be marked complete")
+	f.diff(0, "-c", config, "--source", "databricks", "--url", p.url()).says("is now marked complete")
+	p.awaitIncomplete(s.Topic)
 }
 
 func TestTheSourcesOfOneTableAnswerForEachOthersKeys(t *testing.T) {

@@ -101,7 +101,7 @@ func TestALogThatWasCutBackAndWrittenOver(t *testing.T) {
 	})
 	s.Insert(5)
 	f.stops(f.config(appends), s, "up to offset 5", "cut back to 3")
-	f.runOnce(f.config(merged(settings{}, appends, goOn)))
+	f.marks(f.config(merged(settings{}, appends, goOn)), s, "changes were lost")
 	// Offsets 3 and 4 now name other events, so they count again.
 	f.expect("SELECT id FROM $t", "0", "1", "2", "3", "4", "3", "4", "5")
 }

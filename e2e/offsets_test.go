@@ -42,7 +42,7 @@ func TestOffsetsLostToRetention(t *testing.T) {
 	insertRange(s, 5, 12)
 	f.expire(s, 10)
 	f.stops(f.config(nil), s, "next offset is 5", "starts at 10", "offsets.lost=continue")
-	f.mentions(f.runOnce(f.config(goOn)), "incomplete")
+	f.marks(f.config(goOn), s, "changes were lost")
 	f.expect("SELECT * FROM $t", "0", "1", "2", "3", "4", "10", "11")
 }
 
@@ -62,8 +62,8 @@ func TestATopicThatIsCreatedAgain(t *testing.T) {
 	f.createTopics(map[string]int32{s.Topic: 1}) // to wait until it is served
 	insertRange(s, 100, 103)
 	f.stops(f.config(appends), s, "deleted and created again", "offsets.lost=continue")
-	f.runOnce(f.config(merged(settings{}, appends, goOn)))
-	f.runOnce(f.config(appends))
+	f.marks(f.config(merged(settings{}, appends, goOn)), s, "lost")
+	f.marks(f.config(appends), s, "lost")
 	f.expect("SELECT count(*), count(DISTINCT _topic_id) FROM $t", "103 | 2")
 }
 
@@ -75,9 +75,9 @@ func TestALogThatEndsBeforeTheCommittedOffset(t *testing.T) {
 	f.send(s)
 	f.setOffsets("connect-"+f.name, s.Topic, 7)
 	f.stops(f.config(nil), s, "up to offset 7", "cut back to 3", "offsets.lost=continue")
-	f.runOnce(f.config(goOn))
+	f.marks(f.config(goOn), s, "changes were lost")
 	s.Insert(3)
-	f.sync(f.config(nil), s)
+	f.marks(f.config(nil), s, "changes were lost")
 	f.expect("SELECT * FROM $t", "3")
 }
 
@@ -132,12 +132,12 @@ func TestATopicWhoseStartHasExpiredIsIncompleteUntilASnapshot(t *testing.T) {
 	insertRange(s, 0, 4)
 	f.expire(s, 2)
 	config := f.config(nil)
-	f.runOnce(config)
+	f.marks(config, s, "had expired")
 
 	p := f.start("run", "-c", config)
-	f.eventually(func() error {
-		return mentions(f.start("status", "--url", p.url()).expectExit(0), "incomplete: "+s.Topic, "expired")
-	})
+	p.awaitIncomplete(s.Topic, "expired")
+	f.mentions(f.start("status", "--url", p.url()).expectExit(1), "running, incomplete", "incomplete: "+s.Topic, "expired")
+	s.Restart()
 	s.Snapshot(row{0}, row{1}, row{2}, row{3})
 	f.send(s)
 	f.eventually(func() error {

@@ -155,7 +155,7 @@ func TestAPlaceholderWithNoRowBehindItIsReported(t *testing.T) {
 	f.sync(config, s)
 	s.Update(1, unchanged)
 	s.Update(2, unchanged)
-	f.mentions(f.sync(config, s), "1 changes left a large value out", "backfill")
+	f.marks(config, s, "left column doc out as unchanged", "backfill")
 	f.expect("SELECT * FROM $t", "1 | big", "2 | NULL")
 }
 
@@ -174,7 +174,7 @@ func TestATruncateFromALatePartition(t *testing.T) {
 	}
 	late, early := split(s.Take(), truncated)
 	f.produce(early...)
-	f.runOnce(config)
+	f.marks(config, s, "inserts found a row")
 	f.produce(late...)
 	f.stops(config, s, "a truncate arrived after", "Rewind the topic to")
 

@@ -72,10 +72,10 @@ func TestNamesThatRunTogetherAreRefused(t *testing.T) {
 func TestATruncateSparesTheRowsOfOtherSources(t *testing.T) {
 	for name, c := range map[string]struct {
 		settings settings
-		log      string
+		mark     string
 		rows     []string
 	}{
-		"tied by a key column": {settings{"column.add": "source.schema:shard", "table.keys": "shard, id"}, "flushed", []string{"2 | west", "3 | east"}},
+		"tied by a key column": {settings{"column.add": "source.schema:shard", "table.keys": "shard, id"}, "", []string{"2 | west", "3 | east"}},
 		"not tied":             {nil, "nothing was removed", []string{"1 | east", "2 | west", "3 | east"}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -88,7 +88,7 @@ func TestATruncateSparesTheRowsOfOtherSources(t *testing.T) {
 			f.sync(config, east, west)
 			east.Truncate()
 			east.Insert(3, "east")
-			f.mentions(f.sync(config, east), c.log)
+			f.ends(config, east, c.mark)
 			f.expect("SELECT id, v FROM $orders", c.rows...)
 		})
 	}

@@ -24,17 +24,35 @@ func TestASecondSnapshot(t *testing.T) {
 	for name, c := range map[string]struct {
 		settings settings
 		snapshot func(s *debezium.Table)
-		log      string
+		mark     string
 		rows     []string
 	}{
-		"sweeps":           {nil, whole, "RESTORE TABLE", []string{swept}},
-		"truncates":        {settings{"snapshot.replace": "truncate"}, whole, "flushed", []string{swept}},
-		"replaces nothing": {settings{"snapshot.replace": "off"}, whole, "flushed", []string{swept, unswept}},
+		"sweeps":           {nil, whole, "", []string{swept}},
+		"truncates":        {settings{"snapshot.replace": "truncate"}, whole, "", []string{swept}},
+		"replaces nothing": {settings{"snapshot.replace": "off"}, whole, "", []string{swept, unswept}},
 		"as literals":      {settings{"staging": "none"}, whole, "staging=none has no place", []string{swept, unswept}},
 		"of a shared table": {settings{"table.shared": true, "snapshot.replace": "truncate"}, whole, "other sources feed",
 			[]string{swept, unswept}},
-		"that is filtered": {nil, func(s *debezium.Table) { s.Snapshot(rowsFrom(3, 20, "new")...) },
+		"that lacks too many": {nil, func(s *debezium.Table) { s.Snapshot(rowsFrom(3, 20, "new")...) },
 			"3 of 20 rows would go", []string{"new | 17", "old | 3"}},
+		"in the middle of a run": {nil, func(s *debezium.Table) {
+			s.Run = "run-0"
+			whole(s)
+		}, "may be filtered", []string{swept, unswept}},
+		"that is a quiet table's first news of a run": {nil, func(s *debezium.Table) {
+			for _, read := range s.Reads(rowsFrom(1, 20, "new")...) {
+				read.Commit = read.LSN - 1
+				s.Emit(read)
+			}
+		}, "may be filtered", []string{swept, unswept}},
+		"without a runId": {nil, func(s *debezium.Table) {
+			s.Run = ""
+			whole(s)
+		}, "may be filtered", []string{swept, unswept}},
+		"in the middle of a run, that lacks nothing": {nil, func(s *debezium.Table) {
+			s.Run = "run-0"
+			s.Snapshot(rowsFrom(0, 20, "new")...)
+		}, "", []string{"new | 20"}},
 		"without a start marker": {nil, func(s *debezium.Table) { s.Emit(s.Reads(rowsFrom(0, 20, "new")...)[1:]...) },
 			"start marker was not seen", []string{swept, unswept}},
 		"with a streamed change in it": {nil, func(s *debezium.Table) {
@@ -45,14 +63,15 @@ func TestASecondSnapshot(t *testing.T) {
 		}, "a streamed change came before", []string{swept, unswept}},
 		"that is interrupted and begun again": {nil, func(s *debezium.Table) {
 			s.Emit(s.Reads(rowsFrom(0, 20, "first try")...)[:12]...)
+			s.Restart()
 			whole(s)
-		}, "RESTORE TABLE", []string{swept}},
+		}, "", []string{swept}},
 		"that is incremental": {nil, func(s *debezium.Table) {
 			for _, read := range s.Reads(rowsFrom(1, 20, "new")...) {
 				read.Snapshot = "incremental"
 				s.Emit(read)
 			}
-		}, "flushed", []string{swept, unswept}},
+		}, "", []string{swept, unswept}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -66,10 +85,13 @@ func TestASecondSnapshot(t *testing.T) {
 			if loads := len(f.statements("parquet.")) + len(f.statements("FROM (VALUES")); loads != 3 {
 				t.Errorf("20 rows took %d loads of 8", loads)
 			}
+			s.Restart()
 			c.snapshot(s)
-			f.mentions(f.sync(config, s), c.log)
+			if log := f.ends(config, s, c.mark); len(f.statements("BY SOURCE")) > 0 {
+				f.mentions(log, "RESTORE TABLE")
+			}
 			f.expect("SELECT v, count(*) FROM $t GROUP BY v", c.rows...)
-			if files := f.stagedFiles(); len(files) > 0 {
+			if files := f.stagedFiles(); len(files) > 0 && !strings.Contains(strings.Join(f.statements("ALTER"), ""), `"sweep":`) {
 				t.Errorf("files are left: %v", files)
 			}
 		})
@@ -113,6 +135,7 @@ func TestASnapshotAcrossRestarts(t *testing.T) {
 			s := f.source("t", 2, "id int32, v string")
 			config := f.config(settings{"snapshot.file.rows": 4, "snapshot.sweep.limit": "100%"})
 			s.Snapshot(rowsFrom(0, 20, "old")...)
+			s.Restart()
 			reads := s.Reads(rowsFrom(1, 20, "new")...)
 			s.Emit(reads[:12]...)
 			f.sync(config, s)
@@ -124,17 +147,15 @@ func TestASnapshotAcrossRestarts(t *testing.T) {
 			dir := keys[0][:strings.LastIndex(keys[0], "/")]
 			f.files(http.MethodPut, dir+"/batch-"+strings.Repeat("a", 26)+".parquet") // as a crash leaves it
 			f.files(http.MethodPut, dir+"/notes.txt")
-			want := []string{"new | 19"}
+			want, mark := []string{"new | 19"}, ""
 			if lose {
 				f.files(http.MethodDelete, keys[1])
-				want = append(want, "old | 1")
+				want, mark = append(want, "old | 1"), "a file of its keys is gone"
 			}
 			s.Emit(reads[12:]...)
-			if log := f.sync(config, s); lose {
-				f.mentions(log, "a file of its keys is gone")
-			}
+			f.ends(config, s, mark)
 			f.expect("SELECT v, count(*) FROM $t GROUP BY v", want...)
-			f.runOnce(config)
+			f.ends(config, s, mark)
 			if left := f.stagedFiles(); len(left) != 1 || left[0] != dir+"/notes.txt" {
 				t.Errorf("only the user's file should be left, not %v", left)
 			}

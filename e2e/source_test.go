@@ -60,6 +60,44 @@ func (f *fixture) stops(config string, t *debezium.Table, words ...string) strin
 	return output
 }
 
+// marks is sync for a table that must end incomplete, for a reason with all these words.
+func (f *fixture) marks(config string, t *debezium.Table, words ...string) string {
+	f.Helper()
+	output := f.stops(config, t, append(words, " is incomplete: ")...)
+	if strings.Contains(output, "msg=stopped") {
+		f.Fatalf("the topic stopped:\n%s", output)
+	}
+	return output
+}
+
+// ends is marks, or sync if the reason is empty.
+func (f *fixture) ends(config string, t *debezium.Table, reason string) string {
+	f.Helper()
+	if reason == "" {
+		return f.sync(config, t)
+	}
+	return f.marks(config, t, reason)
+}
+
+// causes returns those for which one of the fixture's tables is marked, in order.
+func (f *fixture) causes(table string) (causes []string) {
+	f.Helper()
+	for _, property := range f.query("SHOW TBLPROPERTIES " + f.table(table)) {
+		if rest, ok := strings.CutPrefix(property, "lakesink.incomplete."); ok {
+			causes = append(causes, strings.Fields(rest)[0])
+		}
+	}
+	slices.Sort(causes)
+	return causes
+}
+
+func (f *fixture) expectCauses(table string, want ...string) {
+	f.Helper()
+	if got := f.causes(table); !slices.Equal(got, want) {
+		f.Fatalf("%s is marked for %q, not for %q", table, got, want)
+	}
+}
+
 func (f *fixture) mentions(text string, words ...string) {
 	f.Helper()
 	f.must(mentions(text, words...))
@@ -220,6 +258,17 @@ func (p *process) awaitState(topic string, state processor.State, words ...strin
 	p.f.eventually(func() error {
 		if s := p.status(topic); s.State != state || mentions(s.Error, words...) != nil {
 			return fmt.Errorf("%s is %+v, not %s with %q", topic, s, state, words)
+		}
+		return nil
+	})
+}
+
+// awaitIncomplete waits until a topic's tables are marked, with these words. With none, it waits until they are not.
+func (p *process) awaitIncomplete(topic string, words ...string) {
+	p.f.Helper()
+	p.f.eventually(func() error {
+		if s := p.status(topic); (s.Incomplete == "") != (len(words) == 0) || mentions(s.Incomplete, words...) != nil {
+			return fmt.Errorf("%s is %+v, not marked with %q", topic, s, words)
 		}
 		return nil
 	})

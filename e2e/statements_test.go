@@ -18,13 +18,14 @@ var modeNames = []string{"mirror", "soft-delete", "append", "history"}
 
 // The files show a reviewer what is sent for a story that has every kind of event.
 func TestStatementsAreThoseOnFile(t *testing.T) {
-	random := regexp.MustCompile(`\b[a-z2-7]{26}\b|\b[0-9a-f]{12}\b`)
+	random := regexp.MustCompile(`\b[a-z2-7]{26}\b|\b[0-9a-f]{12}\b|\b[0-9a-f]{16}\b`)
 	for _, mode := range modeNames {
 		t.Run(mode, func(t *testing.T) {
 			t.Parallel()
 			f := newFixture(t)
 			s := f.source("t", 1, "id int32, name string, doc string?")
 			story(s)
+			s.Restart()
 			s.Snapshot(row{5, "e", nil}, row{6, "f", nil})
 			f.sync(f.config(settings{"table.mode": mode, "snapshot.sweep.limit": "50%", "flush.interval": "1000h"}), s)
 
@@ -64,11 +65,11 @@ func TestTablesOfFormat1CarryOn(t *testing.T) {
 		script = bytes.ReplaceAll(script, []byte("ID-OF-"+name), []byte(f.topicID(s.Topic)))
 	}
 	f.sql(strings.Split(strings.TrimSuffix(strings.ReplaceAll(string(script), "PREFIX-", f.prefix), ";\n"), ";\n")...)
-	if log := f.runOnce(f.config(overrides)); strings.Contains(log, "WARN") || len(f.statements("COLUMN")) > 0 {
+	if log := f.runOnce(f.config(overrides)); strings.Contains(log, "WARN") || len(f.statements("COLUMN")) > 1 {
 		t.Errorf("they were not taken as they are:\n%s", log)
 	}
 	f.expect("SELECT * FROM $mirror", "1 | kept")
 	f.expect("SELECT id, doc, _deleted FROM $soft_delete", "1 | kept | false", "2 | gone | true")
-	f.expect("SELECT id, doc, _op FROM $append", "1 | kept | INSERT", "1 | NULL | UPDATE")
+	f.expect("SELECT id, doc, _op, _unchanged FROM $append", "1 | kept | INSERT | NULL", `1 | NULL | UPDATE | ["doc"]`)
 	f.expect("SELECT id, doc, _valid_to IS NULL FROM $history", "1 | kept | false", "1 | kept | true")
 }

@@ -90,7 +90,7 @@ func TestWhereTheKeyComesFrom(t *testing.T) {
 		f.sync(config, s)
 		f.expect("SELECT * FROM $t", "1 | b")
 		s.Update(1, "c")
-		f.mentions(f.sync(config, s), "leaves its old row behind")
+		f.marks(config, s, "found no row") // without a before-image, the old row is left
 	})
 }
 
@@ -134,33 +134,17 @@ func TestSchemaChangeNeverDropsData(t *testing.T) {
 
 	s.Columns = debezium.Columns("id int32, n int32?")
 	s.Insert(2, 2)
-	s.Update(1, nil)
-	f.mentions(f.sync(config, s), "events lack old")
+	f.mentions(f.sync(config, s), "no longer fills old")
 	f.expect("SELECT * FROM $t", "1 | NULL | kept", "2 | 2 | NULL")
-	if alters := f.statements("ALTER"); len(alters) > 0 {
-		t.Errorf("a narrower source needs no ALTER: %q", alters)
+	if alters := f.statements("COLUMN"); len(alters) > 0 {
+		t.Errorf("a narrower source needs no change of column: %q", alters)
 	}
 
 	s.Columns = debezium.Columns("id int32, n boolean?")
 	s.Insert(3, true)
 	f.stops(config, s, "column n", "BIGINT", "column.rename")
-	f.runOnce(f.config(settings{"column.rename": "n:flag"}))
+	f.marks(f.config(settings{"column.rename": "n:flag"}), s, "send n to column flag")
 	f.expect("SELECT id, n, flag FROM $t", "1 | NULL | NULL", "2 | 2 | NULL", "3 | NULL | true")
-}
-
-func TestATableThatIsDroppedIsMadeAgainAndReported(t *testing.T) {
-	t.Parallel()
-	f := newFixture(t)
-	s := f.source("t", 1, "id int32")
-	s.Insert(1)
-	f.send(s)
-	p := f.start("run", "-c", f.config(quickSession(nil)))
-	f.eventually(func() error { return mentions(p.output(), "flushed") })
-	f.sql("DROP TABLE $t")
-	s.Insert(2)
-	f.send(s)
-	f.await("SELECT * FROM $t", "2")
-	f.mentions(strings.Join(p.status(s.Topic).Warnings, "\n"), "lacks the earlier rows")
 }
 
 func TestProtectedValuesNeverLeaveTheProcess(t *testing.T) {

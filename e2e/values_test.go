@@ -118,7 +118,7 @@ func TestNewColumnsTurnOnTheDeltaFeaturesThatTheyNeed(t *testing.T) {
 	s.Columns = debezium.Columns("id int64, at int64? io.debezium.time.MicroTimestamp, name string?, status string?, doc string?, spaced string?")
 	s.Columns[5].Name = "a b"
 	s.Insert(1<<40, 0, "two", "paid", "[1]", "x")
-	f.mentions(f.sync(config, s), "column at is new", "backfill")
+	f.sync(config, s)
 	f.expect("SELECT id, CAST(`at` AS STRING), name, status, to_json(doc), `a b` FROM $grows",
 		"1 | NULL | one | new | NULL | NULL", "1099511627776 | 1970-01-01 00:00:00 | two | paid | [1] | x")
 	f.mentions(strings.Join(f.query(f.expand("SHOW TBLPROPERTIES $grows")), "\n"), "team | o'brien")

@@ -2,12 +2,16 @@ package processor
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/lakesink/lakesink/sink"
 )
 
 // retentionInterval is how often the owned topics' retention is looked up.
@@ -47,10 +51,7 @@ func (p *Processor) findRetention(ctx context.Context, workers map[string]*worke
 		p.log.Debug("retention is not known", "error", err)
 	}
 	for _, topic := range topics {
-		settings := map[string]string{}
-		for _, c := range topic.Configs {
-			settings[c.Key] = c.MaybeValue()
-		}
+		settings := settingsOf(topic)
 		retention, err := time.ParseDuration(settings["retention.ms"] + "ms") // too long to parse is for good
 		if err != nil || !strings.Contains(settings["cleanup.policy"], "delete") {
 			retention = 0
@@ -58,6 +59,37 @@ func (p *Processor) findRetention(ctx context.Context, workers map[string]*worke
 		status := workers[topic.Name].status
 		status.change(func() { status.retention = retention })
 	}
+}
+
+func settingsOf(topic kadm.ResourceConfig) map[string]string {
+	settings := map[string]string{}
+	for _, c := range topic.Configs {
+		settings[c.Key] = c.MaybeValue()
+	}
+	return settings
+}
+
+// defaultTombstoneLife is Kafka's delete.retention.ms.
+const defaultTombstoneLife = 24 * time.Hour
+
+// tombstoneLife takes a topic whose settings it may not read to be compacted as Kafka's defaults have it.
+func (w *worker) tombstoneLife(ctx context.Context) (time.Duration, bool, error) {
+	if time.Since(w.described) > retentionInterval {
+		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+		defer cancel()
+		topics, err := w.processor.admin.DescribeTopicConfigs(ctx, w.topic)
+		if err := kafkaFault(err); errors.Is(err, sink.ErrPassing) && !errors.As(err, new(*kadm.AuthError)) {
+			return 0, false, err
+		}
+		topic, _ := topics.On(w.topic, nil)
+		w.described, w.settings = time.Now(), settingsOf(topic)
+	}
+	policy, known := w.settings["cleanup.policy"]
+	life, err := time.ParseDuration(w.settings["delete.retention.ms"] + "ms") // too long to parse is for good
+	if !known {
+		return defaultTombstoneLife, true, nil
+	}
+	return life, err == nil && strings.Contains(policy, "compact"), nil
 }
 
 // findOldest reads the next record of each partition, for a topic that is not being read.

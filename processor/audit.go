@@ -30,7 +30,7 @@ type Progress struct {
 	Ends        []int64
 	Running     bool // the connector's consumer group has members
 	InSnapshot  bool
-	Incomplete  string // as in TopicStatus
+	Incomplete  string // a reason that the topic's tables are still to get
 	DeadLetters int64
 
 	at   checkpoint
@@ -74,7 +74,10 @@ func (a *Audit) Progress(ctx context.Context) (*Progress, error) {
 	}
 	now := &Progress{
 		Applied: c.offsetList(), Starts: starts[a.topic], Ends: ends[a.topic], Running: running,
-		InSnapshot: len(c.Snapshots) > 0, Incomplete: c.Incomplete, DeadLetters: c.DeadLetters, at: c, info: info,
+		InSnapshot: len(c.Snapshots) > 0, DeadLetters: c.DeadLetters, at: c, info: info,
+	}
+	if reason, ok := c.pending(); ok {
+		now.Incomplete = reason.Text
 	}
 	if len(now.Starts) != info.partitions || len(now.Ends) != info.partitions {
 		return nil, fmt.Errorf("the partitions of %s are changing; try again", a.topic)
@@ -143,18 +146,46 @@ func (a *Audit) Mend(ctx context.Context, at *Progress, m sink.Mending) error {
 	return a.processor.sink.Mend(ctx, a.feedOptions(at), m)
 }
 
-// askForFence has the topic's next owner fence its tables. A broker takes this commit only while the group is empty.
+// askForFence has the topic's next owner fence its tables.
 func (a *Audit) askForFence(ctx context.Context, c checkpoint) error {
 	if c.Unfenced || c.topicID == "" {
 		return nil
 	}
 	c.Unfenced = true
+	return a.commit(ctx, c)
+}
+
+// MarkComplete is Processor.MarkComplete for a connector that no worker runs. It fails with ErrActive if one does.
+func (a *Audit) MarkComplete(ctx context.Context) error {
+	now, err := a.Progress(ctx)
+	if err != nil {
+		return err
+	}
+	if now.Running {
+		return ErrActive
+	}
+	options := a.feedOptions(now)
+	options.Drops = func(ctx context.Context, topic string) ([]sink.Drop, error) {
+		return a.processor.drops.drops(ctx, topic, a.decoders)
+	}
+	if err := now.at.complete(ctx, a.processor.sink, options); err != nil || now.at.topicID == "" {
+		return err
+	}
+	return a.commit(ctx, now.at)
+}
+
+// commit stores a checkpoint from outside the consumer group. A broker takes that only while the group is empty.
+func (a *Audit) commit(ctx context.Context, c checkpoint) error {
 	entries, err := c.encode()
 	if err != nil {
 		return err
 	}
 	offsets := kadm.Offsets{}
-	offsets.Add(kadm.Offset{Topic: a.topic, At: entries[0].offset, LeaderEpoch: entries[0].epoch, Metadata: entries[0].metadata})
+	for i, e := range entries {
+		if e.offset >= 0 {
+			offsets.Add(kadm.Offset{Topic: a.topic, Partition: int32(i), At: e.offset, LeaderEpoch: e.epoch, Metadata: e.metadata})
+		}
+	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	err = a.processor.admin.CommitAllOffsets(ctx, a.processor.connector.Group, offsets)

@@ -17,6 +17,8 @@ const (
 	maxLetterBytes = 4 << 20
 	// fillStep is how many units the builder takes before it looks at the clock and its queues again.
 	fillStep = 2048
+	// shiftWait is how long a batch that is due waits for the rest of a transaction that must not be cut in two.
+	shiftWait = 2 * time.Second
 )
 
 // errReorder asks for the topic to be read again from its committed offsets, now that a late event is there.
@@ -29,6 +31,9 @@ type builder struct {
 	bounds []int64 // where the run ends, or nil
 	hunt   hunt
 	freed  []int // bytes taken from each lane, until the caller collects them
+	// hole is set once offsets are found to be missing, to the time of the record before them.
+	hole  *time.Time
+	fresh bool // the topic had written nothing when it began
 
 	job *job // being built
 }
@@ -45,6 +50,7 @@ type job struct {
 	units       int
 	newest      place // the last event given to the sink
 	skipped     bool  // it ends with the record that was to be skipped
+	closing     bool  // it ends with the transaction that it is in
 
 	began, touched time.Time // when it took its first and its last record
 	first          time.Time // the first record's own time
@@ -72,12 +78,12 @@ func newBuilder(m *mirror, at checkpoint, bounds []int64) *builder {
 	at = at.clone()
 	at.settle()
 	state := at.clone()
-	b := &builder{mirror: m, bounds: bounds, hunt: m.hunt, freed: make([]int, len(at.partitions))}
+	b := &builder{mirror: m, bounds: bounds, hunt: m.hunt, fresh: at.LastWrite.IsZero(), freed: make([]int, len(at.partitions))}
 	b.merge = merge{lanes: make([]lane, len(at.partitions)), state: &state}
 	b.halts, b.appends = !m.settings.TolerateAll, m.settings.Mode == config.Append
 	b.truncates = slices.Contains(m.settings.Operations, "truncate")
 	for i, p := range at.partitions {
-		b.lanes[i].fetched = p.offset
+		b.lanes[i].fetched, b.lanes[i].newest = p.readFrom(), p.Newest/1e3
 	}
 	m.hunt = hunt{} // it holds for this reading only: a later one may replay a batch that was applied
 	b.open(at)
@@ -88,6 +94,9 @@ func newBuilder(m *mirror, at checkpoint, bounds []int64) *builder {
 func (b *builder) open(from checkpoint) {
 	b.replaying = from.short()
 	b.job = &job{batch: b.mirror.feed.NewBatch(from.offsets(), b.replaying), from: from}
+	if from.rewinding() {
+		b.job.batch.Rewinding()
+	}
 	for i := range b.lanes {
 		switch {
 		case b.replaying:
@@ -103,7 +112,16 @@ func (b *builder) open(from checkpoint) {
 // offer queues the next events of a partition.
 func (b *builder) offer(events []*event) {
 	for _, e := range events {
-		l := &b.lanes[e.Partition]
+		l, p := &b.lanes[e.Partition], &b.state.partitions[e.Partition]
+		if e.Offset < p.offset {
+			p.recall(e)
+			l.fetched, b.freed[e.Partition] = e.Offset+1, b.freed[e.Partition]+e.size
+			continue
+		}
+		if e.Offset > max(l.fetched, p.offset) {
+			b.noteHole(e)
+		}
+		l.newest = e.Timestamp
 		if err := b.mirror.rejected[e.place()]; err != nil {
 			e.fail(stagePut, err)
 		}
@@ -112,6 +130,41 @@ func (b *builder) offer(events []*event) {
 		}
 		l.events, l.fetched = append(l.events, e), e.Offset+1
 	}
+}
+
+// noteHole deals with offsets that are missing before an event. Compaction may have taken them, and with them the
+// inserts of any rows that the partition goes on to change.
+func (b *builder) noteHole(e *event) {
+	l, p := &b.lanes[e.Partition], &b.state.partitions[e.Partition]
+	if p.Blind = max(p.Blind, l.end, e.Offset+1); int(e.Partition) < len(b.mirror.ends) {
+		p.Blind = max(p.Blind, b.mirror.ends[e.Partition])
+	}
+	if before := time.UnixMicro(l.newest); (l.newest != 0 || b.state.Guessed && e.Offset < p.Seen) && (b.hole == nil || before.Before(*b.hole)) {
+		b.hole = &before
+	}
+}
+
+// checkHole marks the tables if a tombstone may have come and gone while they had its row.
+func (b *builder) checkHole(ctx context.Context, now time.Time) error {
+	life, compacted, err := b.mirror.ledger.tombstoneLife(ctx)
+	if err != nil {
+		return err
+	}
+	// No row is stale that was first read since, as all are while the tables are being filled.
+	filling := now.Sub(time.Unix(b.state.Began, 0))
+	if b.fresh {
+		filling -= time.Minute
+	}
+	if compacted && now.Sub(*b.hole) > life && filling > life {
+		b.doubt(incompleteCompacted)
+	}
+	b.hole = nil
+	return nil
+}
+
+func (b *builder) doubt(text string) {
+	b.state.doubt(text)
+	b.job.batch.Doubt(reasonOf(text))
 }
 
 func (b *builder) skips(e *event) bool { return b.mirror.skip != nil && b.mirror.skip.at == e.place() }
@@ -127,6 +180,11 @@ const (
 
 // fill moves what is ready from the lanes into the batch.
 func (b *builder) fill(ctx context.Context, now time.Time) (outcome, error) {
+	if b.hole != nil {
+		if err := b.checkHole(ctx, now); err != nil {
+			return waiting, err
+		}
+	}
 	for range fillStep {
 		u, ok := b.next(now)
 		if !ok {
@@ -138,6 +196,9 @@ func (b *builder) fill(ctx context.Context, now time.Time) (outcome, error) {
 				return cut, nil
 			}
 			return waiting, nil
+		}
+		if b.job.closing && !b.job.batch.Continues(&u.event.Event) {
+			return cut, nil
 		}
 		err := b.add(ctx, u)
 		if errors.Is(err, sink.ErrCut) {
@@ -170,25 +231,18 @@ func (u unit) last() *event {
 func (b *builder) add(ctx context.Context, u unit) (err error) {
 	e, j := u.event, b.job
 	switch {
-	case e.err != nil && b.halts && !b.skips(e):
-		return stuck{fmt.Errorf("%w%s", e.err, stuckAdvice), e.place()}
 	case e.err != nil:
-		if j.skipped = b.halts; e.raw != nil || !b.halts {
-			j.letters, j.letterBytes = append(j.letters, e), j.letterBytes+e.size
-		} else {
-			b.state.Incomplete = incompleteSkip
-		}
-		j.batch.Skip()
-		return nil
+		return b.addBad(e)
 	case e.Op == schema.Ignore, b.repeats(e), !b.appends && b.state.belowFloor(e):
 		return nil
 	case e.Op == schema.Truncate:
 		err = b.addTruncate(ctx, e)
 	case u.partner != nil:
+		b.judge(e)
+		b.judge(u.partner)
 		err = j.batch.Move(ctx, &e.Event, &u.partner.Event)
 	default:
-		e.Again = e.Offset < b.state.partitions[e.Partition].Seen
-		e.Doubled = e.Emitted <= b.state.partitions[e.Partition].Newest
+		b.judge(e)
 		if e.Late = e.Marker == schema.SnapshotStart && b.state.late(e); e.Late && b.mayReorder(e) {
 			return errReorder
 		}
@@ -203,7 +257,36 @@ func (b *builder) add(ctx context.Context, u unit) (err error) {
 	return err
 }
 
+func (b *builder) judge(e *event) {
+	b.state.judge(e)
+	e.Sure = e.Sure && len(b.job.letters) == 0
+}
+
+// addBad stops at a bad record, or sets it aside.
+func (b *builder) addBad(e *event) error {
+	j, unread := b.job, errors.Is(e.err, schema.ErrUnsupported)
+	switch {
+	case unread && b.state.untouched(): // so are all the topic's records
+		return e.err
+	case unread && b.halts && !b.skips(e):
+		return stuck{e.err, e.place()}
+	case b.halts && !b.skips(e):
+		return stuck{fmt.Errorf("%w%s", e.err, stuckAdvice), e.place()}
+	case b.mirror.hasLetters:
+		j.letters, j.letterBytes = append(j.letters, e), j.letterBytes+e.size
+		if len(j.letters) == 1 {
+			b.doubt(incompleteLetters)
+		}
+	default:
+		b.doubt(incompleteSkip)
+	}
+	j.skipped = b.halts
+	j.batch.Skip()
+	return nil
+}
+
 func (b *builder) addTruncate(ctx context.Context, e *event) error {
+	b.judge(e)
 	overtaken, again := b.state.overtaken(e)
 	if b.appends {
 		overtaken, again = false, false
@@ -253,7 +336,18 @@ func (b *builder) full() bool {
 		return false
 	}
 	_, drained := b.progress()
+	if b.job.letterBytes < maxLetterBytes && b.job.batch.Full(!drained) && b.job.batch.Shifting() {
+		b.job.closing = true
+		return false
+	}
 	return b.job.batch.Full(!drained) || b.job.letterBytes >= maxLetterBytes
+}
+
+// holds reports whether a batch that is due must wait for the end of the transaction that it is in.
+func (b *builder) holds(now time.Time) bool {
+	holds := b.job.batch.Shifting() && now.Sub(b.job.touched) < shiftWait
+	b.job.closing = b.job.closing || holds
+	return holds
 }
 
 // due returns when the batch is to be written even if it is not full, or false if there is no such time.
@@ -273,11 +367,19 @@ func (b *builder) due() (time.Time, bool) {
 
 // seal closes the batch and opens the next.
 func (b *builder) seal() *job {
-	j, sealed := b.job, b.job.batch.Seal()
-	j.tables, b.state.Snapshots = sealed.Tables, sealed.Open
+	j := b.job
+	if reason, ok := b.state.pending(); ok {
+		j.batch.Doubt(reason)
+	}
+	if j.from.rewinding() && !b.state.rewinding() {
+		j.batch.CaughtUp()
+	}
+	b.state.Guessed = b.state.Guessed && b.state.rewinding()
+	sealed := j.batch.Seal()
+	j.tables, b.state.Snapshots, b.state.Shifting = sealed.Tables, sealed.Open, sealed.Shifting
 	b.state.DeadLetters += int64(len(j.letters))
-	if sealed.Whole {
-		b.state.Incomplete = ""
+	if len(j.tables) > 0 && !b.mirror.settings.NamesBySource() {
+		b.state.Incomplete = "" // its one table has it now
 	}
 	if len(j.tables) > 0 {
 		b.state.Unfenced, b.state.LastWrite = false, time.Now().UTC().Truncate(time.Second)

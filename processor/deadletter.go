@@ -13,7 +13,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-const letterHeaders = "__connect.errors."
+const (
+	letterHeaders = "__connect.errors."
+	// withheldHeader marks a letter that has its record's place and not its bytes, which may hold values that a rule hides.
+	withheldHeader = "lakesink.withheld"
+)
 
 var deadLetterOptions = []kgo.Opt{
 	// A dead letter is as large as its record was, so the broker decides what is too large.
@@ -22,7 +26,7 @@ var deadLetterOptions = []kgo.Opt{
 	kgo.DisableIdempotentWrite(),
 }
 
-// deadLetter sends bad records on as they came, with Kafka Connect's headers to say where from and why.
+// deadLetter sends bad records on, with Kafka Connect's headers to say where from and why.
 func (w *worker) deadLetter(ctx context.Context, events []*event) error {
 	p := w.processor
 	topic := p.connector.DeadLetterTopic
@@ -54,7 +58,13 @@ func (w *worker) deadLetter(ctx context.Context, events []*event) error {
 }
 
 func (w *worker) letter(topic string, e *event) *kgo.Record {
-	letter := &kgo.Record{Topic: topic, Key: e.raw.Key, Value: e.raw.Value, Timestamp: e.raw.Timestamp, Headers: slices.Clone(e.raw.Headers)}
+	letter := &kgo.Record{Topic: topic, Timestamp: time.UnixMicro(e.Timestamp)}
+	if e.raw != nil {
+		letter.Key, letter.Value, letter.Headers = e.raw.Key, e.raw.Value, slices.Clone(e.raw.Headers)
+	} else {
+		letter.Key = fmt.Appendf(nil, `{"topic":%q,"partition":%d,"offset":%d}`, w.topic, e.Partition, e.Offset)
+		letter.Value, letter.Headers = letter.Key, []kgo.RecordHeader{{Key: withheldHeader, Value: []byte("true")}}
+	}
 	for _, h := range [][2]string{
 		{"topic", w.topic},
 		{"partition", strconv.Itoa(int(e.Partition))},

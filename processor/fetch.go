@@ -75,7 +75,9 @@ func (f *fetcher) between(change func()) {
 func (f *fetcher) attach(in *inbox, at checkpoint) {
 	offsets := map[int32]kgo.Offset{}
 	for i, p := range at.partitions {
-		offsets[int32(i)] = kgo.NewOffset().At(p.offset).WithEpoch(p.epoch)
+		if offsets[int32(i)] = kgo.NewOffset().At(p.offset).WithEpoch(p.epoch); p.readFrom() < p.offset {
+			offsets[int32(i)] = kgo.NewOffset().At(p.readFrom())
+		}
 	}
 	f.between(func() {
 		f.inboxes[in.topic] = in

@@ -27,6 +27,7 @@ type lane struct {
 	limit   int64 // events from here on are out of sight
 	end     int64 // the last stable offset, when last asked
 	settled int64 // the same, at least holdBack earlier
+	newest  int64 // the time of the last record that has arrived, in microseconds since 1970
 }
 
 func (l *lane) at(i int) *event {
@@ -99,10 +100,14 @@ func (m *merge) next(now time.Time) (unit, bool) {
 }
 
 func compareEvents(a, b *event) int {
+	order, ok := a.Position.Compare(b.Position)
+	// Debezium's clock can step back, so the log decides wherever the source's own clock does not contradict it.
+	if ok && order != 0 && isStreamed(a) && isStreamed(b) && (a.Run == b.Run || cmp.Compare(a.SourceTime, b.SourceTime) != -order) {
+		return order
+	}
 	if a.Emitted != b.Emitted {
 		return cmp.Compare(a.Emitted, b.Emitted)
 	}
-	order, ok := a.Position.Compare(b.Position)
 	if !ok && (a.Op == schema.Truncate || b.Op == schema.Truncate) {
 		order, _ = a.Position.CompareToTruncate(b.Position)
 	}
@@ -206,7 +211,7 @@ func (m *merge) seekPartner(half *event) search {
 		case e == nil:
 			order, ok := last.Compare(half.Position)
 			s.fetching = s.fetching || !l.caughtUp()
-			s.mayCome = s.mayCome || !ok || order < 0
+			s.mayCome = s.mayCome || !ok || order < 0 || order == 0 && last != half.Position
 		case m.isHalf(e) && e.Op != half.Op && e.Position == half.Position && *e.Source == *half.Source:
 			return search{partner: e}
 		case e.err != nil && m.halts, !own && m.mayPrecede(e, half):
@@ -239,7 +244,7 @@ func (m *merge) mayPrecede(e, half *event) bool {
 		return true
 	}
 	order, ok := e.Position.Compare(half.Position)
-	return ok && order < 0 || !ok && e.Emitted <= half.Emitted
+	return ok && order < 0 || (!ok || order == 0 && e.Position != half.Position) && e.Emitted <= half.Emitted
 }
 
 func (m *merge) givesUp(half *event, now time.Time) bool {
@@ -266,7 +271,7 @@ func (m *merge) take(e *event) (freed int) {
 	l, p := &m.lanes[e.Partition], &m.state.partitions[e.Partition]
 	for len(l.events) > 0 && l.events[0].Offset <= e.Offset {
 		head := l.events[0]
-		p.note(head, p.repeats(head))
+		m.state.pass(head, p.repeats(head))
 		freed += head.size
 		l.events[0], l.events = nil, l.events[1:]
 	}

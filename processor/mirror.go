@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"time"
 
@@ -18,6 +19,8 @@ type ledger interface {
 	commit(ctx context.Context, entries []committed) error
 	// deadLetter returns nil once the records are durable in the dead-letter topic.
 	deadLetter(ctx context.Context, events []*event) error
+	// tombstoneLife returns how long the topic keeps a tombstone, if it is compacted.
+	tombstoneLife(ctx context.Context) (life time.Duration, compacted bool, err error)
 }
 
 // mirror is one topic for as long as we own it. It may be begun many times, always from its committed offsets.
@@ -32,8 +35,10 @@ type mirror struct {
 	status   *tracker
 	log      *slog.Logger
 
-	feed *sink.Feed
-	skip *stuck // a bad record that an operator has asked to pass over
+	feed       *sink.Feed
+	skip       *stuck  // a bad record that an operator has asked to pass over
+	hasLetters bool    // bad records that do not stop the topic go to a dead-letter topic
+	ends       []int64 // of the partitions, when the topic was last begun
 
 	// What earlier beginnings have learnt.
 	hunt      hunt
@@ -54,8 +59,22 @@ func (m *mirror) begin(ctx context.Context, at checkpoint, bounds []int64) (*bui
 			delete(m.rejected, p)
 		}
 	}
-	if err := m.feed.Begin(ctx, at.Snapshots, at.LastWrite); err != nil {
+	// A topic that is read from its very first record fills whatever table it finds.
+	lastWrite, memory := at.LastWrite, at.Memory
+	if slices.Max(at.offsetList()) <= 0 {
+		lastWrite, memory = time.Time{}, sink.Memory{}
+	}
+	if err := m.feed.Begin(ctx, at.Snapshots, lastWrite); err != nil {
 		return nil, err
+	}
+	m.feed.Resume(at.Shifting, at.rewinding() && !at.Unfenced)
+	if err := m.feed.Monitor().Start(ctx, memory); err != nil {
+		return nil, err
+	}
+	if reason, ok := at.pending(); ok {
+		if err := m.feed.Monitor().Mark(ctx, reason); err != nil {
+			return nil, err
+		}
 	}
 	m.status.reached(at)
 	return newBuilder(m, at, bounds), nil
@@ -69,12 +88,14 @@ func (m *mirror) write(ctx context.Context, j *job) error {
 		if err != nil {
 			return err
 		}
-		if err := m.commit(ctx, j.from.intending(j.to, j.tables[0], file)); err != nil {
+		intent := j.from.intending(j.to, j.tables[0], file)
+		intent.Memory = m.feed.Monitor().Memory
+		if err := m.commit(ctx, intent); err != nil {
 			return err
 		}
-		if err := j.batch.Apply(ctx); err != nil {
-			return err
-		}
+	}
+	if err := j.batch.Apply(ctx); err != nil {
+		return err
 	}
 	if len(j.letters) > 0 {
 		if err := m.ledger.deadLetter(ctx, j.letters); err != nil {
@@ -84,6 +105,7 @@ func (m *mirror) write(ctx context.Context, j *job) error {
 		m.status.change(func() { m.status.status.SetAside += int64(len(j.letters)) })
 		j.letters = nil
 	}
+	j.to.Memory = m.feed.Monitor().Memory
 	if err := m.commit(ctx, j.to); err != nil {
 		return err
 	}

@@ -12,41 +12,51 @@ import (
 	"github.com/lakesink/lakesink/testenv/workspace"
 )
 
-// oracle knows which states the table may be in. After every commit, each key must be in a state that it had at the
-// source, and in none before the one that it was last seen in.
+// oracle knows which states the table may be in. After every commit the table is marked, or else each key is in a state
+// that it had at the source, and in none before the one that it was last seen in.
 type oracle struct {
 	ws     *workspace.Server
 	table  string
 	mode   config.Mode
 	source *modelSource
 
-	mustSweep bool // no partition was late, so there is no reason for doubt
-
 	mu       sync.Mutex
 	reached  map[int]int // by key, into its timeline
 	goesBack bool        // the history makes the table go back in time, as the docs say that it then does
-	unswept  bool        // a snapshot was reported as not swept
+	rewound  bool        // so its past versions may be any
+	tampered bool        // another writer has changed the table, and no owner has written since
 	err      error
 }
 
-func (o *oracle) warn(subject, text string) {
+func (o *oracle) change(change func()) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.unswept = o.unswept || strings.HasSuffix(subject, " sweep") && text != ""
-}
-
-func (o *oracle) rewound() {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.goesBack = true
+	change()
 }
 
 func (o *oracle) afterCommit(string) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.err == nil && !o.goesBack {
+	if o.err == nil && !o.goesBack && !o.tampered {
 		o.err = o.check(false)
 	}
+}
+
+// noticed says that an owner has written a batch, and so has had its chance to see what another writer did.
+func (o *oracle) noticed() {
+	o.change(func() { o.tampered = false })
+	o.afterCommit("")
+}
+
+// marks returns the causes for which the table is marked.
+func (o *oracle) marks() (causes []string) {
+	properties, _ := o.ws.Query(context.Background(), "SHOW TBLPROPERTIES "+o.table) // a missing table has none
+	for _, property := range properties {
+		if cause, ok := strings.CutPrefix(*property[0], "lakesink.incomplete."); ok {
+			causes = append(causes, cause)
+		}
+	}
+	return causes
 }
 
 func (o *oracle) failure() error {
@@ -90,15 +100,40 @@ func (o *oracle) read() ([]storedRow, error) {
 }
 
 func (o *oracle) check(final bool) error {
+	err := o.checkRows(final)
+	if err == nil && final {
+		err = o.checkExtra()
+	}
+	if err != nil && len(o.marks()) > 0 {
+		clear(o.reached)
+		o.rewound = true
+		return nil
+	}
+	return err
+}
+
+// checkExtra compares the column that comes and goes.
+func (o *oracle) checkExtra() error {
+	live, ok := map[config.Mode]string{config.Mirror: "true", config.SoftDelete: "NOT _deleted", config.History: "_valid_to IS NULL"}[o.mode]
+	if !ok || o.source.extra == nil || len(o.source.rows) == 0 {
+		return nil
+	}
+	rows, err := o.ws.Query(context.Background(), fmt.Sprintf("SELECT id, coalesce(extra, '') FROM %s WHERE %s", o.table, live))
+	for _, row := range rows {
+		if id, _ := strconv.Atoi(*row[0]); *row[1] != o.source.extra[id] {
+			return fmt.Errorf("key %d ends with %q in its extra column, not %q", id, *row[1], o.source.extra[id])
+		}
+	}
+	return err
+}
+
+func (o *oracle) checkRows(final bool) error {
 	rows, err := o.read()
 	if err != nil {
 		return err
 	}
 	if o.mode == config.Append {
 		return o.checkEvents(rows, final)
-	}
-	if final && o.unswept && o.mustSweep && !o.goesBack {
-		return fmt.Errorf("a snapshot was not swept, although all came in order")
 	}
 	current := map[int]modelRow{}
 	for _, r := range rows {
@@ -108,18 +143,18 @@ func (o *oracle) check(final bool) error {
 		if r.current {
 			current[r.id] = r.modelRow
 		}
-		if (r.current || !o.goesBack) && !slices.Contains(o.source.timeline[r.id], r.modelRow) {
+		if (r.current || !o.goesBack && !o.rewound) && !slices.Contains(o.source.timeline[r.id], r.modelRow) {
 			return fmt.Errorf("key %d never was %v; it was %v", r.id, r.modelRow, o.source.timeline[r.id])
 		}
 	}
-	if o.mode == config.History && !o.goesBack {
-		if err := checkIntervals(rows); err != nil {
+	if o.mode == config.History && !o.goesBack && !o.rewound {
+		if err := checkIntervals(rows, !o.source.reordered); err != nil {
 			return err
 		}
 	}
 	for id, timeline := range o.source.timeline {
 		row := current[id]
-		if final && row != o.source.rows[id] && (!o.unswept || !o.source.unseen[id] || o.source.rows[id] != modelRow{}) {
+		if final && row != o.source.rows[id] {
 			return fmt.Errorf("key %d ends as %v, not %v", id, row, o.source.rows[id])
 		}
 		ahead := slices.Index(timeline[o.reached[id]:], row)
@@ -131,13 +166,14 @@ func (o *oracle) check(final bool) error {
 	return nil
 }
 
-func checkIntervals(rows []storedRow) error {
+func checkIntervals(rows []storedRow, byVersion bool) error {
 	for i, a := range rows {
 		if !a.current && a.to < a.from {
 			return fmt.Errorf("an interval runs backwards: %v", a)
 		}
 		for j, b := range rows {
-			if i != j && a.id == b.id && a.version < b.version && (a.current || a.to > b.from) {
+			aFirst, bFirst := !a.current && a.to <= b.from, !b.current && b.to <= a.from
+			if i != j && a.id == b.id && !aFirst && (!bFirst || byVersion && a.version < b.version) {
 				return fmt.Errorf("intervals overlap: %v and %v", a, b)
 			}
 		}

@@ -1,6 +1,7 @@
 package processor
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -31,26 +32,41 @@ type modelSource struct {
 	events   []string           // what an append table should end up with
 	versions int
 
-	unflushed [][]debezium.Change // what a restart may send again
-	sentFrom  []int               // where each of those begins in table.Records
-	unseen    map[int]bool        // keys that were ever deleted without an event
-	restarts  int
+	full  bool           // it sends whole before-images, and no placeholders, and its key is deferrable
+	extra map[int]string // by key, a column that comes and goes; nil while it is not there
+
+	unflushed []sent // what a restart may send again
+	sentFrom  []int  // where each of those begins in table.Records
 
 	lostTruncate bool // one reached the topic only when it was sent again
+	reordered    bool // rows have changed keys and kept their versions
+	// doubtful says that the history has something which may leave a right table marked.
+	doubtful bool
 }
+
+// sent is changes as they were emitted together.
+type sent struct {
+	columns []debezium.Column
+	changes []debezium.Change
+}
+
+const modelColumns = "id int32, version int32, doc string?"
 
 func newModelSource(choose chooser, topic string, partitions int32) *modelSource {
 	s := &modelSource{
-		choose: choose, table: debezium.NewTable(topic, partitions, "id int32, version int32, doc string?"), keys: 2 + choose(6, "keys"),
-		rows: map[int]modelRow{}, timeline: map[int][]modelRow{}, unseen: map[int]bool{},
+		choose: choose, table: debezium.NewTable(topic, partitions, modelColumns), keys: 2 + choose(6, "keys"),
+		rows: map[int]modelRow{}, timeline: map[int][]modelRow{},
 	}
 	for id := range s.keys {
 		s.timeline[id] = []modelRow{{}}
 	}
+	if s.full = choose.oneIn(3, "whole before-images"); choose.oneIn(4, "no runId") {
+		s.table.Run = ""
+	}
 	if choose.oneIn(2, "initial snapshot") {
 		s.snapshot()
 	}
-	calm := []int{24, 8}[choose(2, "turbulence")]
+	calm := []int{24, 10}[choose(2, "turbulence")]
 	for range 5 + choose(calm+6, "changes") {
 		switch choose(calm, "kind") {
 		case 1:
@@ -59,6 +75,10 @@ func newModelSource(choose chooser, topic string, partitions int32) *modelSource
 			s.restart()
 		case 4:
 			s.snapshot()
+		case 5:
+			s.migrate()
+		case 6, 7:
+			s.shift()
 		default:
 			s.change()
 		}
@@ -77,12 +97,83 @@ func (s *modelSource) set(id int, r modelRow) {
 func (s *modelSource) write(id int, doc string) debezium.Row {
 	s.versions++
 	sent := debezium.Unchanged
-	if doc == "" {
-		doc = fmt.Sprint("doc-", s.versions)
+	if doc == "" || s.full {
+		doc = cmp.Or(doc, fmt.Sprint("doc-", s.versions))
 		sent = doc
 	}
-	s.set(id, modelRow{s.versions, doc})
-	return debezium.Row{id, s.versions, sent}
+	if s.set(id, modelRow{s.versions, doc}); s.extra != nil {
+		s.extra[id] = []string{"", "a", "b"}[s.versions%3]
+	}
+	row := s.image(id)
+	row[2] = sent
+	return row
+}
+
+// image returns a key's whole row.
+func (s *modelSource) image(id int) debezium.Row {
+	row := debezium.Row{id, s.rows[id].version, s.rows[id].doc}
+	if value, ok := s.extra[id]; ok && value != "" {
+		row = append(row, value)
+	}
+	return row
+}
+
+// before returns a key's row as a delete has it.
+func (s *modelSource) before(id int) debezium.Row {
+	if s.full {
+		return s.image(id)
+	}
+	return debezium.Row{id}
+}
+
+// migrate adds the extra column, with a default or without, or drops it. Only an event can tell of that.
+func (s *modelSource) migrate() {
+	if s.table.Columns = debezium.Columns(modelColumns); s.extra != nil {
+		s.extra = nil
+	} else {
+		column := debezium.Column{Name: "extra", Type: "string", Optional: true}
+		byDefault := []string{"", fmt.Sprint("default-", s.versions)}[s.choose(2, "default")]
+		if s.extra = map[int]string{}; byDefault != "" {
+			column.Default = byDefault
+		}
+		for id := range s.rows {
+			s.extra[id] = byDefault
+		}
+		s.table.Columns = append(s.table.Columns, column)
+	}
+	s.change()
+}
+
+// shift moves every row to the next key in one transaction, so that keys have two rows for a moment.
+func (s *modelSource) shift() {
+	if !s.full || len(s.rows) == 0 {
+		s.change()
+		return
+	}
+	rows, extra, keepsVersions := maps.Clone(s.rows), maps.Clone(s.extra), s.choose.oneIn(2, "keeps versions")
+	s.reordered = s.reordered || keepsVersions
+	before := map[int]debezium.Row{}
+	for id := range rows {
+		before[id] = s.image(id)
+	}
+	var changes []debezium.Change
+	for id := range s.keys {
+		next := (id + 1) % s.keys
+		row, exists := rows[id]
+		if exists && !keepsVersions {
+			s.versions++
+			row.version = s.versions
+		}
+		if s.set(next, row); extra != nil {
+			s.extra[next] = extra[id]
+		}
+		if exists {
+			changes = append(changes, s.table.Halves(before[id], s.image(next))...)
+		}
+	}
+	for halves := range slices.Chunk(debezium.Together(changes...), 2) {
+		s.send(halves...)
+	}
 }
 
 func (s *modelSource) change() {
@@ -92,15 +183,18 @@ func (s *modelSource) change() {
 	if s.choose.oneIn(4, "new doc") {
 		old.doc = ""
 	}
+	before := s.before(id)
 	switch kind := s.choose(5, "change"); {
 	case !exists:
 		s.send(t.Next("c", nil, s.write(id, "")))
 	case kind < 3 && !taken:
 		s.set(id, modelRow{})
-		s.send(t.Halves(debezium.Row{id}, s.write(other, old.doc))...)
+		s.send(t.Halves(before, s.write(other, old.doc))...)
 	case kind == 4:
 		s.set(id, modelRow{})
-		s.send(t.Next("d", debezium.Row{id}, nil))
+		s.send(t.Next("d", before, nil))
+	case s.full:
+		s.send(t.Next("u", before, s.write(id, old.doc)))
 	default:
 		s.send(t.Next("u", nil, s.write(id, old.doc)))
 	}
@@ -114,8 +208,7 @@ func (s *modelSource) truncate() {
 }
 
 func (s *modelSource) send(changes ...debezium.Change) {
-	s.unflushed, s.sentFrom = append(s.unflushed, changes), append(s.sentFrom, len(s.table.Records))
-	s.table.Emit(changes...)
+	s.emit(sent{s.table.Columns, changes})
 	for _, c := range changes {
 		switch c.Op {
 		case "t":
@@ -129,6 +222,12 @@ func (s *modelSource) send(changes ...debezium.Change) {
 	}
 }
 
+func (s *modelSource) emit(what sent) {
+	s.unflushed, s.sentFrom = append(s.unflushed, what), append(s.sentFrom, len(s.table.Records))
+	s.table.Columns = what.columns
+	s.table.Emit(what.changes...)
+}
+
 // restart crashes Debezium: each partition loses some of what was not flushed, and all of that is sent again.
 func (s *modelSource) restart() {
 	if len(s.unflushed) == 0 {
@@ -140,6 +239,7 @@ func (s *modelSource) restart() {
 	for p := range lostFrom {
 		lostFrom[p] = len(s.table.Records)
 		if s.choose.oneIn(3, "loses records") {
+			s.doubtful = true
 			lostFrom[p] = start + s.choose(len(s.table.Records)-start, "lost from")
 		}
 	}
@@ -153,15 +253,15 @@ func (s *modelSource) restart() {
 	}
 	s.table.Records = kept
 	s.newRun()
-	for _, changes := range again {
-		s.unflushed, s.sentFrom = append(s.unflushed, changes), append(s.sentFrom, len(s.table.Records))
-		s.table.Emit(changes...)
+	for _, what := range again {
+		s.emit(what)
 	}
 }
 
 func (s *modelSource) newRun() {
-	s.restarts++
-	s.table.Run, s.unflushed, s.sentFrom = fmt.Sprint("run-", s.restarts), nil, nil
+	if s.unflushed, s.sentFrom = nil, nil; s.table.Run != "" {
+		s.table.Restart()
+	}
 }
 
 // snapshot changes the table while Debezium is away, and then reads it whole.
@@ -170,7 +270,6 @@ func (s *modelSource) snapshot() {
 		switch s.choose(4, "meanwhile") {
 		case 0:
 			s.set(id, modelRow{})
-			s.unseen[id] = true
 		case 1:
 			s.write(id, "")
 		}
@@ -180,8 +279,9 @@ func (s *modelSource) snapshot() {
 	}
 	var rows []debezium.Row
 	for _, id := range slices.Sorted(maps.Keys(s.rows)) {
-		rows = append(rows, debezium.Row{id, s.rows[id].version, s.rows[id].doc})
+		rows = append(rows, s.image(id))
 	}
+	s.doubtful = s.doubtful || s.table.Run == "" // it cannot be swept
 	s.newRun()
 	s.send(s.table.Reads(rows...)...)
 	s.unflushed, s.sentFrom = nil, nil

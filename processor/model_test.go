@@ -41,7 +41,7 @@ func runModel(t *testing.T, histories int, seed uint64) {
 		}
 		ran[mode]++
 	})
-	t.Logf("histories from seed %s, by mode: %v", flag.Lookup("rapid.seed").Value, ran)
+	t.Logf("histories from seed %s, by mode: %v; by how the table ended: %v", flag.Lookup("rapid.seed").Value, ran, endings)
 }
 
 func defaultFlag(t *testing.T, name string, value any) {
@@ -98,6 +98,7 @@ func startWorkspace(t *testing.T) *workspace.Server {
 var (
 	errWrongTable = errors.New("wrong table")
 	histories     int
+	endings       = map[string]int{}
 )
 
 func runHistory(ws *workspace.Server, choose chooser, mode config.Mode, m mutation) (err error) {
@@ -145,6 +146,8 @@ connectors:
 func (w *world) play(ctx context.Context) error {
 	records := w.source.table.Records
 	skewed := w.choose.oneIn(2, "late partitions")
+	tampers := w.choose.oneIn(5, "another writer")
+	w.doubtful = skewed || w.source.doubtful
 	err := w.takeOver(ctx)
 	for steps := len(records) * 2; steps > 0 && err == nil; steps-- {
 		o, partition := w.current, w.choose(len(w.log), "partition")
@@ -171,13 +174,14 @@ func (w *world) play(ctx context.Context) error {
 		case 7:
 			if len(w.late) > 0 && w.choose.oneIn(2, "lands") {
 				w.land(w.choose(len(w.late), "which"))
+			} else if tampers && w.choose.oneIn(3, "tampers") {
+				err = w.tamper(ctx)
 			}
 		}
 		if wrong := w.oracle.failure(); wrong != nil {
 			return fmt.Errorf("%w: %w", errWrongTable, wrong)
 		}
 	}
-	w.oracle.mustSweep = !skewed
 	return err
 }
 
@@ -222,15 +226,28 @@ func (w *world) finish(ctx context.Context) error {
 	for len(w.late) > 0 {
 		w.land(0)
 	}
-	if wrong := cmp.Or(w.oracle.failure(), w.oracle.check(true)); wrong != nil {
+	wrong := w.oracle.failure()
+	if !w.oracle.tampered { // else nothing has been written that could show it
+		wrong = cmp.Or(wrong, w.oracle.check(true))
+	}
+	if wrong != nil {
 		return fmt.Errorf("%w: %w", errWrongTable, wrong)
+	}
+	marks := w.oracle.marks()
+	if len(marks) > 0 && !w.doubtful && w.mutation == intact {
+		return fmt.Errorf("the table is marked for %q with no cause", marks)
+	}
+	if len(marks) > 0 {
+		endings["marked"]++
+	} else if !w.oracle.tampered {
+		endings["equal"]++
 	}
 
 	// The next owner clears away whatever the crashes left.
 	if err := w.takeOver(ctx); err != nil {
 		return err
 	}
-	if files := w.ws.Files(); len(files) > 0 && w.mutation == intact && len(w.current.builder.state.Snapshots) == 0 {
+	if files := w.ws.Files(); len(files) > 0 && w.mutation == intact && len(w.current.builder.state.Snapshots) == 0 && !slices.Contains(marks, "unswept") {
 		return fmt.Errorf("files are left: %v", files)
 	}
 	return nil
@@ -242,13 +259,13 @@ func (w *world) cleanUp(ctx context.Context) {
 	}
 	w.ws.OnCommit(nil)
 	w.ws.Intercept(nil)
+	_, _ = w.ws.Query(ctx, "DROP TABLE IF EXISTS "+w.oracle.table)
 	for _, o := range w.owners {
 		if o == w.current && o.mirror.feed != nil {
 			_ = o.mirror.feed.Begin(ctx, nil, time.Time{}) // for the files that it deletes
 		}
 		o.mirror.sink.Close()
 	}
-	_, _ = w.ws.Query(ctx, "DROP TABLE IF EXISTS "+w.oracle.table)
 	w.ws.Reset()
 }
 
@@ -260,7 +277,10 @@ func (w *world) describeLog() string {
 		change, source, _ := strings.Cut(payload, `"source"`)
 		_, lsn, _ := strings.Cut(source, `"lsn":`)
 		_, marker, _ := strings.Cut(source, `"snapshot":`)
-		fmt.Fprintf(&text, "\n  %d@%d %s %s %.4s %.7s half=%t", r.Partition, next[r.Partition], r.Headers[0].Value, change, lsn, marker, len(r.Headers) > 1)
+		fmt.Fprintf(&text, "\n  %d@%d %s %.4s %.7s", r.Partition, next[r.Partition], change, lsn, marker)
+		for _, h := range r.Headers {
+			fmt.Fprintf(&text, " %s", h.Value)
+		}
 		next[r.Partition]++
 	}
 	return "the log:" + text.String()

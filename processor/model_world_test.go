@@ -2,6 +2,7 @@ package processor
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -46,6 +47,7 @@ type world struct {
 	settings  *config.Topic
 	now       time.Time
 	trace     []string
+	doubtful  bool // something has happened that may leave a right table marked
 
 	log     [][]*kgo.Record // by partition
 	visible []int           // how much of each has reached the broker
@@ -79,6 +81,8 @@ func (o *owner) deadLetter(context.Context, []*event) error {
 	return errors.New("the model has no bad records")
 }
 
+func (o *owner) tombstoneLife(context.Context) (time.Duration, bool, error) { return 0, false, nil }
+
 // commit plays the broker, which refuses an owner that has been replaced.
 func (o *owner) commit(_ context.Context, entries []committed) error {
 	intent := strings.Contains(entries[0].metadata, `"file"`)
@@ -106,7 +110,7 @@ func (w *world) takeOver(ctx context.Context) error {
 	}
 	o := &owner{world: w, onCommit: func(bool, bool) error { return nil }}
 	o.mirror = &mirror{settings: w.settings, sink: s, ledger: o, status: newTracker("", log), log: log, options: sink.FeedOptions{
-		Topic: w.settings, Rivals: func() []string { return nil }, Warn: w.oracle.warn,
+		Topic: w.settings, Rivals: func() []string { return nil }, Warn: func(string, string) {},
 	}}
 	w.mu.Lock()
 	w.current, w.owners = o, append(w.owners, o)
@@ -156,7 +160,8 @@ func (o *owner) build(ctx context.Context, flush bool) error {
 	for len(o.jobs) < 2 {
 		outcome, err := o.fill(ctx)
 		if slices.ContainsFunc(o.builder.state.partitions, func(p partitionState) bool { return p.Last.Restart != 0 }) {
-			o.oracle.rewound() // a truncate's second copy came before its first
+			o.doubtful = true
+			o.oracle.change(func() { o.oracle.goesBack = true }) // a truncate's second copy came before its first
 		}
 		switch {
 		case errors.Is(err, errReorder):
@@ -170,6 +175,10 @@ func (o *owner) build(ctx context.Context, flush bool) error {
 		if _, open := o.builder.due(); outcome != cut && (!flush || !open) {
 			return nil
 		}
+		if outcome != cut && o.builder.holds(o.now) && !o.choose.oneIn(8, "stops waiting") {
+			return nil
+		}
+		o.doubtful = o.doubtful || outcome != cut && o.builder.job.batch.Shifting()
 		j := o.builder.seal()
 		o.note("seal %v to %v", j.from.offsets(), j.to.offsets())
 		if o.jobs = append(o.jobs, j); len(o.jobs) > 1 {
@@ -205,18 +214,51 @@ func forgetCarried(b *sink.Batch) (forgot bool) {
 func (o *owner) rewind(ctx context.Context) error {
 	u, _ := o.builder.next(o.now)
 	o.note("rewind to the truncate at %s", u.event.place())
-	o.oracle.rewound()
-	offsets := slices.Clone(o.offsets)
-	for p, records := range o.log {
+	o.doubtful = true
+	var offsets []int64
+	for _, records := range o.log {
 		at := slices.IndexFunc(records, func(r *kgo.Record) bool { return r.Timestamp.UnixMicro() >= u.event.Timestamp })
-		if offsets[p].metadata = ""; at >= 0 {
-			offsets[p].offset = min(offsets[p].offset, int64(at))
+		if at < 0 {
+			at = len(records)
 		}
+		offsets = append(offsets, int64(at))
 	}
-	o.mu.Lock()
-	o.offsets = offsets
-	o.mu.Unlock()
-	return o.takeOver(ctx)
+	return o.amend(ctx, func(c *checkpoint) { c.rewind(offsets, o.settings.Mode) })
+}
+
+// amend changes the committed checkpoint, and gives the topic to a new owner.
+func (w *world) amend(ctx context.Context, change func(*checkpoint)) error {
+	w.mu.Lock()
+	c, err := decodeCheckpoint(w.offsets)
+	if err == nil && c.topicID != "" {
+		change(&c)
+		w.offsets, err = c.encode()
+	}
+	w.current = nil
+	w.mu.Unlock()
+	return cmp.Or(err, w.takeOver(ctx))
+}
+
+// tamper has another writer remove rows, or the table. Then enough time passes for the history to be read again.
+func (w *world) tamper(ctx context.Context) error {
+	c, err := decodeCheckpoint(w.offsets)
+	if err != nil || c.LastWrite.IsZero() {
+		return err
+	}
+	sql := []string{"DROP TABLE %s", "DELETE FROM %s", "DELETE FROM %s WHERE id < 2"}[w.choose(3, "damage")]
+	if w.settings.Mode != config.Mirror {
+		sql = strings.TrimSuffix(sql, " WHERE id < 2") // there that is pruning
+	}
+	for len(w.late) > 0 {
+		w.land(0)
+	}
+	w.note("another writer runs %s", sql)
+	w.doubtful = true
+	w.oracle.change(func() { w.oracle.tampered = true })
+	if _, err := w.ws.Query(ctx, fmt.Sprintf(sql, w.oracle.table)); err != nil && !strings.Contains(err.Error(), "TABLE_OR_VIEW_NOT_FOUND") {
+		return err
+	}
+	return w.amend(ctx, func(c *checkpoint) { c.HistoryRead = 0 })
 }
 
 // The fates of a write.
@@ -321,7 +363,9 @@ func (o *owner) write(ctx context.Context, fate int) error {
 		switch {
 		case err == nil:
 			j.batch.Release(ctx, true)
-			o.jobs = o.jobs[1:]
+			if o.jobs = o.jobs[1:]; len(j.tables) > 0 {
+				o.oracle.noticed()
+			}
 		case errors.Is(err, errCrash):
 			return o.takeOver(ctx)
 		case errors.Is(err, sink.ErrStale):

@@ -64,8 +64,8 @@ func (o Offsets) Set(topic string, partition int32, offset int64) {
 	o[topic][partition] = offset
 }
 
-// MoveOffsets changes the offsets of a connector that no worker is running. As after Kafka's own tool, nothing that
-// was remembered of those topics is kept, and their tables are fenced before the next write.
+// MoveOffsets changes the offsets of a connector that no worker is running. Moving back is a rewind, and moving
+// forward marks the tables. Either way they are fenced before the next write.
 func MoveOffsets(ctx context.Context, c *config.Connector, moves Offsets) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
@@ -88,9 +88,10 @@ func MoveOffsets(ctx context.Context, c *config.Connector, moves Offsets) error 
 		offsets := map[int32]int64{}
 		maps.Copy(offsets, current[topic])
 		maps.Copy(offsets, moves[topic])
+		metadata := movedMetadata(ctx, admin, c, topic, offsets)
 		for partition, offset := range offsets {
 			if _, has := current[topic][partition]; offset != NoOffset {
-				commit.AddOffset(topic, partition, offset, -1)
+				commit.Add(kadm.Offset{Topic: topic, Partition: partition, At: offset, LeaderEpoch: -1, Metadata: metadata[partition]})
 			} else if has {
 				remove.Add(topic, partition)
 			}
@@ -111,6 +112,42 @@ func MoveOffsets(ctx context.Context, c *config.Connector, moves Offsets) error 
 		}
 	}
 	return err
+}
+
+// movedMetadata returns what a topic remembers once it is at the offsets. Where that cannot be told it returns nothing,
+// and the topic begins as after Kafka's own tool.
+func movedMetadata(ctx context.Context, admin *kadm.Client, connector *config.Connector, topic string, offsets map[int32]int64) map[int32]string {
+	settings, settingsErr := connector.Topic(topic)
+	fetched, err := admin.FetchOffsets(ctx, connector.Group)
+	if err != nil || settingsErr != nil {
+		return nil
+	}
+	entries, to := make([]committed, len(offsets)), make([]int64, len(offsets))
+	for i := range entries {
+		o, has := fetched.Lookup(topic, int32(i))
+		if to[i] = offsets[int32(i)]; !has || to[i] == NoOffset {
+			return nil
+		}
+		entries[i] = committed{o.At, o.LeaderEpoch, o.Metadata}
+	}
+	c, err := decodeCheckpoint(entries)
+	if err != nil || c.topicID == "" {
+		return nil
+	}
+	c.rewind(to, settings.Mode)
+	for i := range c.partitions {
+		if p := &c.partitions[i]; to[i] > p.offset {
+			if p.offset, p.Cut = to[i], time.Now().UnixNano(); to[i] > p.Seen {
+				c.Incomplete = incompleteMoved
+			}
+		}
+	}
+	entries, _ = c.encode() // it has only plain values
+	metadata := map[int32]string{}
+	for i, entry := range entries {
+		metadata[int32(i)] = entry.metadata
+	}
+	return metadata
 }
 
 // checkMoves refuses an offset that would stop the topic as soon as it is read.

@@ -32,6 +32,10 @@ func (p *Processor) ranOnce(ctx context.Context, others *elsewhere) (bool, error
 			done = false
 		case w.err != nil:
 			stopped = append(stopped, fmt.Errorf("topic %s %w: %w", topic, ErrStopped, w.err))
+		default:
+			for _, r := range w.status.snapshot().Reasons {
+				stopped = append(stopped, fmt.Errorf("topic %s %w: %s", topic, ErrIncomplete, r))
+			}
 		}
 	}
 	p.mu.Unlock()

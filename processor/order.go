@@ -2,6 +2,7 @@ package processor
 
 import (
 	"fmt"
+	"hash/crc32"
 	"hash/fnv"
 	"slices"
 	"time"
@@ -17,6 +18,8 @@ const (
 	maxDigests = 8
 	maxDeleted = 4
 	maxFloors  = 8
+	// maxTies bounds the changes at one position that are told apart in memory.
+	maxTies = 4096
 )
 
 // repeats reports whether the event says nothing new to its partition: it is the tombstone of a delete, or a
@@ -29,16 +32,45 @@ func (p *partitionState) repeats(e *event) bool {
 	if isStreamed(e) && e.Emitted < last.Restart {
 		return true
 	}
-	if !isStreamed(e) || e.Run == last.Run || e.Run == "" || e.SourceTime > last.Time {
+	if !isStreamed(e) || e.Run == last.Run && e.Run != "" || e.SourceTime > last.Time {
 		return false
 	}
-	order, ok := e.Position.Compare(last.Position)
-	return ok && (order < 0 || order == 0 && slices.Contains(last.Digests, changeDigest(e)))
+	order, ok := compareStreamed(e.Position, last.Position)
+	return ok && (order < 0 || order == 0 && last.has(e))
+}
+
+// has reports whether a change at the same place in the log is one that has been taken.
+func (s *streamed) has(e *event) bool {
+	digest := s.digest(e)
+	if e.Run == "" && !e.Position.InPostgreSQL() && e.Emitted-s.Emitted < int64(time.Second) {
+		// Too soon for a restart. In a compressed MySQL transaction a real change can look just like an earlier one.
+		return len(s.Digests) > 0 && s.Digests[len(s.Digests)-1] == digest
+	}
+	// Digests that were stored without an emit time are of the key and the operation alone.
+	return slices.Contains(s.Digests, digest) || s.Emitted == 0 && e.Position == s.Position && slices.Contains(s.Digests, changeDigest(e))
+}
+
+// compareStreamed is Position.Compare for two streamed changes, of which p's source time is not the later. That places
+// PostgreSQL's first transaction after a snapshot too.
+func compareStreamed(p, q schema.Position) (int, bool) {
+	order, ok := p.Compare(q)
+	if ok || !p.BeforeStream() && !q.BeforeStream() {
+		return order, ok
+	}
+	order, ok = p.CompareToTruncate(q)
+	switch {
+	case !q.BeforeStream():
+		return -1, ok
+	case !p.BeforeStream():
+		return 1, ok
+	default:
+		return order, ok
+	}
 }
 
 // note records that the partition is past the event.
 func (p *partitionState) note(e *event, repeated bool) {
-	p.offset, p.epoch = e.Offset+1, e.epoch
+	p.offset, p.epoch, p.Cut = e.Offset+1, e.epoch, 0
 	if e.Op == schema.Ignore {
 		return
 	}
@@ -50,23 +82,54 @@ func (p *partitionState) note(e *event, repeated bool) {
 			p.Deleted = append(slices.Delete(p.Deleted, 0, max(0, len(p.Deleted)+1-maxDeleted)), digest)
 		}
 	}
-	switch {
+	switch last := &p.Last; {
 	case repeated || e.Op == schema.Tombstone || e.Op == schema.Truncate:
 	case !isStreamed(e):
 		p.Unplaced = max(p.Unplaced, e.Emitted)
-	case e.Position != p.Last.Position:
-		p.Last = streamed{moment: moment{e.Position, e.SourceTime}, Run: e.Run, Digests: append(p.Last.Digests[:0], changeDigest(e))}
-	case len(p.Last.Digests) > 0 && len(p.Last.Digests) < maxDigests:
-		p.Last.Run, p.Last.Digests = e.Run, append(p.Last.Digests, changeDigest(e))
+	case last.ties(e):
+		if last.Emitted == 0 {
+			last.Digests, last.From = nil, e.Offset
+		}
+		last.Time, last.Run, last.Emitted = max(last.Time, e.SourceTime), e.Run, e.Emitted
+		last.add(e)
 	default:
-		p.Last.Run, p.Last.Digests = e.Run, p.Last.Digests[:0]
+		*last = streamed{moment: moment{e.Position, e.SourceTime}, Run: e.Run, Emitted: e.Emitted, Digests: last.Digests[:0], From: e.Offset}
+		last.add(e)
 	}
+}
+
+// ties reports whether the event is a change at the same place in the log.
+func (s *streamed) ties(e *event) bool {
+	order, ok := e.Position.Compare(s.Position)
+	return ok && order == 0
+}
+
+func (s *streamed) add(e *event) {
+	if len(s.Digests) < maxTies {
+		s.Digests = append(s.Digests, s.digest(e))
+	}
+	s.Many = s.Many || len(s.Digests) > maxDigests
+}
+
+// recall takes a record from before the partition's offset, which is read for the digests that were too many to store.
+func (p *partitionState) recall(e *event) {
+	if isStreamed(e) && p.Last.ties(e) {
+		p.Last.add(e)
+	}
+}
+
+// readFrom is the first record that the partition needs.
+func (p *partitionState) readFrom() int64 {
+	if p.Last.Many {
+		return min(p.Last.From, p.offset)
+	}
+	return p.offset
 }
 
 // isStreamed reports whether the event is a keyed change with a place in the source's log. Only such changes
 // come to their partition in the order of their positions.
 func isStreamed(e *event) bool {
-	return (e.Op == schema.Insert || e.Op == schema.Update || e.Op == schema.Delete) && e.Key != nil && !e.Position.IsZero()
+	return isChange(e) && e.Key != nil && !e.Position.IsZero()
 }
 
 // belowFloor reports whether the event came before a truncate of its table that has been taken.
@@ -145,6 +208,7 @@ func (c *checkpoint) expectAgain(truncate *event) {
 	for i := range c.partitions {
 		c.partitions[i].Last = streamed{Restart: truncate.Emitted}
 	}
+	c.Latest = moment{}
 }
 
 // late reports whether another partition has delivered changes that belong after a snapshot's start marker.
@@ -172,6 +236,18 @@ func keyDigest(e *event) uint64 {
 }
 
 func changeDigest(e *event) uint64 { return keyDigest(e) + uint64(e.Op) }
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// digest tells a change from the others at its place in the log.
+func (s *streamed) digest(e *event) uint64 {
+	sum := crc32.Update(crc32.Checksum(e.Row, castagnoli), castagnoli, e.Before)
+	if e.Position != s.Position {
+		position, _ := e.Position.MarshalText()
+		sum = crc32.Update(sum, castagnoli, position)
+	}
+	return changeDigest(e) ^ uint64(sum)<<32
+}
 
 func sourceDigest(s *schema.Source) uint64 {
 	h := fnv.New64a()

@@ -54,7 +54,7 @@ func (p *pipeline) decode(ctx context.Context, records []*kgo.Record) ([]*event,
 			}
 		}
 		e.Partition, e.Offset, e.epoch, e.Timestamp = r.Partition, r.Offset, r.LeaderEpoch, r.Timestamp.UnixMicro()
-		if e.Op == schema.Ignore || e.Op == schema.Tombstone {
+		if e.Op == schema.Ignore && e.Dropped == nil || e.Op == schema.Tombstone {
 			e.Emitted = p.emitted
 		}
 		p.emitted = e.Emitted

@@ -50,6 +50,8 @@ type Processor struct {
 	admin     *kadm.Client
 	budget    budget
 	cluster   string
+	rules     ruleFinder
+	drops     dropReader
 
 	// Set by Run.
 	group   *kgo.Client
@@ -86,6 +88,8 @@ func New(ctx context.Context, connector *config.Connector, opts Options) (*Proce
 		fatal: make(chan error, 1), workers: map[string]*worker{}, faults: map[string]string{},
 		paused: func(string) bool { return false },
 	}
+	p.rules = ruleFinder{processor: p, matched: map[config.HidingRule]bool{}, samples: map[string]*sample{}}
+	p.drops = dropReader{processor: p, topics: map[string]*dropTopic{}}
 	p.SetBufferBytes(cmp.Or(opts.BufferBytes, defaultBufferBytes))
 	if p.topics, p.cluster, err = p.listTopics(ctx); err != nil {
 		p.Close()

@@ -19,6 +19,8 @@ type checkpoint struct {
 	topicID    string
 	partitions []partitionState // by number
 	topicState
+
+	rows snapshotRows
 }
 
 type partitionState struct {
@@ -35,6 +37,8 @@ type partitionState struct {
 
 	Seen    int64 `json:"seen,omitempty"`    // the records before this offset had been applied when the topic was rewound
 	Settled int64 `json:"settled,omitempty"` // the dead letters from before this offset need no replay
+	Blind   int64 `json:"blind,omitempty"`   // the records before this offset may find the table otherwise than their source was
+	Cut     int64 `json:"cut,omitempty"`     // when records were found to be lost, in nanoseconds, if none has been read since
 }
 
 type intent struct {
@@ -53,9 +57,13 @@ type moment struct {
 
 type streamed struct {
 	moment
-	Run string `json:"run,omitempty"`
-	// Digests tells apart the changes at this very position. It is empty if there were too many.
+	Run     string `json:"run,omitempty"`
+	Emitted int64  `json:"emitted,omitempty"`
+	// Digests tells apart the changes at this place in the log. If they are Many, they are not stored, but read again From
+	// the offset of the first.
 	Digests []uint64 `json:"digests,omitempty"`
+	Many    bool     `json:"many,omitempty"`
+	From    int64    `json:"from,omitempty"`
 	// Restart is set in place of all that when changes emitted before this time are going to be sent again.
 	Restart int64 `json:"restart,omitempty"`
 }
@@ -69,8 +77,15 @@ type topicState struct {
 	Era         int             `json:"era,omitempty"`
 	Floors      []floor         `json:"floors,omitempty"`
 	Snapshots   []sink.Snapshot `json:"snapshots,omitempty"`
-	Incomplete  string          `json:"incomplete,omitempty"` // why the tables may lack changes
+	Incomplete  string          `json:"incomplete,omitempty"` // a reason that the tables are still to get
 	DeadLetters int64           `json:"deadLetters,omitempty"`
+
+	Began    int64  `json:"began,omitempty"`    // when the topic's tables were empty, in seconds since 1970; 0 is long ago
+	Shifting string `json:"shifting,omitempty"` // see sink.Sealed
+	// Guessed says that the partitions' Seen is not where they had been, which is not known, but no earlier.
+	Guessed bool `json:"guessed,omitempty"`
+	sink.Memory
+	provenance
 }
 
 // floor is one of the latest truncates.
@@ -101,6 +116,9 @@ func (c checkpoint) encode() ([]committed, error) {
 	entries := make([]committed, len(c.partitions))
 	for i, p := range c.partitions {
 		m := metadata{Format: metadataFormat, TopicID: c.topicID, partitionState: p}
+		if m.Last.Many {
+			m.Last.Digests = nil
+		}
 		if i == 0 {
 			m.Topic = c.topicState
 		}
@@ -215,6 +233,11 @@ func (p *partitionState) intendedEnd() int64 {
 
 func (c checkpoint) hasIntent() bool {
 	return slices.ContainsFunc(c.partitions, func(p partitionState) bool { return p.Intent != nil })
+}
+
+// rewinding reports whether some records are still to be read again.
+func (c checkpoint) rewinding() bool {
+	return slices.ContainsFunc(c.partitions, func(p partitionState) bool { return p.offset < p.Seen })
 }
 
 // short reports whether some partition has yet to reach the end of the open intent.

@@ -28,7 +28,8 @@ type reading struct {
 	written  chan error // its outcome
 	wrote    bool
 	failed   *job
-	heldByUs int64 // of the budget
+	heldByUs int64     // of the budget
+	watched  time.Time // when the tables were last looked at; the writer's, while there is one
 }
 
 // read returns nil when the run's bounds are reached. Ending ctx starts no more writes; ending writes cancels
@@ -44,13 +45,13 @@ func (w *worker) read(ctx, writes context.Context) (bool, error) {
 		bounds = make([]int64, len(at.partitions)) // a partition added since has nothing to apply
 		copy(bounds, p.bounds[w.topic])
 	}
-	r := &reading{worker: w, written: make(chan error, 1)}
+	r := &reading{worker: w, written: make(chan error, 1), watched: time.Now()}
 	if r.builder, err = w.mirror.begin(ctx, at, bounds); err != nil {
 		return false, err
 	}
 	pipelines := make([]pipeline, len(at.partitions))
 	for i := range pipelines {
-		pipelines[i] = pipeline{decoder: w.decoders.New(), keepRaw: w.mirror.settings.TolerateAll || w.skip != nil && p.connector.DeadLetterTopic != ""}
+		pipelines[i] = pipeline{decoder: w.decoders.New(), keepRaw: w.mirror.hasLetters && !w.mirror.settings.HidesColumns()}
 	}
 	r.in = newInbox(w.topic, p.fetcher.client, &p.budget, pipelines)
 	w.inbox.Store(r.in)
@@ -71,6 +72,9 @@ func (w *worker) read(ctx, writes context.Context) (bool, error) {
 	}
 	if r.failed != nil {
 		err = w.mirror.learn(r.failed, err)
+	}
+	if err == nil && r.wrote {
+		err = w.mirror.feed.Monitor().Watch(ctx)
 	}
 	return r.wrote, err
 }
@@ -115,7 +119,11 @@ func (r *reading) loop(ctx, writes context.Context) error {
 		bytes := b.job.batch.Memory()
 		r.hold(bytes)
 		// A batch that is due goes on growing while the one before it is being written.
-		if outcome == cut || timed && (r.writing == nil && (!now.Before(due) || drained && b.job.batch.Full(false)) || r.processor.budget.squeezes(bytes)) {
+		ripe := timed && r.writing == nil && (!now.Before(due) || drained && b.job.batch.Full(false))
+		if ripe && b.holds(now) {
+			ripe, due = false, b.job.touched.Add(shiftWait)
+		}
+		if outcome == cut || ripe || timed && r.processor.budget.squeezes(bytes) {
 			if err := r.flush(ctx, writes); err != nil {
 				return err
 			}
@@ -123,11 +131,17 @@ func (r *reading) loop(ctx, writes context.Context) error {
 		}
 
 		wait := time.Hour
+		if r.writing == nil {
+			if err := r.watch(ctx); err != nil {
+				return err
+			}
+			wait = time.Until(r.watched.Add(r.processor.watchInterval()))
+		}
 		switch {
 		case outcome == busy:
 			wait = 0
 		case !drained || !b.observed:
-			wait = time.Second
+			wait = min(wait, time.Second)
 			r.wantsEnds.Store(b.bounds == nil)
 		default:
 			r.status.holdUp(&r.status.reading, "")
@@ -152,6 +166,15 @@ func (r *reading) loop(ctx, writes context.Context) error {
 		}
 	}
 	return ctx.Err()
+}
+
+// watch looks at the tables if that is due. No write may be in flight.
+func (r *reading) watch(ctx context.Context) error {
+	if time.Since(r.watched) < r.processor.watchInterval() {
+		return nil
+	}
+	r.watched = time.Now()
+	return r.mirror.feed.Monitor().Watch(ctx)
 }
 
 func (r *reading) hold(bytes int64) {
@@ -183,6 +206,7 @@ func (r *reading) flush(ctx, writes context.Context) error {
 		release(writes, j, err == nil)
 		if err == nil {
 			r.mirror.feed.Optimize(ctx)
+			err = r.watch(ctx)
 		}
 		r.written <- err
 	}()

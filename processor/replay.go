@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/lakesink/lakesink/internal/config"
+	"github.com/lakesink/lakesink/internal/mark"
 	"github.com/lakesink/lakesink/schema"
 	"github.com/lakesink/lakesink/sink"
 )
@@ -61,7 +62,17 @@ func (p *Processor) ReplayDeadLetters(ctx context.Context, topic string) (result
 			result = c.settleLetters(letters)
 			w.log.Info("replayed dead letters", "applied", result.Applied, "superseded", result.Superseded, "left", result.Left)
 		}
-		return err
+		if err != nil || result.Left > 0 {
+			return err
+		}
+		if c.Incomplete == incompleteLetters {
+			c.Incomplete = ""
+		}
+		monitor, _, err := w.survey(ctx)
+		if err != nil {
+			return err
+		}
+		return monitor.Clear(ctx, mark.DeadLetters)
 	})
 	return result, err
 }
@@ -69,7 +80,7 @@ func (p *Processor) ReplayDeadLetters(ctx context.Context, topic string) (result
 // collectLetters decodes the letters that are not settled, in order. It also returns the places of all.
 func (w *worker) collectLetters(ctx context.Context, c *checkpoint) ([]*letter, map[place]bool, error) {
 	var letters []*letter
-	all := map[place]bool{}
+	all, withheld := map[place]bool{}, map[place]*letter{}
 	decoder := pipeline{decoder: w.decoders.New()}
 	err := w.processor.eachLetter(ctx, w.topic, 0, func(r *kgo.Record, d DeadLetter) error {
 		at := place{d.Partition, d.Offset}
@@ -83,6 +94,14 @@ func (w *worker) collectLetters(ctx context.Context, c *checkpoint) ([]*letter, 
 		if len(letters) == maxReplayed {
 			return fmt.Errorf("the topic has more than %d dead letters; rewind it instead", maxReplayed)
 		}
+		if slices.ContainsFunc(r.Headers, func(h kgo.RecordHeader) bool { return h.Key == withheldHeader }) {
+			e := &event{Event: sink.Event{Partition: at.partition, Offset: at.offset, Timestamp: r.Timestamp.UnixMicro()}}
+			e.Source = &schema.Source{}
+			e.fail(d.Stage, errors.New("its topic no longer has it; "+mark.Repair))
+			withheld[at] = &letter{event: e}
+			letters = append(letters, withheld[at])
+			return nil
+		}
 		original := *r
 		original.Partition, original.Offset = at.partition, at.offset
 		events, err := decoder.decode(ctx, []*kgo.Record{&original})
@@ -91,8 +110,31 @@ func (w *worker) collectLetters(ctx context.Context, c *checkpoint) ([]*letter, 
 		}
 		return err
 	})
+	if err == nil && len(withheld) > 0 {
+		err = w.fetchWithheld(ctx, c, withheld)
+	}
 	slices.SortFunc(letters, func(a, b *letter) int { return cmp.Or(int(a.Partition-b.Partition), cmp.Compare(a.Offset, b.Offset)) })
 	return letters, all, err
+}
+
+// fetchWithheld gives letters the records that they stand for.
+func (w *worker) fetchWithheld(ctx context.Context, c *checkpoint, letters map[place]*letter) error {
+	from, to := c.offsetList(), make([]int64, len(c.partitions))
+	for at := range letters {
+		from[at.partition], to[at.partition] = min(from[at.partition], at.offset), max(to[at.partition], at.offset+1)
+	}
+	decoder := pipeline{decoder: w.decoders.New()}
+	return w.processor.scan(ctx, w.topic, from, to, func(r *kgo.Record) error {
+		l := letters[place{r.Partition, r.Offset}]
+		if l == nil {
+			return nil
+		}
+		events, err := decoder.decode(ctx, []*kgo.Record{r})
+		if err == nil {
+			l.event = events[0]
+		}
+		return err
+	})
 }
 
 // judgeLetters reads what was applied after the letters. It marks each as superseded, or with why it must be left.
@@ -226,7 +268,7 @@ func (w *worker) writeLetters(ctx context.Context, feed *sink.Feed, c *checkpoin
 		taken++
 	}
 	if len(j.batch.Seal().Tables) == 0 {
-		return taken, nil
+		return taken, j.batch.Apply(ctx) // for its marks
 	}
 	if _, err := j.batch.Stage(ctx); err != nil {
 		return taken, err

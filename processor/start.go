@@ -4,18 +4,14 @@ import (
 	"bufio"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
+	"time"
 
-	"github.com/twmb/franz-go/pkg/kgo"
-)
-
-// The reasons that a topic is incomplete, which are stored.
-const (
-	incompleteStart = "the start of the topic had expired before it was first read"
-	incompleteGap   = "changes were lost from the topic before they were applied"
-	incompleteSkip  = "a record was skipped"
+	"github.com/lakesink/lakesink/internal/mark"
+	"github.com/lakesink/lakesink/sink"
 )
 
 // extent is the offsets that a topic's partitions hold.
@@ -34,13 +30,29 @@ func (w *worker) load(ctx context.Context) (checkpoint, error) {
 	}
 
 	c := stored.clone()
+	s := starter{worker: w, log: log}
 	if c.topicID != w.info.id() {
-		if c, err = w.adopt(ctx, c, log); err != nil {
+		if c, err = s.adopt(ctx, c); err != nil {
 			return c, err
 		}
 	}
-	if err := w.checkGaps(&c, log); err != nil {
+	if err := s.checkGaps(ctx, &c); err != nil {
 		return c, err
+	}
+	if c.Unfenced {
+		// Rows may have been written that the records so far know nothing of.
+		standing, err := s.standing(ctx)
+		if err != nil {
+			return c, err
+		}
+		for i := range c.partitions {
+			if standing.Exists {
+				c.partitions[i].Blind = max(c.partitions[i].Blind, log.ends[i])
+			}
+		}
+	}
+	if w.processor.keptByDebezium(w.topic) {
+		c.Incomplete = ""
 	}
 	// Where a topic starts is committed at once: start.from may mean something else by the next time.
 	if c.topicID != stored.topicID || c.Era != stored.Era ||
@@ -49,8 +61,42 @@ func (w *worker) load(ctx context.Context) (checkpoint, error) {
 			return c, err
 		}
 	}
-	w.loss = nil
+	w.loss, w.accepts, w.mirror.ends = nil, "", log.ends
 	return c, nil
+}
+
+// starter decides where one reading of a topic begins.
+type starter struct {
+	*worker
+	log      extent
+	surveyed *sink.Standing
+}
+
+// standing asks the topic's tables, once.
+func (s *starter) standing(ctx context.Context) (sink.Standing, error) {
+	if s.surveyed == nil {
+		_, standing, err := s.survey(ctx)
+		if err != nil {
+			return standing, err
+		}
+		s.surveyed = &standing
+	}
+	return *s.surveyed, nil
+}
+
+// passLoss returns the error that stops the topic at lost records, or nil if it is to go on without them.
+func (s *starter) passLoss(ctx context.Context, format string, args ...any) error {
+	reason := mark.New(mark.Lost, nil, format, args...)
+	standing, err := s.standing(ctx)
+	switch {
+	case s.mirror.settings.SkipGaps, s.accepts == mark.Lost, standing.Marks.Accepts(mark.Lost), s.processor.keptByDebezium(s.topic):
+		s.worker.log.Warn("going on past lost records", "cause", reason.Text)
+		return nil
+	case errors.Is(err, sink.ErrPassing):
+		return err
+	default:
+		return &sink.Stop{Reason: reason, Advice: "To go on past every such loss, set offsets.lost=continue"}
+	}
 }
 
 // stored returns the checkpoint as it was committed.
@@ -89,12 +135,12 @@ func (w *worker) extent(ctx context.Context) (extent, error) {
 }
 
 // adopt makes a checkpoint of ours from offsets that are another program's, an earlier topic's, or not there.
-func (w *worker) adopt(ctx context.Context, found checkpoint, log extent) (checkpoint, error) {
-	c := checkpoint{topicID: w.info.id(), partitions: found.partitions, topicState: topicState{Unfenced: true}}
+func (s *starter) adopt(ctx context.Context, found checkpoint) (checkpoint, error) {
+	log, now := s.log, time.Now()
+	c := checkpoint{topicID: s.info.id(), partitions: found.partitions, topicState: topicState{Unfenced: true}}
 	if found.topicID != "" {
-		if !w.mirror.settings.SkipGaps {
-			return c, fmt.Errorf("the topic has been deleted and created again, and changes may have been lost with it. " +
-				"Set offsets.lost=continue to read the new one from its start, then take a new snapshot")
+		if err := s.passLoss(ctx, "the topic has been deleted and created again, and changes may have been lost with it"); err != nil {
+			return c, err
 		}
 		for i := range c.partitions {
 			c.partitions[i] = partitionState{offset: log.starts[i], epoch: -1}
@@ -105,21 +151,33 @@ func (w *worker) adopt(ctx context.Context, found checkpoint, log extent) (check
 
 	fresh := !slices.ContainsFunc(c.partitions, func(p partitionState) bool { return p.offset >= 0 })
 	var chosen map[int32]int64
-	if fresh {
-		var err error
-		if chosen, err = w.chosenStart(ctx, log); err != nil {
-			return c, err
-		}
+	standing, err := s.standing(ctx)
+	if fresh && err == nil {
+		chosen, err = s.chosenStart(ctx, log)
 	}
+	if err != nil {
+		return c, err
+	}
+	if c.Guessed = standing.Written; !standing.Written {
+		c.Began = now.Unix()
+	}
+	// Another consumer's offsets say what it has applied. Anyone else's may be anywhere.
+	handedOver := fresh && s.mirror.settings.Start.Time.IsZero()
 	for i := range c.partitions {
 		p := &c.partitions[i]
 		if offset, ok := chosen[int32(i)]; ok {
 			p.offset = offset
 		}
-		if p.offset < 0 {
-			if p.offset = log.starts[i]; p.offset > 0 {
-				c.Incomplete = incompleteStart
-			}
+		switch {
+		case p.offset < 0 && log.starts[i] > 0:
+			p.offset, p.Cut, c.Incomplete = log.starts[i], now.UnixNano(), incompleteStart
+		case p.offset < 0:
+			p.offset = 0
+		case p.offset > 0 && standing.Written && !handedOver:
+			c.Incomplete = incompleteMoved
+		}
+		if standing.Written { // but how far is lost with the offsets
+			p.Seen = log.ends[i]
 		}
 	}
 	return c, nil
@@ -179,36 +237,39 @@ func sparkOffsets(path, topic string) (map[int32]int64, error) {
 	return nil, fmt.Errorf("start.from: %s has no offsets for this topic; name a file in the offsets folder of the job that read it", path)
 }
 
-// checkGaps stops at records that are gone, or moves c past them if the settings say to go on.
-func (w *worker) checkGaps(c *checkpoint, log extent) error {
-	const wayOut = "Set offsets.lost=continue to go on without them, then take a new snapshot"
+// checkGaps stops at records that are gone, or moves c past them if it is to go on.
+func (s *starter) checkGaps(ctx context.Context, c *checkpoint) error {
 	reused := false
 	for i := range c.partitions {
-		p, start, end := &c.partitions[i], log.starts[i], log.ends[i]
-		if w.loss != nil && w.loss.Partition == int32(i) {
-			end = min(end, w.loss.ResetTo)
+		p, start, end := &c.partitions[i], s.log.starts[i], s.log.ends[i]
+		if s.loss != nil && s.loss.Partition == int32(i) {
+			end = min(end, s.loss.ResetTo)
 		}
-		var gap error
+		if p.Last.From < start {
+			p.Last.Many = false // its digests cannot be read again
+		}
+		var err error
 		switch {
-		case p.offset < 0: // a partition that was added
-			if p.offset = 0; start > 0 {
-				gap = fmt.Errorf("partition %d is new, but already starts at offset %d: changes expired before they were applied. %s", i, start, wayOut)
-			}
+		case p.offset < 0 && start == 0: // a partition that was added
+			p.offset = 0
+			continue
+		case p.offset < 0:
+			err = s.passLoss(ctx, "partition %d is new, but already starts at offset %d: changes expired before they were applied", i, start)
 		case p.offset < start:
-			gap = fmt.Errorf("partition %d: the next offset is %d, but the topic now starts at %d: changes expired before they were applied. %s",
-				i, p.offset, start, wayOut)
+			err = s.passLoss(ctx, "partition %d: the next offset is %d, but the topic now starts at %d: changes expired before they were applied",
+				i, p.offset, start)
 		case p.furthestEnd() > end:
-			gap, reused = truncatedLog(&kgo.ErrDataLoss{Partition: int32(i), ConsumedTo: p.furthestEnd(), ResetTo: end}), true
-		}
-		if gap == nil {
+			reused, p.Last.Many = true, false
+			err = s.passLoss(ctx, "partition %d: records up to offset %d were read, but the broker's log was cut back to %d, so its offsets now "+
+				"name other records", i, p.furthestEnd(), end)
+		default:
 			continue
 		}
-		if !w.mirror.settings.SkipGaps {
-			return gap
+		if err != nil {
+			return err
 		}
-		w.log.Warn("going on past lost records, as offsets.lost says", "error", gap)
-		p.offset, p.epoch, c.Incomplete = max(start, min(p.offset, end)), -1, incompleteGap
-		if p.Intent != nil {
+		p.offset, p.epoch, p.Cut, c.Incomplete = max(start, min(p.offset, end)), -1, time.Now().UnixNano(), incompleteGap
+		if p.Seen = min(p.Seen, end); p.Intent != nil {
 			p.Intent = &intent{End: min(p.Intent.End, end)}
 		}
 		// An open snapshot has lost rows. Forgotten, it counts as having had no start marker.
@@ -218,9 +279,4 @@ func (w *worker) checkGaps(c *checkpoint, log extent) error {
 		c.Era++
 	}
 	return nil
-}
-
-func truncatedLog(loss *kgo.ErrDataLoss) error {
-	return fmt.Errorf("partition %d: records up to offset %d were read, but the broker's log was cut back to %d, so its offsets now name "+
-		"other records. Set offsets.lost=continue to go on from there, then take a new snapshot", loss.Partition, loss.ConsumedTo, loss.ResetTo)
 }

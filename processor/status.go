@@ -1,6 +1,10 @@
 package processor
 
-import "time"
+import (
+	"time"
+
+	"github.com/lakesink/lakesink/internal/mark"
+)
 
 // State is what a topic is doing on this worker.
 type State string
@@ -24,13 +28,15 @@ type Status struct {
 
 // TopicStatus is one topic of a connector.
 type TopicStatus struct {
-	Topic  string   `json:"topic"`
-	State  State    `json:"state"`
-	Error  string   `json:"error,omitempty"`
-	Stuck  *Place   `json:"stuck,omitempty"`  // the bad record that stopped it, which can be skipped
-	Target string   `json:"target,omitempty"` // its table, with any placeholders for the source left in
-	Mode   string   `json:"mode,omitempty"`
-	Tables []string `json:"tables,omitempty"` // those written since this worker took the topic
+	Topic string `json:"topic"`
+	State State  `json:"state"`
+	Error string `json:"error,omitempty"`
+	Stuck *Place `json:"stuck,omitempty"` // the bad record that stopped it, which can be skipped
+	// Acceptable says that it can be made to go on from its stop, with its table marked.
+	Acceptable bool     `json:"acceptable,omitempty"`
+	Target     string   `json:"target,omitempty"` // its table, with any placeholders for the source left in
+	Mode       string   `json:"mode,omitempty"`
+	Tables     []string `json:"tables,omitempty"` // those written since this worker took the topic
 
 	Lag        int64   `json:"lag"`         // records in the topic past its committed offsets
 	LagSeconds float64 `json:"lag_seconds"` // the age of the oldest of them
@@ -42,9 +48,23 @@ type TopicStatus struct {
 
 	// DeadLetters counts the records that were set aside and have not been replayed. Each may have left its row stale.
 	DeadLetters int64 `json:"dead_letters"`
-	// Incomplete says why the tables may lack changes, until a whole snapshot has been loaded or a diff finds none missing.
+	// Incomplete says in one text why the tables may differ from their source. Reasons has the details.
 	Incomplete string   `json:"incomplete,omitempty"`
+	Reasons    []Reason `json:"reasons,omitempty"`
 	Warnings   []string `json:"warnings,omitempty"`
+}
+
+// Reason is why one of a topic's tables is incomplete.
+type Reason struct {
+	Table string `json:"table,omitempty"` // empty if it is for a table that is still to be made
+	mark.Reason
+}
+
+func (r Reason) String() string {
+	if r.Table == "" {
+		return r.Reason.String()
+	}
+	return r.Table + ": " + r.Reason.String()
 }
 
 // Counts is what has been done since this worker took a topic.

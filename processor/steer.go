@@ -140,25 +140,14 @@ func (c *checkpoint) rewind(offsets []int64, mode config.Mode) (records int64) {
 		p := &c.partitions[i]
 		if p.Intent = nil; offsets[i] < p.offset {
 			records += p.offset - offsets[i]
-			*p = partitionState{offset: offsets[i], epoch: -1, Seen: max(p.Seen, p.offset), Settled: min(p.Settled, offsets[i])}
+			*p = partitionState{offset: offsets[i], epoch: -1, Seen: max(p.Seen, p.offset), Settled: min(p.Settled, offsets[i]), Blind: p.Blind}
 		}
 	}
 	// With their floors kept, truncates do not empty the table again, and nothing from before them comes back. The
 	// other modes recognise each record by its offset.
 	c.Floors = slices.DeleteFunc(c.Floors, func(f floor) bool { return f.Intended || mode == config.Append || mode == config.History })
-	c.Unfenced, c.Snapshots = true, nil
+	c.Unfenced, c.Snapshots, c.Shifting, c.provenance = true, nil, "", provenance{}
 	return records
-}
-
-// MarkComplete withdraws the doubts about a topic's tables, once they have been found equal to their source.
-func (p *Processor) MarkComplete(ctx context.Context, topic string) error {
-	return p.amend(ctx, topic, func(_ *worker, c *checkpoint) error {
-		c.Incomplete, c.DeadLetters = "", 0
-		for i := range c.partitions {
-			c.partitions[i].Settled = c.partitions[i].offset
-		}
-		return nil
-	})
 }
 
 // amend commits a change to a topic's checkpoint.

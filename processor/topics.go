@@ -112,6 +112,11 @@ func (p *Processor) rivals(topic string) []string {
 	return rivals
 }
 
+// keptByDebezium reports whether a topic is one of Debezium's own, which has no rows to lose.
+func (p *Processor) keptByDebezium(topic string) bool {
+	return slices.ContainsFunc(p.topicNames(), func(beside string) bool { return config.KeptByDebezium(topic, beside) })
+}
+
 // watchTopics keeps the group's subscription equal to the topics that match.
 func (p *Processor) watchTopics(ctx context.Context) {
 	for sleep(ctx, discoveryInterval) {
@@ -147,6 +152,7 @@ func (p *Processor) watchTopics(ctx context.Context) {
 			p.log.Info("found new topics", "topics", added)
 			p.group.AddConsumeTopics(added...)
 		}
+		p.rules.retryMatched(ctx, len(added) > 0)
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lakesink/lakesink/internal/mark"
 	"github.com/lakesink/lakesink/sink"
 )
 
@@ -31,6 +32,8 @@ type tracker struct {
 	stopped          string
 	reading, writing string // the passing fault of either side
 	warnings         map[string]string
+	marks            map[string]mark.List // by table
+	pending          mark.List            // for the tables that lack it
 	offsets, ends    []int64
 	oldest           time.Time // of the records that are not committed, if known
 	retention        time.Duration
@@ -39,7 +42,7 @@ type tracker struct {
 }
 
 func newTracker(topic string, log *slog.Logger) *tracker {
-	return &tracker{log: log, status: TopicStatus{Topic: topic}, warnings: map[string]string{}}
+	return &tracker{log: log, status: TopicStatus{Topic: topic}, warnings: map[string]string{}, marks: map[string]mark.List{}}
 }
 
 func (t *tracker) change(change func()) {
@@ -72,12 +75,48 @@ func (t *tracker) snapshot() TopicStatus {
 		s.RetentionSeconds = new(t.retention.Seconds() - s.LagSeconds)
 	}
 	s.Tables, s.Warnings = slices.Clone(s.Tables), slices.Sorted(maps.Values(t.warnings))
+	var all mark.List
+	for _, table := range slices.Sorted(maps.Keys(t.marks)) {
+		for _, r := range t.marks[table] {
+			s.Reasons, all = append(s.Reasons, Reason{table, r}), all.With(r)
+		}
+	}
+	for _, r := range t.pending {
+		if !all.Has(r.Cause) {
+			s.Reasons, all = append(s.Reasons, Reason{Reason: r}), all.With(r)
+		}
+	}
+	s.Incomplete, s.Reasons = all.String(), s.Reasons[:min(len(s.Reasons), maxWarnings)]
 	return s
+}
+
+// marked records the marks that a table has.
+func (t *tracker) marked(table string, marks mark.List) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	marks = slices.Clone(marks)
+	t.announce(table, t.marks[table], marks)
+	if t.marks[table] = marks; len(marks) == 0 {
+		delete(t.marks, table)
+	}
+}
+
+// announce logs what is new in a list of marks. A reason that stands keeps its time.
+func (t *tracker) announce(table string, before, now mark.List) {
+	for i, r := range now {
+		if was, _ := before.Find(r.Cause); was.Text != r.Text {
+			t.log.Warn("incomplete", "table", table, "reason", r.Text, "to_clear", r.Remedy)
+		} else {
+			now[i].Since = was.Since
+		}
+	}
 }
 
 // renew forgets the faults of a topic's last worker.
 func (t *tracker) renew(paused bool) {
-	t.change(func() { t.paused, t.stopped, t.reading, t.writing, t.status.Stuck = paused, "", "", "", nil })
+	t.change(func() {
+		t.paused, t.stopped, t.reading, t.writing, t.status.Stuck, t.status.Acceptable = paused, "", "", "", nil, false
+	})
 }
 
 func (t *tracker) warn(subject, text string) {
@@ -119,6 +158,7 @@ func (t *tracker) stop(err error) {
 	if bad := (stuck{}); errors.As(err, &bad) {
 		t.status.Stuck = &Place{bad.at.partition, bad.at.offset}
 	}
+	_, t.status.Acceptable = errors.AsType[*sink.Stop](err)
 	t.log.Error("stopped", "error", err)
 }
 
@@ -126,10 +166,12 @@ func (t *tracker) stop(err error) {
 func (t *tracker) reached(c checkpoint) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if c.Incomplete != "" && c.Incomplete != t.status.Incomplete {
-		t.log.Warn("incomplete; run lakesink diff --repair, or lakesink backfill --blocking", "reason", c.Incomplete)
+	var pending mark.List
+	if reason, ok := c.pending(); ok {
+		pending = mark.List{reason}
 	}
-	t.status.Incomplete, t.status.DeadLetters, t.status.LastWrite = c.Incomplete, c.DeadLetters, c.LastWrite
+	t.announce(t.status.Target, t.pending, pending)
+	t.pending, t.status.DeadLetters, t.status.LastWrite = pending, c.DeadLetters, c.LastWrite
 	if offsets := c.offsetList(); !slices.Equal(offsets, t.offsets) {
 		t.offsets, t.oldest = offsets, time.Time{}
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/lakesink/lakesink/internal/mark"
 	"github.com/lakesink/lakesink/schema"
 	"github.com/lakesink/lakesink/sink"
 )
@@ -26,9 +27,11 @@ type worker struct {
 	log            *slog.Logger
 	status         *tracker
 	paused         bool
-	skip, nextSkip *stuck      // a bad record to pass over, and one for the next worker
-	turn           *sync.Mutex // held by whoever interrupts the topic; its next worker here has the same
-	released       bool        // the topic is being given up; guarded by the processor's lock
+	skip, nextSkip *stuck // a bad record to pass over, and one for the next worker
+	// accepts is the cause of the stop that an operator has just accepted, and nextAccepts that for the next worker.
+	accepts, nextAccepts mark.Cause
+	turn                 *sync.Mutex // held by whoever interrupts the topic; its next worker here has the same
+	released             bool        // the topic is being given up; guarded by the processor's lock
 
 	quit  context.CancelFunc // start nothing new
 	abort context.CancelFunc // and cancel the write in flight
@@ -44,6 +47,8 @@ type worker struct {
 	info           topicInfo
 	loss           *kgo.ErrDataLoss // to go on from at the next beginning
 	hasLetterTopic bool
+	settings       map[string]string // the topic's own, in Kafka
+	described      time.Time         // when those were read
 }
 
 // startWorker needs the processor's lock. If the topic was ours already, before is its last worker.
@@ -54,7 +59,8 @@ func (p *Processor) startWorker(topic string, before *worker) *worker {
 		again: make(chan struct{}, 1), done: make(chan struct{}),
 	}
 	if before != nil {
-		w.status, w.turn, w.skip = before.status, before.turn, before.nextSkip
+		w.status, w.turn, w.skip, w.accepts = before.status, before.turn, before.nextSkip, before.nextAccepts
+		w.loss = before.loss
 	}
 	w.status.renew(w.paused)
 	w.wantsEnds.Store(before == nil && w.paused)
@@ -107,9 +113,13 @@ func (w *worker) setUp() error {
 	}
 	w.mirror = &mirror{
 		settings: settings, sink: p.sink, ledger: w, status: w.status, log: w.log, skip: w.skip,
+		hasLetters: settings.TolerateAll || w.skip != nil && p.connector.DeadLetterTopic != "",
 		options: sink.FeedOptions{
 			Topic: settings, Cluster: p.cluster, Warn: w.status.warn, Observe: w.status.sent,
-			Rivals: func() []string { return p.rivals(w.topic) },
+			Rivals: func() []string { return p.rivals(w.topic) }, Marks: w.status.marked, Matched: p.rules.matches, Topics: p.topicNames,
+			Drops: func(ctx context.Context, topic string) ([]sink.Drop, error) {
+				return p.drops.drops(ctx, topic, w.decoders)
+			},
 		},
 	}
 	w.status.change(func() {
@@ -125,19 +135,24 @@ func (w *worker) rest(ctx, _ context.Context) (bool, error) {
 		return false, err
 	}
 	w.status.holdUp(&w.status.reading, "")
-	if w.status.reached(c); c.topicID != w.info.id() || c.Unfenced {
-		return false, nil
+	if w.status.reached(c); c.topicID == w.info.id() && !c.Unfenced {
+		c.Unfenced = true
+		c.partitions = slices.DeleteFunc(c.partitions, func(p partitionState) bool { return p.offset < 0 }) // those added since
+		if err := w.mirror.commit(ctx, c); err != nil {
+			return false, err
+		}
 	}
-	c.Unfenced = true
-	c.partitions = slices.DeleteFunc(c.partitions, func(p partitionState) bool { return p.offset < 0 }) // those added since
-	return false, w.mirror.commit(ctx, c)
+	if _, _, err := w.survey(ctx); err != nil {
+		w.log.Debug("the marks of a paused topic's tables are not known", "error", err)
+	}
+	return false, nil
 }
 
 func (w *worker) run(reading, writing context.Context) error {
 	if err := w.setUp(); err != nil {
 		return err
 	}
-	settings, work := w.mirror.settings, w.read
+	work := w.read
 	if w.paused {
 		work = w.rest
 	}
@@ -155,10 +170,8 @@ func (w *worker) run(reading, writing context.Context) error {
 		case errors.Is(err, errReorder), errors.Is(err, errHunting), errors.Is(err, errTopicChanged):
 			w.log.Info("reading again from the committed offsets", "reason", err)
 			continue
-		case errors.As(err, &loss) && settings.SkipGaps:
+		case errors.As(err, &loss):
 			w.loss = loss
-		case loss != nil:
-			return truncatedLog(loss)
 		case errors.Is(err, sink.ErrStale) && stale < maxStale:
 			stale++
 		case !errors.Is(err, sink.ErrPassing):

@@ -48,6 +48,8 @@ type Change struct {
 	Marker Marker
 	// Half marks the Delete or the Insert of a key change, and the Tombstone that follows that Delete.
 	Half bool
+	// Upsert marks an Update whose record has no operation, and so does not say whether its row is new.
+	Upsert bool
 
 	// KeyShape and Key are nil when the record has no key.
 	KeyShape *Shape
@@ -59,6 +61,8 @@ type Change struct {
 	Shape  *Shape
 	Row    Row
 	Before Row
+	// Omitted lists the cells of Row that are NULL because the record has no such field.
+	Omitted []int
 
 	// Dropped lists the tables that a schema change drops or renames away, as their row events name them. Its Op is
 	// Ignore. An entry without a Table stands for a whole database, and one without a Database for a table that was

@@ -137,14 +137,14 @@ func clearAbsent(c *Change) {
 	if !whole && c.Before == nil {
 		return
 	}
-	for row, before := c.Row, c.Before; len(row) > 0; {
+	for i, row, before := 0, c.Row, c.Before; len(row) > 0; i++ {
 		var old Cell
 		if !whole {
 			old, before = before.next()
 		}
 		cell, rest := row.next()
 		if cell.State == Absent && old.State != Absent {
-			row[0] = byte(Null)
+			row[0], c.Omitted = byte(Null), append(c.Omitted, i)
 		}
 		row = rest
 	}
@@ -221,7 +221,7 @@ func (d *Decoder) rowOp(c *Change) (err error) {
 	case d.facts.has(roleOp):
 		c.Op, err = opOf(d.facts.text(roleOp))
 	default:
-		c.Op = Update
+		c.Op, c.Upsert = Update, true
 	}
 	if c.Op == Truncate {
 		c.Row = nil

@@ -1,6 +1,8 @@
 package sink
 
 import (
+	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -81,4 +83,30 @@ func sourceField(s *schema.Source, field string) string {
 	default:
 		return ""
 	}
+}
+
+// unchangedColumn lists, in an append table, the columns that an event left out as unchanged. They are NULL in its row.
+const unchangedColumn = "_unchanged"
+
+// withUnchangedList adds the field for unchangedColumn, which holds a JSON array of names, or NULL.
+func withUnchangedList(fields []*field) ([]*field, error) {
+	if other := findField(fields, unchangedColumn); other != nil {
+		return nil, fmt.Errorf("%s has the name of a column that append mode adds; use column.rename", other.origin())
+	}
+	list := &field{name: unchangedColumn, natural: text, row: reader{at: -1}, key: reader{at: -1}}
+	var cells []schema.Cell
+	list.added = func(e *Event, dst []byte) []byte {
+		var names []string
+		cells = e.Row.Cells(cells[:0])
+		for _, f := range fields {
+			if f.row.at >= 0 && f.row.at < len(cells) && cells[f.row.at].State == schema.Unchanged {
+				names = append(names, f.name)
+			}
+		}
+		if names == nil {
+			return dst
+		}
+		return append(dst, encodeProperty(names)...)
+	}
+	return append(slices.Clone(fields), list), nil
 }

@@ -2,12 +2,11 @@ package sink
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 
-	"github.com/lakesink/lakesink/internal/config"
 	"github.com/lakesink/lakesink/internal/databricks"
+	"github.com/lakesink/lakesink/internal/mark"
 )
 
 const (
@@ -21,6 +20,10 @@ const (
 // After ErrPassing, stage it, record the intent and apply it again: whatever may still be running is fenced first.
 func (b *Batch) Apply(ctx context.Context) error {
 	f := b.feed
+	if err := f.monitor.Mark(ctx, b.doubts...); err != nil {
+		return err
+	}
+	b.doubts = nil
 	for _, p := range b.parts {
 		if p.done {
 			continue
@@ -32,6 +35,16 @@ func (b *Batch) Apply(ctx context.Context) error {
 		}
 		p.done = true
 		f.noteWrite(p)
+	}
+	for _, u := range b.unwritten {
+		if err := f.monitor.mark(ctx, u.table, u.doubts...); err != nil {
+			return classify(fmt.Errorf("%s: %w", u.table, err))
+		}
+	}
+	if b.caughtUp {
+		if err := f.monitor.Clear(ctx, mark.Rewinding); err != nil {
+			return err
+		}
 	}
 	if limit := f.rowLimit.Load(); limit > 0 && int64(b.streamed+b.bulk) >= limit {
 		f.rowLimit.Store(limit + limit/8)
@@ -82,12 +95,29 @@ func (b *Batch) apply(ctx context.Context, p *part) error {
 	if err := b.writeRows(ctx, p); err != nil {
 		return err
 	}
-	if p.sweep != nil {
-		if err := b.sweep(ctx, p); err != nil {
-			return err
-		}
+	if err := b.settle(ctx, p); err != nil {
+		return err
 	}
 	return f.runHooks(ctx, p.name, p.hooksAfter...)
+}
+
+// settle stores what the write has shown of the table, for better or worse.
+func (b *Batch) settle(ctx context.Context, p *part) error {
+	f := b.feed
+	if f.mends {
+		return nil
+	}
+	err := f.monitor.mark(ctx, p.name, p.doubts...)
+	if err == nil && p.confirms {
+		err = f.monitor.clear(ctx, p.name, func(c mark.Cause) bool { return c == mark.Default && !p.doubts.Has(c) })
+	}
+	if err == nil && p.truncate != nil {
+		err = b.afterTruncate(ctx, p)
+	}
+	if err == nil && p.ended != nil {
+		err = sweeper{b, p}.run(ctx)
+	}
+	return err
 }
 
 // writeRows sends the part's statement. One that times out is split by key, not by offset: each piece moves its
@@ -95,6 +125,7 @@ func (b *Batch) apply(ctx context.Context, p *part) error {
 func (b *Batch) writeRows(ctx context.Context, p *part) error {
 	s := b.statement(p)
 	var total counts
+	repeated := b.repeat || p.sent
 	// Piece 0 holds the key changes. It goes last, so that rows rejected in any piece leave their old rows in place.
 	for piece := p.pieces - 1; piece >= 0; piece-- {
 		result, err := b.write(ctx, p, s.writePiece(piece, piece == p.pieces-1))
@@ -108,64 +139,17 @@ func (b *Batch) writeRows(ctx context.Context, p *part) error {
 		}
 		total.add(result)
 	}
-	return b.check(ctx, p, total)
+	return b.check(ctx, p, total, repeated)
 }
 
 // write sends a statement that changes rows. If it may yet commit, the next attempt fences it.
 func (b *Batch) write(ctx context.Context, p *part, sql string) (*databricks.Result, error) {
 	result, err := b.feed.exec(ctx, p.name, sql)
 	if err != nil && !databricks.Settled(err) {
-		b.feed.state(p.name).mustFence, p.relation = true, ""
+		b.feed.state(p.name).mustFence, p.relation, p.sent = true, "", true
 	}
+	p.sent = p.sent || err == nil
 	return result, err
-}
-
-// counts is what statements say they did.
-type counts struct {
-	inserted, updated, deleted int64
-	unknown                    bool // the warehouse no longer had a result
-}
-
-func (c *counts) add(r *databricks.Result) {
-	inserted, ok := r.Count("num_inserted_rows")
-	updated, _ := r.Count("num_updated_rows")
-	deleted, _ := r.Count("num_deleted_rows")
-	*c = counts{c.inserted + inserted, c.updated + updated, c.deleted + deleted, c.unknown || !ok}
-}
-
-// check compares what was written with what was staged. A file can be read as empty without any error.
-func (b *Batch) check(ctx context.Context, p *part, c counts) error {
-	f := b.feed
-	// Where rows are added by offset, a repeat adds none, so the staged count is only an upper bound.
-	byOffset := p.mode == config.Append || p.mode == config.History
-	switch {
-	case c.unknown:
-	case c.inserted > p.upserts, !byOffset && c.inserted+c.updated < p.upserts:
-		return fmt.Errorf("%d rows were staged, but the warehouse inserted %d and updated %d, so the offsets stay where they are. "+
-			"Check for a row filter on the table, and that the warehouse can read the staging area", p.upserts, c.inserted, c.updated)
-	case byOffset && c.inserted < p.upserts:
-		f.log.Info("some events were in the table already", "table", p.name.String(), "events", p.upserts-c.inserted)
-	case !byOffset && !p.cleared && c.inserted+c.updated+c.deleted > p.rows:
-		f.warn(p.name, "duplicates", "the table has more than one row for some keys, and each was changed. Remove the duplicates, or correct table.keys")
-	case p.only != nil && c.updated+c.deleted == 0:
-		f.warn(p.name, "truncate", "a truncate found no rows where %s. If its source has rows here, delete them by hand", and(p.only...))
-	}
-
-	// A placeholder can only be lost where a row that the events speak of was not found, so look only then.
-	unresolved := p.unresolved
-	if p.placeholders && (c.unknown || c.updated+c.deleted != p.stored) {
-		result, err := f.query(ctx, p.name, b.statement(p).countUnresolved())
-		if err != nil {
-			return err
-		}
-		n, _ := result.Count("unresolved")
-		unresolved += n
-	}
-	if unresolved > 0 {
-		f.warn(p.name, "unresolved", "%d changes left a large value out as unchanged, but the table had no row to take it from, so it is NULL. "+
-			"Run lakesink backfill to fetch the rows again", unresolved)
-	}
-	return nil
 }
 
 // setStreaming runs sql.before.stream or sql.after.stream, if the table's stream opens or closes.
@@ -190,12 +174,8 @@ func (f *Feed) runHooks(ctx context.Context, table databricks.Name, hooks ...str
 			continue
 		}
 		_, err := f.exec(ctx, table, strings.ReplaceAll(hook, "{table}", table.SQL()))
-		if errors.Is(classify(err), ErrPassing) {
-			return err
-		}
 		if err != nil {
-			// Its kind is dropped: no record is to blame for it, and planning again will not mend it.
-			return fmt.Errorf("the statement of a sql.before or sql.after setting failed: %s", err.Error())
+			return blameless("the statement of a sql.before or sql.after setting", err)
 		}
 	}
 	return nil

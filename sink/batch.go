@@ -1,11 +1,14 @@
 package sink
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/lakesink/lakesink/internal/config"
 	"github.com/lakesink/lakesink/internal/databricks"
+	"github.com/lakesink/lakesink/internal/mark"
 	"github.com/lakesink/lakesink/schema"
 )
 
@@ -24,9 +27,18 @@ type Batch struct {
 	parts  []*part // one for each table
 	shaper shaper
 
-	streamed, bulk int // events added
-	whole          bool
-	spentKeys      []string // key files, by the newest of each chain, that no snapshot needs after this batch
+	streamed, bulk int           // events added
+	doubts         mark.List     // for every table of the topic
+	unwritten      []tableDoubts // that came with no row
+	// rewinding says that some events from its start on are being read again, and caughtUp that none after its end are.
+	rewinding, caughtUp bool
+	txn                 []byte   // that its last event is in
+	spentKeys           []string // key files, by the newest of each chain, that no snapshot needs after this batch
+}
+
+type tableDoubts struct {
+	table  databricks.Name
+	doubts mark.List
 }
 
 // part is one table's share of a batch.
@@ -44,18 +56,31 @@ type part struct {
 
 	clearedAt int64
 	only      []string // conditions that confine the clearing to one source's rows
+	// onlyIsGuess says that no event has shown those conditions to be right.
+	onlyIsGuess bool
+	truncate    *truncation
+
+	schema   *sourceSchema
+	changes        // to the table, before the rows
+	rebuilds bool  // it begins to apply all the records that its topic ever had
+	mixed    bool  // it has rows from before those changes
+	emitted  int64 // when its first event was
+	confirms bool  // its events show that the defaults which older rows were given are real
+	// mayLose says that a placeholder with no row behind it is a lost value, and neverNull that none stands for NULL.
+	mayLose, neverNull bool
 
 	bulk                    bool // it opens with a snapshot row
 	hooksBefore, hooksAfter []string
 	assumesNew              bool   // it was built for a table that did not exist
 	ends                    bool   // it has the last row of a snapshot
 	keyFile                 string // where its keys go, for a later sweep
-	sweep                   *sweep
+	ended                   *endedSnapshot
 
 	file       string // the staged rows
 	relation   string // how a statement reads them; empty until they are staged
 	keysStaged bool
 	pieces     int
+	sent       bool // a statement for its rows may have committed
 	done       bool
 }
 
@@ -80,7 +105,7 @@ func (b *Batch) Add(ctx context.Context, e *Event) error {
 	}
 	b.shaper.reset()
 	m, r, err := b.rowOf(t, e)
-	if err != nil {
+	if m == nil || err != nil {
 		return err
 	}
 	var old []schema.Cell
@@ -97,27 +122,70 @@ func (b *Batch) Add(ctx context.Context, e *Event) error {
 		return err
 	}
 	r.time = max(r.time, p.clearedAt)
+	b.enter(p, e)
 	switch {
 	case f.topic.Mode == config.Append:
 		err = p.add(&r)
 	case old != nil:
-		err = p.move(&row{op: schema.Delete, time: r.time, cells: old}, &r, !f.applies(schema.Delete))
-	case roleOf(e.Op) == namesRow:
-		err = p.delete(&r)
+		from := r
+		if from.op, from.cells, r.image = schema.Delete, old, nil; r.before == present {
+			r.before = f.presenceOfNewKey()
+		}
+		err = b.move(t, p, &from, &r, !f.applies(schema.Delete))
 	default:
-		err = p.write(&r)
+		err = b.fold(t, p, &r)
 	}
 	if err != nil {
 		return err
 	}
-	if m.ownKey && !t.warnedOfKey && (e.Op == schema.Update && e.Before == nil || e.Op == schema.Delete && e.Row == nil) {
-		t.warnedOfKey = true
-		f.warn(t.name, "own key", "table.keys is not the record's key, and events have no before-image, so a changed key leaves "+
-			"its old row behind and a delete may miss. Have the source send whole rows (REPLICA IDENTITY FULL)")
+	if m.ownKey && e.Upsert && e.Before == nil && !t.written {
+		f.warn(t.name, "own key", "table.keys is not the record's key, and the records do not say what a row was before, so a row "+
+			"whose value there changes leaves its old row behind")
 	}
 	b.count(t, p, e)
 	b.afterRow(t, p, m, e)
 	return nil
+}
+
+// enter tells the part which transaction its next row is in.
+func (b *Batch) enter(p *part, e *Event) {
+	if b.txn = nil; e.Position.DefersKeys() && e.Op != schema.Read && p.mode != config.Append {
+		b.txn = e.Transaction
+	}
+	p.enter(b.txn)
+	if b.txn != nil && (e.Op == schema.Delete || e.Before != nil) && string(b.txn) == b.feed.shifting {
+		p.doubt(mark.New(mark.Shifted, nil, "a transaction that changes keys was written in several batches. If it had two rows on one key "+
+			"for a moment, one of them is lost"))
+	}
+}
+
+func (b *Batch) fold(t *target, p *part, r *row) (err error) {
+	if r.again {
+		defer func(cells []schema.Cell) {
+			if err == nil {
+				t.follow(p, &row{op: r.op, cells: cells})
+			}
+		}(slices.Clone(r.cells))
+	}
+	if roleOf(r.op) == namesRow {
+		return p.delete(r)
+	}
+	t.confirm(p, r)
+	return p.write(r)
+}
+
+func (b *Batch) move(t *target, p *part, from, to *row, keepOld bool) error {
+	carries, whole := true, true
+	if to.again || to.suspect {
+		carries, whole = t.carriesAgain(p, from, to)
+	}
+	t.confirm(p, to)
+	err := p.move(from, to, keepOld, carries)
+	if err == nil && to.again {
+		t.reapplied.note(p.identify(from.cells), false)
+		t.reapplied.note(p.identify(to.cells), whole)
+	}
+	return err
 }
 
 // Move puts both halves of a key change in the batch, or neither. Its errors are those of Add.
@@ -133,15 +201,25 @@ func (b *Batch) Move(ctx context.Context, from, to *Event) error {
 	b.shaper.reset()
 	// Planning the old half can widen the layout that the new one was planned for, so plan both before either is shaped.
 	for _, e := range []*Event{to, from} {
-		if _, err := f.mapping(t, e); err != nil {
+		m, err := f.mapping(t, e, false)
+		if err != nil && !errors.Is(err, errUnnamedRow) {
 			return err
+		}
+		if e == from && (m == nil || m.ownKey) {
+			if names, whole := m.namesItsRow(e); !names && !whole {
+				// The record's key has changed, and the table's is not known to have: the row is where it was.
+				update := *to
+				update.Op = schema.Update
+				return b.Add(ctx, &update)
+			}
 		}
 	}
 	_, inserted, err := b.rowOf(t, to)
 	if err != nil {
 		return err
 	}
-	_, deleted, err := b.rowOf(t, from)
+	m, _ := f.mapping(t, from, false)
+	deleted, err := b.shapeRow(t, m, from)
 	if err != nil {
 		return err
 	}
@@ -154,8 +232,8 @@ func (b *Batch) Move(ctx context.Context, from, to *Event) error {
 	}
 	inserted.time, deleted.time = max(inserted.time, p.clearedAt), max(deleted.time, p.clearedAt)
 	keepOld := !f.applies(from.Op)
-	if f.topic.Mode != config.Append {
-		err = p.move(&deleted, &inserted, keepOld)
+	if b.enter(p, from); f.topic.Mode != config.Append {
+		err = b.move(t, p, &deleted, &inserted, keepOld)
 	} else {
 		if !keepOld {
 			err = p.add(&deleted)
@@ -188,31 +266,65 @@ func (b *Batch) admit(ctx context.Context, e *Event) (*target, error) {
 		}
 		return nil, nil
 	}
+	if e.Again && t.truncated.covers(e) && !f.shared(t) {
+		return nil, nil
+	}
+	if err := f.checkRules(ctx, t, e); err != nil {
+		return nil, err
+	}
 	return t, nil
 }
 
+// rowOf returns no mapping for an event that is to be left out.
 func (b *Batch) rowOf(t *target, e *Event) (*mapping, row, error) {
-	m, err := b.feed.mapping(t, e)
-	if err != nil {
+	f := b.feed
+	m, err := f.mapping(t, e, false)
+	if errors.Is(err, errUnnamedRow) || err == nil && m.ownKey && roleOf(e.Op) == namesRow {
+		m, err = f.deleteMapping(t, e, m)
+	}
+	if m == nil || err != nil {
 		return nil, row{}, err
 	}
-	whole := roleOf(e.Op) == writesRow || b.feed.topic.Mode == config.Append
-	cells, err := b.shaper.shape(m, e, whole)
-	return m, row{op: e.Op, partition: e.Partition, offset: e.Offset, time: e.SourceTime, cells: cells}, err
+	r, err := b.shapeRow(t, m, e)
+	if err != nil || f.topic.Mode != config.Append || t.listsUnchanged || !r.hasPlaceholders() {
+		return m, r, err
+	}
+	if _, _, stored := storedColumn(t.found, unchangedColumn); !stored && !f.topic.Evolve {
+		t.doubt(mark.New(mark.Unchanged, nil, "events left large values out as unchanged, and without a column %s STRING that looks like NULL", unchangedColumn))
+		return m, r, nil
+	}
+	t.listsUnchanged, t.mappings = true, nil
+	return b.rowOf(t, e)
+}
+
+func (b *Batch) shapeRow(t *target, m *mapping, e *Event) (row, error) {
+	cells, err := b.shaper.shape(m, e, roleOf(e.Op) == writesRow || b.feed.topic.Mode == config.Append)
+	r := row{
+		op: e.Op, partition: e.Partition, offset: e.Offset, time: e.SourceTime, cells: cells,
+		before: b.feed.presenceBefore(t, e), again: e.Again, suspect: e.Suspect,
+	}
+	if before := e.Before; before != nil || e.Op == schema.Delete && e.Row != nil {
+		if before == nil {
+			before = e.Row
+		}
+		r.image = func() image { return b.shaper.image(m, before) }
+	}
+	return r, err
 }
 
 // partFor returns the table's part, with room for r and with the layout that r was shaped for.
 func (b *Batch) partFor(t *target, e *Event, r *row) (*part, error) {
 	p := b.find(t.name)
 	if p == nil {
-		p = &part{name: t.name, last: map[int32]int64{}, pieces: 1, bulk: inSnapshot(e), clearedAt: noTime, mayExist: b.repeat}
+		p = &part{name: t.name, last: map[int32]int64{}, pieces: 1, bulk: inSnapshot(e), clearedAt: noTime, mayExist: b.repeat, emitted: e.Emitted}
 		p.mode, p.spool.dir = b.feed.topic.Mode, b.feed.sink.spoolDir
 		b.parts = append(b.parts, p)
 	}
 	if p.ends && b.repeat {
 		b.reopen(p)
 	}
-	if p.closed || p.layout != t.layout && p.spool.count > 0 && !t.layout.extends(p.layout) {
+	// A new column is filled in the stored rows, so those from before it must be stored first.
+	if p.closed || p.spool.count > 0 && (len(t.pending.fills) > 0 || p.layout != t.layout && !t.layout.extends(p.layout)) {
 		return nil, ErrCut
 	}
 	if b.feed.sink.area == nil {
@@ -240,13 +352,60 @@ func (b *Batch) find(table databricks.Name) *part {
 func (p *part) empty() bool { return p.spool.count == 0 && !p.cleared }
 
 func (b *Batch) count(t *target, p *part, e *Event) {
-	t.written = true
+	t.written, p.schema = true, t.schema
+	if len(t.pending.fills)+len(t.pending.doubts) > 0 {
+		p.fills, p.mixed = append(p.fills, t.pending.fills...), p.mixed || len(p.last) > 0 && p.spool.count > 0
+		p.doubt(t.pending.doubts...)
+		t.pending = changes{}
+	}
+	p.mayLose, p.neverNull = p.mayLose || !e.Again && !e.Suspect, e.Position.InPostgreSQL()
+	if e.Suspect || e.Outdated {
+		b.doubtOrder(t, p, e)
+	}
+	if t.layout.routerKey() >= 0 {
+		t.noteRouterValue(e)
+	}
 	p.last[e.Partition] = max(p.last[e.Partition], e.Offset)
 	if inSnapshot(e) {
 		b.bulk++
 	} else {
 		b.streamed, p.mayExist = b.streamed+1, true
 	}
+}
+
+// doubtOrder marks a table for an event that may not come in its turn.
+func (b *Batch) doubtOrder(t *target, p *part, e *Event) {
+	keepsEvents := p.mode == config.Append || p.mode == config.History
+	switch {
+	case e.Suspect && !e.Again && keepsEvents && !p.doubts.Has(mark.Repeats):
+		p.doubt(mark.New(mark.Repeats, nil, "Debezium seems to have sent changes again that cannot be told from new ones, so some may be here twice"))
+	case e.Outdated && roleOf(e.Op) == writesRow && b.feed.replaces() && !b.feed.shared(t) && !p.doubts.Has(mark.Unswept):
+		p.doubt(mark.New(mark.Unswept, nil, "changes from before a snapshot arrived after it, and may have brought back rows that it lacked"))
+	}
+}
+
+func (p *part) doubt(reasons ...mark.Reason) {
+	p.doubts = p.doubts.With(withRemedy(p.mode, reasons)...)
+}
+
+// Doubt has every table of the topic marked before the batch's offsets are committed, those that it makes too.
+func (b *Batch) Doubt(reason mark.Reason) { b.doubts = b.doubts.With(reason) }
+
+// Rewinding says that the topic is behind where it has been. Call it before Add, and CaughtUp if the batch ends that.
+func (b *Batch) Rewinding() { b.rewinding = true }
+
+// CaughtUp is described with Rewinding.
+func (b *Batch) CaughtUp() { b.caughtUp = true }
+
+// Shifting reports whether the batch ends in a transaction that should not be cut in two, as it may have two rows on
+// one key. Continues reports whether an event is in that transaction.
+func (b *Batch) Shifting() bool {
+	return b.txn != nil && slices.ContainsFunc(b.parts, func(p *part) bool { return p.txn.shifts && bytes.Equal(p.txn.id, b.txn) })
+}
+
+// Continues is described with Shifting.
+func (b *Batch) Continues(e *Event) bool {
+	return e.Op == schema.Ignore || e.Op == schema.Tombstone || bytes.Equal(e.Transaction, b.txn)
 }
 
 // literalLength is at least about the length of a row as literals.
@@ -283,22 +442,41 @@ func (b *Batch) Memory() int64 {
 type Sealed struct {
 	Tables []string   // those that it writes to; none if there is nothing to write
 	Open   []Snapshot // the snapshots that are open after it, to be stored with its offsets
-	Whole  bool       // it ends a snapshot that was seen from its start
+	// Shifting is the transaction that it ends in, if that may have two rows on one key. Store it too.
+	Shifting string
 }
 
 // Seal ends the building.
 func (b *Batch) Seal() Sealed {
 	f := b.feed
+	if b.Shifting() {
+		f.shifting = string(b.txn)
+	} else if b.streamed > 0 && string(b.txn) != f.shifting {
+		f.shifting = ""
+	}
 	b.parts = slices.DeleteFunc(b.parts, (*part).empty)
 	var tables []string
 	for _, p := range b.parts {
 		t := f.targets[p.name]
 		p.source, p.shared = t.source(), f.shared(t)
+		p.rebuilds = b.fromStart() && t.found != nil && !p.shared
+		p.enter(nil)
+		p.doubt(slices.Concat(p.findings(), b.doubts)...)
+		p.doubts = slices.DeleteFunc(p.doubts, func(r mark.Reason) bool { return r.Cause == mark.Default && len(t.unconfirmed) == 0 })
+		if b.rewinding && !b.caughtUp && p.mode != config.Append {
+			p.doubt(mark.New(mark.Rewinding, nil, "the topic is being read again, so rows may be as they were earlier"))
+		}
 		p.latest, p.carried = nil, nil
-		if s := f.openSnapshot(t); s != nil && s.sweeps() {
+		if s := f.openSnapshot(t); s != nil && s.counts() {
 			p.keyFile = s.nextKeyFile()
 		}
 		tables = append(tables, p.name.String())
 	}
-	return Sealed{Tables: tables, Open: slices.Clone(f.snapshots), Whole: b.whole}
+	for _, t := range f.targets { // for what was left out, or came to no row
+		if len(t.pending.doubts) > 0 && len(t.pending.fills) == 0 && !t.empty() {
+			b.unwritten = append(b.unwritten, tableDoubts{t.name, t.pending.doubts})
+			t.pending.doubts = nil
+		}
+	}
+	return Sealed{Tables: tables, Open: slices.Clone(f.snapshots), Shifting: f.shifting}
 }

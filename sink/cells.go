@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"math"
+	"slices"
 
 	"github.com/lakesink/lakesink/schema"
 )
@@ -64,6 +65,11 @@ func (s *shaper) shape(m *mapping, e *Event, whole bool) ([]schema.Cell, error) 
 			return nil, badRecord("column %s is NULL, but the table's column is NOT NULL; drop that constraint", c.name)
 		}
 	}
+	for _, f := range m.fixed {
+		if whole && (!f.onInsert || e.Op != schema.Update) {
+			cells[f.column] = f.cell
+		}
+	}
 	for _, f := range m.keys {
 		if state := cells[f.column].State; state == schema.Unchanged || state == schema.Absent {
 			return nil, badRecord("the record has no value for key column %s; have the source send whole rows (REPLICA IDENTITY FULL), "+
@@ -89,7 +95,7 @@ func (s *shaper) oldKey(m *mapping, e *Event, now []schema.Cell) ([]schema.Cell,
 			continue
 		}
 		c := &m.layout.columns[f.column]
-		if was.State == schema.Null && !f.row.source.Optional {
+		if was.State == schema.Null && !f.row.source.Optional || m.ownKey && isFiller(f.row.source, was) && s.seemsPartial(m, f) {
 			return nil, nil // a partial before-image
 		}
 		if old == nil {
@@ -106,6 +112,28 @@ func (s *shaper) oldKey(m *mapping, e *Event, now []schema.Cell) ([]schema.Cell,
 		}
 	}
 	return old, nil
+}
+
+// seemsPartial reports whether the before-image in s.key has filler where the row has a value, in a column other than f's.
+func (s *shaper) seemsPartial(m *mapping, f *field) bool {
+	return slices.ContainsFunc(m.fields, func(o *field) bool {
+		return o != f && o.row.at >= 0 && isFiller(o.row.source, s.key[o.row.at]) && !isFiller(o.row.source, s.row[o.row.at])
+	})
+}
+
+// image shapes a before-image. What does not fit its column is left out, as filler need not fit.
+func (s *shaper) image(m *mapping, before schema.Row) image {
+	source := before.Cells(nil)
+	im := image{s.blank(len(m.layout.columns)), make([]bool, len(m.layout.columns))}
+	for _, f := range m.fields {
+		if f.row.at < 0 || f.redacted != nil {
+			continue
+		}
+		if cell, err := s.convert(&f.row, source[f.row.at], &m.layout.columns[f.column], f.isKey); err == nil {
+			im.cells[f.column], im.real[f.column] = cell, !f.row.source.Inferred && !isFiller(f.row.source, source[f.row.at])
+		}
+	}
+	return im
 }
 
 func (s *shaper) convert(r *reader, cell schema.Cell, to *column, isKey bool) (schema.Cell, error) {

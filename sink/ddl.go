@@ -1,8 +1,6 @@
 package sink
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -10,6 +8,7 @@ import (
 
 	"github.com/lakesink/lakesink/internal/config"
 	"github.com/lakesink/lakesink/internal/databricks"
+	"github.com/lakesink/lakesink/internal/mark"
 	"github.com/lakesink/lakesink/schema"
 )
 
@@ -27,72 +26,6 @@ const (
 	maxNameLength     = 255
 )
 
-// prepare makes the table ready for the part's rows: it exists, it has their columns, and no statement of an
-// earlier attempt can still commit.
-func (f *Feed) prepare(ctx context.Context, p *part) error {
-	client, state := f.sink.client, f.state(p.name)
-	if state.ready == p.layout && state.shared == p.shared && !state.mustFence && !p.cleared {
-		return nil
-	}
-	if state.mustFence && f.sink.area == nil {
-		// With no file to delete, this is all that can stop a statement which is still queued.
-		if err := client.CancelMatching(ctx, f.signature); err != nil {
-			return err
-		}
-	}
-	table, err := client.Table(ctx, p.name)
-	if err != nil {
-		return err
-	}
-	if table == nil {
-		if table, err = f.create(ctx, p); err != nil {
-			return err
-		}
-		// The old files were deleted while there was no table, so nothing can be running on it.
-		state.mustFence, state.created = false, true
-	}
-	if p.assumesNew && !state.created {
-		return kindError{errors.New("the table was created by another while its first load was built"), ErrStale}
-	}
-	if err := f.checkKind(p.name, table); err != nil {
-		return err
-	}
-	if p.cleared && p.only == nil && f.sharedByRecord(table, p.source) {
-		return kindError{errors.New("another source began to feed the table before it could be truncated"), ErrStale}
-	}
-	statements, err := f.alterations(p, table, state.mustFence)
-	if err != nil {
-		return err
-	}
-	for _, sql := range statements {
-		if _, err := f.exec(ctx, p.name, sql); err != nil {
-			return err
-		}
-	}
-	state.mustFence, state.ready, state.shared, state.selfOptimizing = false, p.layout, p.shared, table.SelfOptimizing
-	return nil
-}
-
-func (f *Feed) create(ctx context.Context, p *part) (*databricks.Table, error) {
-	client := f.sink.client
-	if err := client.EnsureSchema(ctx, p.name); err != nil {
-		return nil, err
-	}
-	if _, err := f.exec(ctx, p.name, f.createTable(p)); err != nil {
-		return nil, err
-	}
-	f.log.Info("created the table", "table", p.name.String())
-	if !f.lastWrite.IsZero() && !f.namesBySource() {
-		f.warn(p.name, "created", "the table was missing although the topic has been read before, so it lacks the earlier rows. "+
-			"Run lakesink backfill, or reset the consumer group's offsets for this topic")
-	}
-	table, err := client.Table(ctx, p.name)
-	if table == nil && err == nil {
-		err = kindError{errors.New("the table was created, but the catalog does not show it yet"), ErrPassing}
-	}
-	return table, err
-}
-
 // createTable returns the statement that makes the part's table.
 func (f *Feed) createTable(p *part) string {
 	columns := slices.Concat(p.layout.columns, modeColumns(f.topic))
@@ -105,7 +38,9 @@ func (f *Feed) createTable(p *part) string {
 	}
 
 	properties := f.properties(p, nil)
-	properties[propCreated] = "true"
+	maps.Copy(properties, f.afterwards(p, nil))
+	maps.Copy(properties, mark.List{}.Changes(p.doubts...))
+	properties[propCreated], properties[propVerified] = "true", encodeProperty(baseline{Emitted: p.emitted})
 	if _, set := properties["delta.enableDeletionVectors"]; !set {
 		properties["delta.enableDeletionVectors"] = "true"
 	}
@@ -158,9 +93,10 @@ func (f *Feed) properties(p *part, table *databricks.Table) map[string]string {
 	if f.mends {
 		return map[string]string{}
 	}
-	want := map[string]string{propFormat: tableFormat, propMode: string(p.mode)}
+	want := map[string]string{propFormat: tableFormat}
 	if owner := property(table, propTopic); owner == "" || owner == f.topic.Name {
 		want[propTopic], want[propTopicID] = f.topic.Name, f.opts.TopicID
+		want[propOwner], want[propConnector] = f.sink.owner(), f.sink.connector.Name
 	}
 	if property(table, propSource) == "" {
 		want[propSource] = p.source
@@ -176,15 +112,30 @@ func (f *Feed) properties(p *part, table *databricks.Table) map[string]string {
 	return want
 }
 
-// alterations returns the statements that bring the table up to the part's layout, in order. None drops data.
-func (f *Feed) alterations(p *part, table *databricks.Table, fence bool) ([]string, error) {
+// afterwards returns the properties that say that the stored rows have been brought up to the part, if the table lacks
+// them. They are set last, so that what a failure leaves undone is done again.
+func (f *Feed) afterwards(p *part, table *databricks.Table) map[string]string {
+	want := map[string]string{}
+	if f.mends {
+		return want
+	}
+	want[propMode] = string(p.mode)
+	if p.schema.revision() > storedSchema(table).revision() {
+		want[propSchema] = encodeProperty(p.schema)
+	}
+	if hidden := hiddenAfter(&f.topic.Columns, table, p.schema); !maps.Equal(hidden, storedHidden(table)) {
+		want[propHidden] = encodeProperty(hidden)
+	}
+	maps.DeleteFunc(want, func(key, value string) bool { return property(table, key) == value })
+	return want
+}
+
+// alterations returns the statements that bring the table up to the part, in order. The first sets more properties too.
+func (f *Feed) alterations(p *part, table *databricks.Table, more map[string]string) ([]string, error) {
 	alter := "ALTER TABLE " + p.name.SQL() + " "
 	properties := f.properties(p, table)
-	if fence {
-		// The second half of the fence: any change of a property fails the writes that are running.
-		properties[propFence] = newID()
-	}
-	var changes, added, definitions []string
+	maps.Copy(properties, more)
+	var changes, definitions []string
 	for _, c := range slices.Concat(p.layout.columns, modeColumns(f.topic)) {
 		stored, text, ok := storedColumn(table, c.name)
 		features := featuresOf(c)
@@ -192,9 +143,7 @@ func (f *Feed) alterations(p *part, table *databricks.Table, fence bool) ([]stri
 		case !ok && !f.topic.Evolve:
 			return nil, unresolvedColumn(p.name, c.name)
 		case !ok:
-			if definitions = append(definitions, definition(column{name: c.name, typ: c.typ})); !isModeColumn(f.topic, c.name) {
-				added = append(added, c.name)
-			}
+			definitions = append(definitions, definition(column{name: c.name, typ: c.typ}))
 		case stored.typ.Equal(c.typ), schema.Widens(c.typ, stored.typ):
 			continue
 		case isModeColumn(f.topic, c.name):
@@ -217,25 +166,45 @@ func (f *Feed) alterations(p *part, table *databricks.Table, fence bool) ([]stri
 		}
 	}
 
-	var statements []string
-	if len(properties) > 0 {
-		statements = append(statements, alter+"SET TBLPROPERTIES "+propertyList(properties))
+	rewrites, afterwards := f.rewrites(p, table), f.afterwards(p, table)
+	if len(rewrites) == 0 {
+		maps.Copy(properties, afterwards)
+		afterwards = nil
 	}
+	statements := setProperties(p.name, properties)
 	if len(definitions) > 0 {
 		statements = append(statements, alter+"ADD COLUMNS ("+commas(definitions)+")")
 	}
-	if _, _, had := storedColumn(table, f.topic.Columns.Deleted); !had && p.mode == config.SoftDelete {
-		statements = append(statements, fmt.Sprintf("UPDATE %s SET %s = false WHERE %[2]s IS NULL", p.name.SQL(), databricks.Ident(f.topic.Columns.Deleted)))
-	}
-	statements = append(statements, changes...)
+	statements = slices.Concat(statements, changes, rewrites, setProperties(p.name, afterwards))
 	if list := clusterList(f.topic.ClusterBy); f.topic.ClusterBy != nil && property(table, propCluster) != list {
-		statements = append(statements, alter+"CLUSTER BY "+list, alter+"SET TBLPROPERTIES "+propertyList(map[string]string{propCluster: list}))
-	}
-	for _, name := range added {
-		f.warn(p.name, "added "+name, "column %s is new, and NULL in the rows written before it. If the source gave those rows a value, "+
-			"such as a default, run lakesink backfill", name)
+		statements = append(append(statements, alter+"CLUSTER BY "+list), setProperties(p.name, map[string]string{propCluster: list})...)
 	}
 	return statements, nil
+}
+
+// rewrites returns the statements that give the stored rows what the part's columns need of them.
+func (f *Feed) rewrites(p *part, table *databricks.Table) (statements []string) {
+	if f.mends {
+		return nil
+	}
+	stored := storedSchema(table)
+	if p.mode == config.SoftDelete && (stored == nil || property(table, propMode) != string(p.mode)) {
+		statements = append(statements, fmt.Sprintf("UPDATE %s SET %s = false WHERE %[2]s IS NULL", p.name.SQL(), databricks.Ident(f.topic.Columns.Deleted)))
+	}
+	if p.schema.revision() > stored.revision() {
+		for _, fill := range p.fills {
+			statements = append(statements, statement{part: p, added: &f.topic.Columns}.fillColumn(fill))
+		}
+	}
+	return statements
+}
+
+// setProperties returns the statement that sets the properties, if there are any.
+func setProperties(table databricks.Name, properties map[string]string) []string {
+	if len(properties) == 0 {
+		return nil
+	}
+	return []string{"ALTER TABLE " + table.SQL() + " SET TBLPROPERTIES " + propertyList(properties)}
 }
 
 // featuresOf returns the properties that an existing table needs before it can have the column.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/lakesink/lakesink/internal/databricks"
+	"github.com/lakesink/lakesink/internal/mark"
 )
 
 // What a caller should do about an error, to be tested with errors.Is. Any other error stops the topic.
@@ -20,6 +21,25 @@ var (
 	// ErrStale means that the batch is of no use, as when its table has changed since it was planned. Begin again.
 	ErrStale = errors.New("the batch must be built again")
 )
+
+// Stop is the error that comes before a write which may be wrong, where an operator may choose to go on with the
+// table marked. Monitor.Accept records that choice.
+type Stop struct {
+	Table  databricks.Name // zero for all of the topic's
+	Reason mark.Reason     // with no cause if going on leaves nothing in doubt
+	Advice string          // the other way out
+}
+
+func (s *Stop) Error() string {
+	text := s.Reason.Text + ". " + s.Advice
+	if s.Table != (databricks.Name{}) {
+		text = s.Table.String() + ": " + text
+	}
+	if s.Reason.Cause != "" {
+		text += ". To go on as it is, with the table marked incomplete, run lakesink accept"
+	}
+	return text
+}
 
 // kindError gives an error one of the kinds above without changing its text.
 type kindError struct {
@@ -51,6 +71,14 @@ func classify(err error) error {
 	default:
 		return err
 	}
+}
+
+// blameless drops the kind of a failure that no record is to blame for, and that planning again will not fix.
+func blameless(what string, err error) error {
+	if err == nil || errors.Is(classify(err), ErrPassing) {
+		return err
+	}
+	return fmt.Errorf("%s failed: %s", what, err.Error())
 }
 
 // isMetadataConflict reports whether a statement lost to another writer's ALTER TABLE, which need not have

@@ -16,6 +16,7 @@ import (
 
 	"github.com/lakesink/lakesink/internal/config"
 	"github.com/lakesink/lakesink/internal/databricks"
+	"github.com/lakesink/lakesink/internal/mark"
 	"github.com/lakesink/lakesink/schema"
 )
 
@@ -34,6 +35,14 @@ type FeedOptions struct {
 	// Warn reports what needs a person but stops nothing. A later call with the same subject replaces the
 	// text, and an empty text withdraws it.
 	Warn func(subject, text string)
+	// Marks, if set, is told of a table's marks whenever they are read or change.
+	Marks func(table string, marks mark.List)
+	// Matched, if set, reports whether any topic that a rule covers has its column.
+	Matched func(context.Context, config.HidingRule) (bool, error)
+	// Topics, if set, returns all that the connector reads.
+	Topics func() []string
+	// Drops, if set, returns the tables that a Debezium connector has seen dropped, given its topic prefix.
+	Drops func(ctx context.Context, connector string) ([]Drop, error)
 	// Observe, if set, is told of each statement once it has ended.
 	Observe func(Sent)
 }
@@ -57,8 +66,12 @@ type Feed struct {
 	dir       string // of this topic's files in the staging area
 	signature string // is in every statement
 	mends     bool   // its rows are not the topic's, so it neither claims a table nor asks whose it is
+	// appliesAll says that the operations setting leaves nothing out.
+	appliesAll bool
 
 	// The building side.
+	midRewind bool   // an earlier Begin has applied a part of the events that are being read again
+	shifting  string // see Sealed
 	targets   map[databricks.Name]*target
 	routes    map[schema.Source]*target
 	snapshots []Snapshot
@@ -68,6 +81,7 @@ type Feed struct {
 	tables    map[databricks.Name]*tableState
 	outrun    map[databricks.Name]map[int32]int64 // the next Begin's ahead
 	lastWrite time.Time
+	monitor   Monitor
 
 	rowLimit atomic.Int64 // lowered while statements time out
 }
@@ -80,20 +94,30 @@ type tableState struct {
 	shared    bool    // it was then marked as shared
 	streaming bool    // sql.before.stream has run, and sql.after.stream has not
 	upkeep
+
+	exists   bool // or did
+	marks    mark.List
+	revision int // of the sourceSchema that it has
+	// historyRead is when its history was last read, and unread how many writes have followed.
+	historyRead time.Time
+	unread      int
 }
 
 // Feed returns the Feed of a topic that the caller has come to own. Call Begin before the first batch.
 func (s *Sink) Feed(opts FeedOptions) *Feed {
 	owner := fmt.Sprintf("%.6x", sha256.Sum256([]byte(opts.Cluster+"\x00"+s.connector.Group)))
-	return &Feed{
+	f := &Feed{
 		sink: s, opts: opts, topic: opts.Topic,
-		log: s.log.With("topic", opts.Topic.Name),
+		appliesAll: !slices.ContainsFunc(operationSettings[1:], func(op string) bool { return !slices.Contains(opts.Topic.Operations, op) }),
+		log:        s.log.With("topic", opts.Topic.Name),
 		// The prefixes matter: Spark skips names that begin with a dot or an underscore.
 		dir:       path.Join("lakesink", "g-"+owner, "t-"+plain(opts.Topic.Name)),
 		signature: fmt.Sprintf("lakesink connector=%s topic=%s owner=%s", plain(s.connector.Name), plain(opts.Topic.Name), owner),
 		tables:    map[databricks.Name]*tableState{},
 		outrun:    map[databricks.Name]map[int32]int64{},
 	}
+	f.monitor.feed = f
+	return f
 }
 
 // Begin starts from the topic's committed offsets, where the given snapshots were open. It forgets what was
@@ -105,8 +129,15 @@ func (f *Feed) Begin(ctx context.Context, open []Snapshot, lastWrite time.Time) 
 	f.routes = map[schema.Source]*target{}
 	f.snapshots = slices.Clone(open)
 	f.ahead = maps.Clone(f.outrun)
-	if f.sink.area == nil {
-		return nil
+	standing, err := f.monitor.Survey(ctx)
+	if err != nil || f.sink.area == nil {
+		return err
+	}
+	// The keys of a snapshot that was not swept are kept for as long as its mark is.
+	for _, r := range standing.Marks {
+		if r.Sweep != nil {
+			open = append(slices.Clip(open), Snapshot{Keys: r.Sweep.Keys})
+		}
 	}
 	names, err := f.sink.area.List(ctx, f.dir)
 	if err != nil {
@@ -114,6 +145,13 @@ func (f *Feed) Begin(ctx context.Context, open []Snapshot, lastWrite time.Time) 
 	}
 	return classify(f.deleteFiles(ctx, f.leftovers(names, open)))
 }
+
+// Resume follows Begin, with what else was stored with the offsets. shifting is as in Sealed. midRewind says that some
+// of the events that are being read again have been applied again.
+func (f *Feed) Resume(shifting string, midRewind bool) { f.shifting, f.midRewind = shifting, midRewind }
+
+// wrote reports whether the topic has one table, and had written to it before Begin.
+func (f *Feed) wrote() bool { return !f.lastWrite.IsZero() && !f.topic.NamesBySource() }
 
 // End runs sql.after.stream for the tables whose stream is open. Call it when the topic is given up in good order.
 func (f *Feed) End(ctx context.Context) error {
@@ -182,6 +220,8 @@ var unsafeInName = regexp.MustCompile(`[^A-Za-z0-9._-]`)
 func plain(name string) string { return unsafeInName.ReplaceAllString(name, "_") }
 
 var batchFileName = regexp.MustCompile(`^batch-[a-z2-7]{26}\.parquet$`)
+
+func batchFile() string { return "batch-" + newID() + ".parquet" }
 
 // newID returns a name that was never used before.
 func newID() string { return strings.ToLower(rand.Text()) }

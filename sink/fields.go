@@ -4,6 +4,7 @@ import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -21,6 +22,8 @@ type field struct {
 
 	row, key reader
 	added    func(e *Event, dst []byte) []byte // appends text; none is NULL
+	isKey    bool
+	exact    bool // no value may be rounded, even into a float
 	hashed   bool
 	redacted *config.Redaction
 }
@@ -48,17 +51,6 @@ func findField(fields []*field, name string) *field {
 
 func containsName(names []string, name string) bool {
 	return slices.ContainsFunc(names, func(n string) bool { return strings.EqualFold(n, name) })
-}
-
-// shapedName returns the table's name for a source column, or false if the settings leave it out.
-func shapedName(c *config.Columns, name string) (string, bool) {
-	if containsName(c.Exclude, name) || len(c.Include) > 0 && !containsName(c.Include, name) && !strings.HasPrefix(name, routerField) {
-		return "", false
-	}
-	if renamed, ok := c.Rename[strings.ToLower(name)]; ok {
-		return renamed, true
-	}
-	return name, true
 }
 
 // fieldsOf lists the fields of events that have these shapes, either of which may be nil.
@@ -110,14 +102,12 @@ func fieldsOf(topic *config.Topic, row, key *schema.Shape) ([]*field, error) {
 
 // sourcedField returns the field for a source column, or nil if the settings leave it out.
 func sourcedField(settings *config.Columns, c schema.Column) *field {
-	name, ok := shapedName(settings, c.Name)
-	if !ok {
+	rule := settings.Rule(c.Name)
+	if rule.Name == "" {
 		return nil
 	}
-	f := &field{name: name, natural: c, row: reader{at: -1}, key: reader{at: -1}}
-	if r, ok := settings.Redact[strings.ToLower(c.Name)]; ok {
-		f.redacted = &r
-	} else if containsName(settings.Hash, c.Name) {
+	f := &field{name: rule.Name, natural: c, row: reader{at: -1}, key: reader{at: -1}, redacted: rule.Redact}
+	if rule.Hash {
 		f.hashed, f.natural = true, text
 		f.natural.Optional = c.Optional
 	}
@@ -142,15 +132,23 @@ func (f *field) bind(to schema.Type, hashKey config.Secret) (err error) {
 		f.row.convert, err = schema.Converter(text, to)
 		return err
 	}
+	converterOf := schema.Converter
+	if f.isKey || f.exact {
+		converterOf = schema.KeyConverter
+	}
 	for _, r := range []*reader{&f.row, &f.key} {
 		switch {
 		case r.at < 0:
 		case f.redacted != nil:
 			r.convert, err = masker(*f.redacted, to)
 		case f.hashed:
-			r.convert, err = hasher(r.source, to, hashKey)
+			if to.Kind != schema.String {
+				return errors.New("a hash needs a STRING column")
+			}
+			r.convert, err = converterOf(r.source, text.Type)
+			r.convert = hasher(r.convert, hashKey)
 		default:
-			r.convert, err = schema.Converter(r.source, to)
+			r.convert, err = converterOf(r.source, to)
 		}
 		if err != nil {
 			return err
@@ -161,14 +159,7 @@ func (f *field) bind(to schema.Type, hashKey config.Secret) (err error) {
 
 // hasher writes the HMAC-SHA256 of a value's text, in hex. Hashing the text keeps a hash the same when the
 // source widens the column.
-func hasher(from schema.Column, to schema.Type, key config.Secret) (converter, error) {
-	toText, err := schema.Converter(from, text.Type)
-	if err != nil {
-		return nil, err
-	}
-	if to.Kind != schema.String {
-		return nil, fmt.Errorf("a hash needs a STRING column")
-	}
+func hasher(toText converter, key config.Secret) converter {
 	mac := hmac.New(sha256.New, []byte(key))
 	var scratch []byte
 	return func(dst, value []byte) (_ []byte, err error) {
@@ -179,7 +170,7 @@ func hasher(from schema.Column, to schema.Type, key config.Secret) (converter, e
 		mac.Write(scratch)
 		scratch = mac.Sum(scratch[:0])
 		return hex.AppendEncode(dst, scratch), nil
-	}, nil
+	}
 }
 
 // masker writes the replacement, or else the zero of the type.

@@ -18,11 +18,14 @@ type fold struct {
 	cleared bool // the rows replace the table's, so there are no stored values to take
 	spool   spool
 	latest  map[keyID]slot
+	alive   bits // the records after which their key has a row, by ordinal
+	txn     transaction
 	carried map[keyID]struct{}  // keys whose stored rows give values to another key
 	tied    map[uint32]struct{} // pieces of the keys on either end of that, which must be written together
 
 	tally
-	earlier, moved row // read back from the spool
+	bookkeep       slot // in history mode, the last record that ended a version
+	earlier, moved row  // read back from the spool
 	buffers        [2][]byte
 	key, record    []byte
 }
@@ -31,10 +34,16 @@ type fold struct {
 type tally struct {
 	rows, upserts int64 // that are not struck out
 	stored        int64 // keys that the events say are in the table already
-	unresolved    int64 // rows with a placeholder that nothing can fill
 	used, gaps    []bool
 	placeholders  bool
 	bounds        []bound // per key column
+
+	// Of the keys whose stored rows the statement meets, how many a right table has, and how many more it may have.
+	mustFind, mayFind int64
+	// What the events contradict among themselves.
+	orphans, overwritten int64
+	tangled              bool
+	unresolved           []bool // columns with a placeholder that nothing can fill
 }
 
 // keyID stands for a key. At 128 bits, under seeds that differ in every process, no two keys share one.
@@ -50,10 +59,10 @@ func (id keyID) piece() uint32 { return uint32(id[0] >> 33) }
 // setLayout takes any layout while the fold has no rows, and later one that extends its own.
 func (f *fold) setLayout(l *layout) {
 	if f.layout = l; f.spool.count == 0 {
-		f.used, f.gaps, f.bounds, f.latest = nil, nil, make([]bound, len(l.keys)), map[keyID]slot{}
+		f.used, f.gaps, f.unresolved, f.bounds, f.latest = nil, nil, nil, make([]bound, len(l.keys)), map[keyID]slot{}
 	}
 	for len(f.used) < len(l.columns) {
-		f.used, f.gaps = append(f.used, false), append(f.gaps, f.spool.count > 0)
+		f.used, f.gaps, f.unresolved = append(f.used, false), append(f.gaps, f.spool.count > 0), append(f.unresolved, false)
 	}
 }
 
@@ -72,7 +81,7 @@ func idOf(key []byte) keyID {
 
 // add appends an event as it is, for append mode.
 func (f *fold) add(r *row) error {
-	r.fillWithNull()
+	r.fillWithNull(nil)
 	r.piece = f.spool.count
 	_, err := f.put(r)
 	return err
@@ -83,6 +92,12 @@ func (f *fold) write(r *row) error {
 	id := f.identify(r.cells)
 	if _, ok := f.carried[id]; ok {
 		return ErrCut
+	}
+	if len(f.txn.arrivals) > 0 {
+		_, other, err := f.whose(id, r)
+		if f.tangled = f.tangled || other; err != nil {
+			return err
+		}
 	}
 	return f.store(id, r, r.op == schema.Update)
 }
@@ -96,12 +111,12 @@ func (f *fold) delete(r *row) error {
 	return f.end(id, r)
 }
 
-// move folds in a key change. The old row stays if keepOld is set.
-func (f *fold) move(from, to *row, keepOld bool) error {
+// move folds in a key change. The old row stays if keepOld is set, and gives the new one its values if carries is.
+func (f *fold) move(from, to *row, keepOld, carries bool) error {
 	toID := f.identify(to.cells)
 	fromID := f.identify(from.cells)
 	if fromID == toID {
-		to.op = schema.Update
+		to.op, to.before = schema.Update, from.before
 		return f.write(to)
 	}
 	_, usedFrom := f.carried[fromID]
@@ -109,7 +124,7 @@ func (f *fold) move(from, to *row, keepOld bool) error {
 	if usedFrom || usedTo {
 		return ErrCut
 	}
-	if to.hasGaps() {
+	if carries && to.hasGaps() {
 		if err := f.carry(fromID, toID, to); err != nil {
 			return err
 		}
@@ -119,7 +134,7 @@ func (f *fold) move(from, to *row, keepOld bool) error {
 			return err
 		}
 	}
-	return f.store(toID, to, false)
+	return f.arrive(toID, from, to)
 }
 
 // carry fills the gaps of a moved row from its old key, whose cells are in f.key: from the batch, or else by
@@ -179,9 +194,7 @@ func (f *fold) store(id keyID, r *row, existed bool) error {
 		case seen && (f.earlier.live() || f.earlier.action == upsertDeleted):
 			r.fillFrom(&f.earlier)
 		case f.cleared || seen && f.mode != config.SoftDelete:
-			if r.fillWithNull() {
-				f.unresolved++
-			}
+			r.fillWithNull(f.unresolved)
 		}
 	}
 	if err := f.supersede(id, r, existed); err != nil {
@@ -192,14 +205,18 @@ func (f *fold) store(id keyID, r *row, existed bool) error {
 
 // end records that a key has no row any more.
 func (f *fold) end(id keyID, r *row) error {
+	if stays, err := f.leavesARow(id, r); stays || err != nil {
+		return err
+	}
 	r.action, r.piece = remove, id.piece()
 	at, seen := f.latest[id]
 	if seen && f.mode != config.Mirror {
+		if !f.alive.has(at.ordinal) {
+			f.contradict(id, r, false)
+			return nil
+		}
 		if err := f.load(&f.earlier, 1, at); err != nil {
 			return err
-		}
-		if !f.earlier.live() {
-			return nil
 		}
 	}
 	if seen && f.mode == config.SoftDelete {
@@ -218,6 +235,11 @@ func (f *fold) supersede(id keyID, r *row, existed bool) error {
 	if !seen && existed {
 		f.stored++
 	}
+	if seen || f.cleared {
+		f.contradict(id, r, seen && f.alive.has(at.ordinal))
+	} else {
+		f.expect(r.before)
+	}
 	switch {
 	case f.mode != config.History:
 		if seen {
@@ -226,7 +248,7 @@ func (f *fold) supersede(id keyID, r *row, existed bool) error {
 		return nil
 	case !seen:
 		closer := row{action: remove, op: r.op, piece: r.piece, time: r.time, cells: r.cells}
-		return f.putLatest(id, &closer)
+		return f.endVersion(id, &closer)
 	}
 	// Time never runs backwards for a key, whatever the source's clock did.
 	if r.time = max(r.time, f.earlier.time, f.earlier.until); !f.earlier.live() {
@@ -234,7 +256,23 @@ func (f *fold) supersede(id keyID, r *row, existed bool) error {
 	}
 	f.spool.strike(at)
 	f.earlier.closed, f.earlier.until = true, r.time
-	return f.putLatest(id, &f.earlier)
+	return f.endVersion(id, &f.earlier)
+}
+
+func (f *fold) endVersion(id keyID, r *row) error {
+	err := f.putLatest(id, r)
+	f.bookkeep = f.latest[id]
+	return err
+}
+
+// contradict counts a change that is at odds with whether the batch has a row for its key.
+func (f *fold) contradict(id keyID, r *row, hasRow bool) {
+	switch {
+	case r.before == present && !hasRow:
+		f.orphans++
+	case r.before == absent && hasRow:
+		f.crowd(id)
+	}
 }
 
 func (f *fold) load(into *row, buffer int, at slot) (err error) {
@@ -244,8 +282,11 @@ func (f *fold) load(into *row, buffer int, at slot) (err error) {
 	return err
 }
 
-func (f *fold) putLatest(id keyID, r *row) (err error) {
-	f.latest[id], err = f.put(r)
+func (f *fold) putLatest(id keyID, r *row) error {
+	at, err := f.put(r)
+	if f.latest[id] = at; r.live() {
+		f.alive.add(at.ordinal)
+	}
 	return err
 }
 

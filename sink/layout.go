@@ -36,7 +36,7 @@ func (l *layout) isKey(i int) bool { return slices.Contains(l.keys, i) }
 // routerKey returns the key column that a topic router added, or -1.
 func (l *layout) routerKey() int {
 	for _, i := range l.keys {
-		if strings.HasPrefix(l.columns[i].name, routerField) {
+		if strings.HasPrefix(l.columns[i].name, config.RouterField) {
 			return i
 		}
 	}
@@ -121,6 +121,8 @@ func (f *Feed) place(t *target, l *layout, field *field) (int, error) {
 	if wider, ok := widened(c.typ, want); ok && (pinned || !field.natural.Inferred) && f.mayWiden(t.found) {
 		c.typ = wider
 	}
+	// Nobody chose a float for this source's values: it is left from the type that the source had before.
+	field.exact = floatBits[c.typ.Kind] > 0 && floatBits[want.Kind] == 0 && !field.natural.Inferred && t.created()
 	if pinned {
 		c.typ.TimeOfDay = want.TimeOfDay // a table shows it as STRING
 	}
@@ -183,24 +185,18 @@ func (f *Feed) checkFilled(t *target, fields []*field) error {
 	return nil
 }
 
-// reportVanished warns of columns that the topic once filled and these fields lack.
-func (f *Feed) reportVanished(t *target, fields []*field) {
+// reportDropped warns of the columns that the topic once filled and no longer does.
+func (f *Feed) reportDropped(t *target) {
 	var names []string
-	for _, c := range t.layout.columns {
-		names = append(names, c.name)
-	}
-	if property(t.found, propCreated) == "true" {
-		for _, c := range t.found.Columns {
-			if t.layout.index(c.Name) < 0 && !isModeColumn(f.topic, c.Name) {
-				names = append(names, c.Name)
-			}
+	for _, c := range t.schema.Columns {
+		if _, stored := t.column(t.layout, c.Into); c.Dropped && stored {
+			names = append(names, c.Into)
 		}
 	}
-	names = slices.DeleteFunc(names, func(name string) bool { return findField(fields, name) != nil })
 	if len(names) == 0 {
-		f.withdraw(t.name, "vanished")
+		f.withdraw(t.name, "dropped")
 		return
 	}
-	f.warn(t.name, "vanished", "events lack %s, which the table has. Stored values are kept and new rows get NULL. "+
-		"If the source dropped a column, drop it here when you no longer need it; if it renamed one, use column.rename", strings.Join(names, ", "))
+	f.warn(t.name, "dropped", "the topic no longer fills %s. Rows that have changed since have NULL there, and the others their last value. "+
+		"Drop the column when you no longer need it", commas(names))
 }

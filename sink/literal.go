@@ -38,6 +38,14 @@ func literal(typ schema.Type, value []byte) string {
 	}
 }
 
+// cellSQL writes a cell as an expression of its column's type.
+func cellSQL(typ schema.Type, c schema.Cell) string {
+	if c.State != schema.Present {
+		return "NULL"
+	}
+	return unstage(literal(stagedType(typ), c.Value), typ)
+}
+
 const microsLayout = "2006-01-02 15:04:05.000000"
 
 // instant names its zone, since a workspace can set any.

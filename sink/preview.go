@@ -34,7 +34,7 @@ type PreviewColumn struct {
 func (f *Feed) Preview(ctx context.Context, events []*Event, rejected func(*Event, error)) []Preview {
 	f.targets, f.routes = map[databricks.Name]*target{}, map[schema.Source]*target{}
 	refused := map[databricks.Name]error{}
-	if !f.namesBySource() {
+	if !f.topic.NamesBySource() {
 		// The table is known, and can be unfit, before the topic has any row.
 		name, err := f.tableName(&schema.Source{})
 		if err != nil {
@@ -82,6 +82,9 @@ func (f *Feed) rehearse(ctx context.Context, e Event) error {
 
 func (f *Feed) previewOf(t *target) Preview {
 	v := Preview{Table: t.name, Exists: t.found != nil}
+	for _, r := range t.marks {
+		f.warn(t.name, "mark "+string(r.Cause), "it is, or would be, marked incomplete: %s", r)
+	}
 	if !t.written {
 		return v
 	}
@@ -91,10 +94,10 @@ func (f *Feed) previewOf(t *target) Preview {
 	for _, c := range slices.Concat(t.layout.columns, modeColumns(f.topic)) {
 		v.Columns = append(v.Columns, PreviewColumn{c.name, c.typ, c.required})
 	}
-	p := &part{name: t.name, source: t.source(), shared: f.shared(t)}
+	p := &part{name: t.name, source: t.source(), shared: f.shared(t), schema: t.schema, emitted: t.schema.Emitted}
 	p.mode, p.layout = f.topic.Mode, t.layout
 	if v.Exists {
-		v.DDL, v.Refusal = f.alterations(p, t.found, false)
+		v.DDL, v.Refusal = f.alterations(p, t.found, nil)
 	} else {
 		v.DDL = []string{f.createTable(p)}
 	}

@@ -2,6 +2,7 @@ package sink
 
 import (
 	"context"
+	"errors"
 	"regexp"
 	"slices"
 
@@ -54,6 +55,9 @@ func (p *projector) project(ctx context.Context, e *Event) (Projection, error) {
 	}
 	b.shaper.reset()
 	m, r, err := b.rowOf(t, e)
+	if err == nil && (m == nil || m.byRecord) {
+		err = errors.New("the topic's deletes have no value for table.keys; compare with the database")
+	}
 	if err != nil {
 		return Projection{Table: t.name}, err
 	}

@@ -2,6 +2,7 @@ package sink
 
 import (
 	"encoding/binary"
+	"slices"
 
 	"github.com/lakesink/lakesink/schema"
 )
@@ -29,6 +30,11 @@ type row struct {
 	// origin holds the key of the stored row that fills the gaps in cells. Empty means the row's own key.
 	origin schema.Row
 	cells  []schema.Cell
+
+	// What its event says, which is not spooled.
+	before         presence
+	again, suspect bool
+	image          func() image // nil if it has no before-image
 }
 
 const rowHeader = 3 + 4 + 4 + 8 + 8 + 8 + 4
@@ -94,13 +100,18 @@ func (r *row) fillFrom(earlier *row) {
 	}
 }
 
-// fillWithNull closes the gaps of a row that has no earlier state, and reports whether a placeholder was among them.
-func (r *row) fillWithNull() (lost bool) {
+func (r *row) hasPlaceholders() bool {
+	return slices.ContainsFunc(r.cells, func(c schema.Cell) bool { return c.State == schema.Unchanged })
+}
+
+// fillWithNull closes the gaps of a row that has no earlier state. It sets lost, if given, where one was a placeholder.
+func (r *row) fillWithNull(lost []bool) {
 	for i, c := range r.cells {
+		if c.State == schema.Unchanged && lost != nil {
+			lost[i] = true
+		}
 		if isGap(c) {
-			lost = lost || c.State == schema.Unchanged
 			r.cells[i].State = schema.Null
 		}
 	}
-	return lost
 }

@@ -27,8 +27,22 @@ type Event struct {
 	Late bool
 	// Doubled says that the event may be a producer's second copy of an earlier one.
 	Doubled bool
-	// Again says that the event had been applied before its topic was rewound.
+	// Again says that the event is being read again, after a rewind or the loss of the offsets.
 	Again bool
+	// Suspect says that it is not known whether the event has been applied.
+	Suspect bool
+	// Sure says that a right table is just as the source was before the event.
+	Sure bool
+	// Initial says that the topic has had nothing before the event but rows of the same first snapshot.
+	Initial bool
+	// OpensRun says that the event is of the snapshot with which a run of Debezium began. InRun says that it is not.
+	OpensRun, InRun bool
+	// AfterLoss says that records from after the event may have been lost from another partition.
+	AfterLoss bool
+	// Behind says that a later change of the source has been taken, from another partition.
+	Behind bool
+	// Outdated says that the event is from before a snapshot that has been taken.
+	Outdated bool
 }
 
 // Sink is a connector's way into its workspace. It is safe for concurrent use.

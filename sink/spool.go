@@ -20,8 +20,20 @@ type spool struct {
 	flushed int64
 	buffer  []byte
 	count   uint32
-	struck  []uint64 // a bit per record
+	struck  bits // by ordinal
 }
+
+// bits is a set of small numbers.
+type bits []uint64
+
+func (b *bits) add(n uint32) {
+	for int(n/64) >= len(*b) {
+		*b = append(*b, 0)
+	}
+	(*b)[n/64] |= 1 << (n % 64)
+}
+
+func (b bits) has(n uint32) bool { return int(n/64) < len(b) && b[n/64]&(1<<(n%64)) != 0 }
 
 // slot is where a record lies in its spool.
 type slot struct {
@@ -39,9 +51,6 @@ func (s *spool) append(record []byte) (slot, error) {
 	s.buffer = binary.LittleEndian.AppendUint32(s.buffer, uint32(len(record)))
 	at := slot{s.size(), uint32(len(record)), s.count}
 	s.buffer = append(s.buffer, record...)
-	if s.count%64 == 0 {
-		s.struck = append(s.struck, 0)
-	}
 	s.count++
 	return at, nil
 }
@@ -62,7 +71,7 @@ func (s *spool) flush() (err error) {
 
 func (s *spool) size() int64 { return s.flushed + int64(len(s.buffer)) }
 
-func (s *spool) strike(at slot) { s.struck[at.ordinal/64] |= 1 << (at.ordinal % 64) }
+func (s *spool) strike(at slot) { s.struck.add(at.ordinal) }
 
 // read returns a copy of a record, in dst's memory if it fits.
 func (s *spool) read(dst []byte, at slot) ([]byte, error) {
@@ -93,7 +102,7 @@ func (s *spool) each(visit func(record []byte) error) error {
 		if _, err := io.ReadFull(all, record); err != nil {
 			return spoolError(err)
 		}
-		if s.struck[i/64]&(1<<(i%64)) == 0 {
+		if !s.struck.has(i) {
 			if err := visit(record); err != nil {
 				return err
 			}

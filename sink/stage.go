@@ -47,7 +47,7 @@ func (b *Batch) stage(ctx context.Context, p *part) (err error) {
 			return err
 		}
 	}
-	p.file = path.Join(f.dir, "batch-"+newID()+".parquet")
+	p.file = path.Join(f.dir, batchFile())
 	if err := f.upload(ctx, p.file, columns, p); err != nil {
 		return err
 	}

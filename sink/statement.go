@@ -171,7 +171,7 @@ func (s statement) mergeVersions() string {
 	return s.mergeInto(s.source(selects, joins), on, s.withClearing(arms)...)
 }
 
-// countUnresolved counts the rows that were written with NULL where their event had a placeholder.
+// countUnresolved counts, for each column, the rows that were written with NULL where their event had a placeholder.
 func (s statement) countUnresolved() string {
 	var selects, lost []string
 	for _, i := range s.written() {
@@ -179,15 +179,27 @@ func (s statement) countUnresolved() string {
 			selects = append(selects, fmt.Sprintf("%s AS c%d", s.staged(i), i))
 		} else if s.gaps[i] {
 			selects = append(selects, fmt.Sprint("b.f", i))
-			lost = append(lost, fmt.Sprintf("(s.f%d = %d AND %s IS NULL)", i, flagPlaceholder, s.stored(i)))
+			lost = append(lost, fmt.Sprintf("count(CASE WHEN s.f%d = %d AND %s IS NULL THEN 1 END) AS lost%[1]d", i, flagPlaceholder, s.stored(i)))
 		}
 	}
 	on := s.onKey()
 	if s.mode == config.History {
 		selects, on = append(selects, "b.part", "b.pos"), append(on, s.samePlace())
 	}
-	return fmt.Sprintf("SELECT count(*) AS unresolved\nFROM %s AS t\nJOIN %s AS s ON %s\nWHERE %s",
-		s.name.SQL(), s.source(selects, nil), and(on...), strings.Join(lost, " OR "))
+	return fmt.Sprintf("SELECT %s\nFROM %s AS t\nJOIN %s AS s ON %s", commas(lost), s.name.SQL(), s.source(selects, nil), and(on...))
+}
+
+// fillColumn gives a new column its value in the stored rows. It reads the part's file only so that a fence stops it:
+// landing late, it would fill the rows in which the source has put NULL since.
+func (s statement) fillColumn(f fill) string {
+	on, value := append([]string{"s.n >= 0"}, s.live()...), cellSQL(f.column.typ, f.value)
+	if f.from != "" {
+		on, value = on[:1], "t."+databricks.Ident(f.from).String()
+	}
+	if !f.overwrite {
+		on = append(on, fmt.Sprintf("t.%s IS NULL", f.column.ident()))
+	}
+	return s.mergeInto("(SELECT count(*) AS n FROM "+s.relation+" AS b)", on, fmt.Sprintf("WHEN MATCHED THEN UPDATE SET %s = %s", f.column.ident(), value))
 }
 
 func (s statement) withClearing(arms []string) []string {

@@ -1,6 +1,7 @@
 package sink
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"slices"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/lakesink/lakesink/internal/config"
 	"github.com/lakesink/lakesink/internal/databricks"
+	"github.com/lakesink/lakesink/internal/mark"
 	"github.com/lakesink/lakesink/schema"
 )
 
@@ -24,10 +26,15 @@ const (
 	propShared  = "lakesink.shared" // another has written since
 	propCluster = "lakesink.cluster.by"
 	propFence   = "lakesink.fence"
-)
 
-// routerField opens the name of the key field that Debezium's topic routers add.
-const routerField = "__dbz__"
+	propOwner     = "lakesink.owner"     // a digest of the consumer group that writes propTopic to it
+	propConnector = "lakesink.connector" // that group's connector, for people
+	propSchema    = "lakesink.schema"    // a sourceSchema
+	propHidden    = "lakesink.hidden"    // a hiddenColumns
+	propPurge     = "lakesink.purge"     // the columns that were hidden after rows had them in clear
+	propVerified  = "lakesink.verified"  // a baseline
+	propTruncated = "lakesink.truncated" // a lastTruncate
+)
 
 // target is a table as the building side knows it.
 type target struct {
@@ -38,10 +45,89 @@ type target struct {
 	mappings map[mappingKey]*mapping // of layout
 	written  bool                    // a batch has had rows for it since Begin
 
-	tag         string // see digest
-	read        snapshotRead
-	readTag     string // see readDigest
-	warnedOfKey bool
+	schema  *sourceSchema
+	marks   mark.List // those that it had, and those raised here since
+	pending changes   // for the part that takes the next row
+	// unconfirmed holds the defaults of zero that older rows were given, until an event shows that one is real.
+	unconfirmed    map[string][]byte
+	checked        *schema.Shape // the last that checkRules has passed
+	listsUnchanged bool          // it has unchangedColumn
+	reapplied      reapplied
+	truncated      lastTruncate
+	routerValues   map[schema.Source]string // of the key field that a topic router adds
+
+	tag     string // see digest
+	read    snapshotRead
+	readTag string // see readDigest
+}
+
+func newTarget(name databricks.Name, found *databricks.Table, topic *config.Topic) *target {
+	t := &target{
+		name: name, found: found, layout: &layout{}, schema: schemaOf(found, topic), truncated: storedTruncate(found),
+		unconfirmed: map[string][]byte{}, routerValues: map[schema.Source]string{},
+	}
+	if found != nil {
+		t.marks = mark.Read(found.Properties)
+	}
+	doubted, _ := t.marks.Find(mark.Default)
+	for _, name := range doubted.Columns {
+		if c := t.schema.filling(name); c.current() {
+			t.unconfirmed[name] = c.Fill
+		}
+	}
+	return t
+}
+
+// migrate takes on what a migration has planned.
+func (t *target) migrate(g *migration) {
+	if g.next != nil {
+		t.schema, t.mappings = g.next, nil
+	}
+	t.pending.fills = append(t.pending.fills, g.fills...)
+	t.doubt(g.doubts...)
+	for name, value := range g.unconfirmed {
+		t.unconfirmed[name] = value
+		t.pending.doubts = t.pending.doubts.With(mark.New(mark.Default, []string{name},
+			"older rows were given column %s's default of zero or empty, which is also how a sequence or a function arrives", name))
+	}
+}
+
+// doubt has the table marked before the next row is written to it.
+func (t *target) doubt(reasons ...mark.Reason) {
+	t.marks, t.pending.doubts = t.marks.With(reasons...), t.pending.doubts.With(reasons...)
+}
+
+// confirm looks in a row for the defaults that are still in doubt.
+func (t *target) confirm(p *part, r *row) {
+	for name, value := range t.unconfirmed {
+		if i := p.layout.index(name); i >= 0 && r.cells[i].State == schema.Present && bytes.Equal(r.cells[i].Value, value) {
+			delete(t.unconfirmed, name)
+			p.confirms = len(t.unconfirmed) == 0
+		}
+	}
+}
+
+// doubts reports whether the table is marked for a column's values.
+func (t *target) doubts(column string) bool {
+	return slices.ContainsFunc(t.marks, func(r mark.Reason) bool { return r.Cause != mark.Default && containsName(r.Columns, column) })
+}
+
+// stop returns the error that comes before a doubtful write, or nil if an operator has accepted its cause.
+func (t *target) stop(reason mark.Reason, advice string) error {
+	if t.marks.Accepts(reason.Cause) {
+		t.doubt(reason)
+		return nil
+	}
+	return &Stop{Table: t.name, Reason: reason, Advice: advice}
+}
+
+// column returns a column as it is in a layout that is being planned, or else in the table.
+func (t *target) column(l *layout, name string) (column, bool) {
+	if i := l.index(name); i >= 0 {
+		return l.columns[i], true
+	}
+	c, _, ok := storedColumn(t.found, name)
+	return c, ok
 }
 
 // route returns the table that an event belongs in.
@@ -55,8 +141,13 @@ func (f *Feed) route(ctx context.Context, e *Event) (*target, error) {
 	}
 	t := f.targets[name]
 	if t == nil {
-		t = &target{name: name, layout: &layout{}}
-		if err := f.look(ctx, t); err != nil {
+		found, err := f.sink.client.Table(ctx, name)
+		if err != nil {
+			return nil, classify(err)
+		}
+		t = newTarget(name, found, f.topic)
+		t.reapplied.begin(found == nil, f.midRewind)
+		if err := f.admitTable(t); err != nil {
 			return nil, err
 		}
 		f.targets[name] = t
@@ -89,16 +180,16 @@ func (f *Feed) tableName(s *schema.Source) (databricks.Name, error) {
 	return name, nil
 }
 
-// namesBySource reports whether the topic can feed more than one table.
-func (f *Feed) namesBySource() bool {
-	return strings.Contains(strings.Join(f.topic.Target[:], "."), "{source.")
-}
-
-// look reads the table, and refuses one that this topic must not write to.
+// look reads the table again.
 func (f *Feed) look(ctx context.Context, t *target) (err error) {
 	if t.found, err = f.sink.client.Table(ctx, t.name); err != nil {
 		return classify(err)
 	}
+	return f.admitTable(t)
+}
+
+// admitTable refuses a table that this topic must not write to.
+func (f *Feed) admitTable(t *target) error {
 	if t.found != nil {
 		if err := f.checkKind(t.name, t.found); err != nil {
 			return err
@@ -109,10 +200,15 @@ func (f *Feed) look(ctx context.Context, t *target) (err error) {
 	}
 	owner := property(t.found, propTopic)
 	if owner == f.topic.Name {
-		if id := property(t.found, propTopicID); kafkaID(id) != kafkaID(f.opts.TopicID) && !f.topic.SkipGaps {
-			return fmt.Errorf("%s was filled from an earlier topic of this name, which has been deleted and created again; "+
-				"changes may have been lost with it. Set offsets.lost=continue to go on, then take a new snapshot", t.name)
+		if kafkaID(property(t.found, propTopicID)) == kafkaID(f.opts.TopicID) {
+			return f.checkOwner(t.name, t.found)
 		}
+		reason := mark.New(mark.Lost, nil, "the table was filled from an earlier topic of this name, which has been deleted and created again, "+
+			"and changes may have been lost with it")
+		if !f.topic.SkipGaps {
+			return t.stop(reason, "To go on past every such loss, set offsets.lost=continue")
+		}
+		t.doubt(reason)
 		return nil
 	}
 	rivals := f.opts.Rivals()
@@ -152,7 +248,19 @@ func (f *Feed) checkKind(name databricks.Name, table *databricks.Table) error {
 
 // admitSource refuses a source table that reaches another's target only because their names run together.
 func (f *Feed) admitSource(t *target, e *Event) error {
-	if !f.namesBySource() || f.topic.Shareable || hasRouterField(e.KeyShape) || property(t.found, propShared) == "true" {
+	if f.topic.Shared || hasRouterField(e.KeyShape) {
+		return nil
+	}
+	// Debezium puts an underscore in a topic's name for each character that Kafka does not allow.
+	name := sourceName(*e.Source)
+	for _, other := range append(t.sourceNames(), property(t.found, propSource)) {
+		if other != name && plain(other) == plain(name) {
+			return fmt.Errorf("source tables %q and %q both reach this topic, and so table %s, where they would overwrite each other. "+
+				"Give one of them its own topic with Debezium's topic.naming.strategy, or tell their rows apart: "+
+				"set column.add=source.table:source_table, put that column in table.keys, and set table.shared=true", other, name, t.name)
+		}
+	}
+	if !f.topic.NamesBySource() || f.topic.Shareable || property(t.found, propShared) == "true" {
 		return nil
 	}
 	other := property(t.found, propSource)
@@ -189,6 +297,17 @@ func (t *target) source() string {
 	return sourceName(t.sources[0])
 }
 
+func (t *target) sourceNames() []string {
+	var names []string
+	for _, s := range t.sources {
+		names = append(names, sourceName(s))
+	}
+	return names
+}
+
+// created reports whether all the table's rows are from topics.
+func (t *target) created() bool { return t.found == nil || property(t.found, propCreated) == "true" }
+
 // empty reports whether the table is sure to have no rows.
 func (t *target) empty() bool { return t.found == nil && !t.written }
 
@@ -205,5 +324,5 @@ func sourceName(s schema.Source) string {
 }
 
 func hasRouterField(key *schema.Shape) bool {
-	return key != nil && slices.ContainsFunc(key.Columns, func(c schema.Column) bool { return strings.HasPrefix(c.Name, routerField) })
+	return key != nil && slices.ContainsFunc(key.Columns, func(c schema.Column) bool { return strings.HasPrefix(c.Name, config.RouterField) })
 }

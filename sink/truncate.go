@@ -10,6 +10,7 @@ import (
 
 	"github.com/lakesink/lakesink/internal/config"
 	"github.com/lakesink/lakesink/internal/databricks"
+	"github.com/lakesink/lakesink/internal/mark"
 	"github.com/lakesink/lakesink/schema"
 )
 
@@ -32,9 +33,10 @@ func (b *Batch) truncate(ctx context.Context, t *target, e *Event) error {
 	var only []string
 	if f.shared(t) && !appends {
 		if only = f.ties(t, *e.Source); only == nil {
-			f.warn(t.name, "truncate", "%s was truncated (partition %d, offset %d), but other sources feed this table and no key column "+
-				"tells their rows apart, so nothing was removed. Delete that source's rows by hand. To have it done for you, put a column "+
-				"from column.add in table.keys", cmp.Or(sourceName(*e.Source), f.topic.Name), e.Partition, e.Offset)
+			reason := mark.New(mark.Unswept, nil, "%s was truncated (partition %d, offset %d), but other sources feed this table and no key "+
+				"column tells their rows apart, so nothing was removed", cmp.Or(sourceName(*e.Source), f.topic.Name), e.Partition, e.Offset)
+			reason.Remedy = "delete that source's rows by hand, and run lakesink mark-complete. To have it done for you, put a column from column.add in table.keys"
+			t.doubt(reason)
 			return nil
 		}
 	}
@@ -58,9 +60,58 @@ func (b *Batch) truncate(ctx context.Context, t *target, e *Event) error {
 	} else {
 		// The fold takes a cleared table to have no rows at all, which is untrue when other sources' stay.
 		p.cleared, p.clearedAt, p.only, p.closed = true, e.SourceTime, only, only != nil
+		_, seen := t.routerValues[*e.Source]
+		if p.onlyIsGuess = only != nil && routerColumn(t) != "" && !seen; only == nil {
+			p.truncate = &truncation{lastTruncate{e.SourceTime, e.Emitted}, !b.rewinding && !e.AfterLoss}
+			t.reapplied.begin(true, false)
+			clear(t.unconfirmed)
+		}
 	}
 	b.count(t, p, e)
 	return nil
+}
+
+// truncation is a truncate of a whole table.
+type truncation struct {
+	lastTruncate
+	clears bool // the table is as its source was, whatever it was before
+}
+
+// afterTruncate has the table remember the truncate, so that it is not applied again if the offsets are lost.
+func (b *Batch) afterTruncate(ctx context.Context, p *part) error {
+	f, properties := b.feed, map[string]string{}
+	if p.mode != config.History { // there each record is known by its offset
+		properties[propTruncated] = encodeProperty(p.truncate.lastTruncate)
+	}
+	if !p.truncate.clears {
+		if err := f.setProperties(ctx, p.name, properties); err != nil {
+			return err
+		}
+		// A truncate that came late is what explains inserts that found a row.
+		return f.monitor.clear(ctx, p.name, func(c mark.Cause) bool { return c == mark.Overwritten })
+	}
+	if err := f.verify(ctx, p.name, nil, p.truncate.Emitted, properties); err != nil {
+		return err
+	}
+	return f.monitor.clear(ctx, p.name, func(c mark.Cause) bool {
+		return c != mark.Rewinding && (!p.doubts.Has(c) || c == mark.Replaced) && (c != mark.Duplicates || p.mode == config.Mirror) &&
+			(c != mark.Repeats || p.mode != config.History)
+	})
+}
+
+// noteRouterValue remembers what the router's field holds for the event's source.
+func (t *target) noteRouterValue(e *Event) {
+	if _, seen := t.routerValues[*e.Source]; seen || e.KeyShape == nil || e.Source.Table == "" {
+		return
+	}
+	for i, cell := range e.Key.Cells(nil) {
+		if c := e.KeyShape.Columns[i]; strings.HasPrefix(c.Name, config.RouterField) && cell.State == schema.Present {
+			if toText, err := schema.Converter(c, text.Type); err == nil {
+				value, _ := toText(nil, cell.Value)
+				t.routerValues[*e.Source] = string(value)
+			}
+		}
+	}
 }
 
 // ties returns conditions on key columns that hold for the rows of one source and of no other that we know,
@@ -87,7 +138,7 @@ func (f *Feed) tiesOf(t *target, source schema.Source) []string {
 	}
 	if name := routerColumn(t); name != "" && source.Table != "" {
 		// Unless the router was told otherwise, its field holds the name that the topic would have had.
-		tie(name, source.Name+"."+cmp.Or(source.Schema, source.Database)+"."+source.Table)
+		tie(name, cmp.Or(t.routerValues[source], source.Name+"."+cmp.Or(source.Schema, source.Database)+"."+source.Table))
 	}
 	return conditions
 }
@@ -102,7 +153,7 @@ func routerColumn(t *target) string {
 func storedRouterColumn(table *databricks.Table) string {
 	if table != nil {
 		for _, c := range table.Columns {
-			if strings.HasPrefix(c.Name, routerField) {
+			if strings.HasPrefix(c.Name, config.RouterField) {
 				return c.Name
 			}
 		}

@@ -18,7 +18,7 @@ func backfillCommand() *cobra.Command {
 	}
 	path := configFlag(cmd)
 	var r backfill.Request
-	cmd.Flags().BoolVar(&r.Blocking, "blocking", false, "take a blocking snapshot, which pauses streaming, but can also remove rows and clears \"incomplete\"")
+	cmd.Flags().BoolVar(&r.Blocking, "blocking", false, "take a blocking snapshot, which pauses streaming, but also finds the rows that the source has deleted")
 	cmd.Flags().StringVar(&r.Prefix, "prefix", "", "Debezium's topic.prefix (default: the topic's name without its last two parts)")
 	cmd.Flags().StringVar(&r.Table, "source-table", "", "the table as Debezium names it (default: the topic's name after the prefix)")
 	cmd.Flags().StringVar(&r.SignalTopic, "signal-topic", "", "Debezium's signal.kafka.topic (default: <prefix>-signal)")

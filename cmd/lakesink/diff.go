@@ -101,7 +101,7 @@ func (f *diffFlags) check() error {
 		return errors.New("--limit is a number from 1 up")
 	}
 	if f.dryRun && !f.repair {
-		return errors.New("--dry-run goes with --repair; without that, diff writes nothing anyway")
+		return errors.New("--dry-run goes with --repair; without that, diff writes no rows anyway")
 	}
 	if _, err := os.Stat(filepath.Dir(f.output)); err != nil {
 		return fmt.Errorf("--output: %w", err)
@@ -138,6 +138,9 @@ func (f *diffFlags) run(ctx context.Context) error {
 		failure = f.mend(ctx, result, bar)
 		bar.clear()
 	}
+	if failure == nil && !f.dryRun {
+		result.MarkComplete(ctx, workerSteering{*f.worker})
+	}
 	// After Ctrl-C in a repair, the report is what says how far that got.
 	if err := errors.Join(failure, f.write(ctx, result)); err != nil {
 		return err
@@ -155,12 +158,7 @@ func (f *diffFlags) mend(ctx context.Context, result *diff.Result, bar *diffBar)
 			f.cmd.PrintErrln(printable(fmt.Sprintf("Repairing %s: %s.", t.Target, t.Repair.Plan())))
 		}
 	}
-	workers := workerSteering{*f.worker}
-	if err := result.Repair(ctx, workers); err != nil {
-		return err
-	}
-	_, err := result.MarkComplete(ctx, workers)
-	return err
+	return result.Repair(ctx, workerSteering{*f.worker})
 }
 
 func (f *diffFlags) write(ctx context.Context, result *diff.Result) error {

@@ -50,7 +50,7 @@ func exitCode(err error) int {
 	switch {
 	case err == nil:
 		return 0
-	case errors.As(err, &finding{}), errors.Is(err, processor.ErrStopped):
+	case errors.As(err, &finding{}), errors.Is(err, processor.ErrStopped), errors.Is(err, processor.ErrIncomplete):
 		return 1
 	default:
 		return 2

@@ -37,6 +37,11 @@ func statusCommand() *cobra.Command {
 				return finding{errors.New("a topic has stopped, or a connector cannot run")}
 			}
 		}
+		for _, c := range status.Connectors {
+			if err == nil && slices.ContainsFunc(c.Topics, func(t worker.TopicStatus) bool { return t.Incomplete != "" }) {
+				return finding{errors.New("a table is incomplete")}
+			}
+		}
 		return err
 	}
 	return cmd
@@ -65,7 +70,9 @@ func printStatus(w io.Writer, s worker.Status) error {
 		for _, t := range c.Topics {
 			lines = append(lines, printable(c.Name)+"\t"+topicLine(t))
 			note("error", t.Topic, t.Error)
-			note("incomplete", t.Topic, t.Incomplete)
+			for _, r := range t.Reasons {
+				note("incomplete", t.Topic, fmt.Sprintf("%s (since %s)", r, r.Since.Format(time.RFC3339)))
+			}
 			note("warning", t.Topic, t.Warnings...)
 		}
 	}
@@ -88,8 +95,12 @@ func topicLine(t worker.TopicStatus) string {
 	if !t.LastWrite.IsZero() {
 		lastWrite = time.Since(t.LastWrite).Round(time.Second).String() + " ago"
 	}
+	state := string(t.State)
+	if t.Incomplete != "" {
+		state += ", incomplete"
+	}
 	return fmt.Sprintf("%s\t%s\t%d\t%s\t%d\t%d\t%s\t%s\t%s",
-		t.Topic, t.State, t.Lag, time.Duration(t.LagSeconds)*time.Second, t.Events, t.DeadLetters, lastWrite, printable(t.Worker), table)
+		t.Topic, state, t.Lag, time.Duration(t.LagSeconds)*time.Second, t.Events, t.DeadLetters, lastWrite, printable(t.Worker), table)
 }
 
 // printable keeps text from a topic from steering the terminal.

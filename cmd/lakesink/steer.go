@@ -80,9 +80,11 @@ func steerCommands() []*cobra.Command {
 		steerCommand("resume CONNECTOR [TOPIC]", "Go on after a pause", resume),
 		steerCommand("retry CONNECTOR [TOPIC]", "Try again what has stopped, once its cause is mended", retry),
 		steerCommand("skip CONNECTOR TOPIC", "Pass over the bad record that has stopped a topic", skip),
+		steerCommand("accept CONNECTOR TOPIC", "Go on from a stop before a doubtful write, with the table marked incomplete", accept),
+		sweepCommand(),
 		rewindCommand(),
 		steerCommand("replay CONNECTOR TOPIC", "Apply a topic's dead letters, unless their rows have changed since", replay),
-		steerCommand("mark-complete CONNECTOR TOPIC", "Clear a topic's incomplete mark and its count of dead letters", markComplete),
+		steerCommand("mark-complete CONNECTOR TOPIC", "Clear the incomplete marks of a topic's tables, and its count of dead letters", markComplete),
 		credentialsCommand(),
 	}
 }
@@ -120,6 +122,24 @@ func skip(ctx context.Context, client server.Client, connector, topic string) (s
 	}
 	return fmt.Sprintf("Skipping partition %d, offset %d of %s. Its row may be stale until it is replayed or repaired.",
 		status.Stuck.Partition, status.Stuck.Offset, topic), t.Skip(ctx, *status.Stuck)
+}
+
+func accept(ctx context.Context, client server.Client, connector, topic string) (string, error) {
+	return "Going on with " + topic + ". lakesink status shows what is in doubt.", client.Topic(connector, topic).Accept(ctx)
+}
+
+func sweepCommand() *cobra.Command {
+	var keep bool
+	cmd := steerCommand("sweep CONNECTOR TOPIC [--keep]", "Remove the rows that a snapshot lacked, if they were left for you to decide on",
+		func(ctx context.Context, client server.Client, connector, topic string) (string, error) {
+			result, err := client.Topic(connector, topic).Sweep(ctx, keep)
+			if keep {
+				return "Kept the rows.", err
+			}
+			return fmt.Sprintf("Removed %d rows. The worker's log has the RESTORE that undoes it.", result.Removed), err
+		})
+	cmd.Flags().BoolVar(&keep, "keep", false, "the snapshot was filtered: keep the rows, and clear their mark")
+	return cmd
 }
 
 func rewindCommand() *cobra.Command {

@@ -24,7 +24,7 @@ func (d *draft) connectorSettings() section {
 				"and `overrides.<alias>.<setting>` any setting from Tables on. Where several match a topic, the last listed wins, " +
 				"but the [columns to hide](#columns) add up. A group that hides columns is refused if one of its patterns can match no topic."},
 		{"errors.deadletterqueue.topic.name", checked("text", &c.DeadLetterTopic, checkTopicName), "",
-			"The topic for records set aside under `errors.tolerance=all`. They go there raw: hashing and redaction do not apply."},
+			"The topic for records set aside under `errors.tolerance=all`. They go there as they came, unless a rule hides a column of their topic: then only their place does."},
 		{"errors.deadletterqueue.topic.replication.factor", parsed("number", &c.DeadLetterReplicas, parseReplicas), "-1",
 			"Replicas of that topic, if it has to be created. -1 is the broker's default."},
 	}}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
 
 	"github.com/lakesink/lakesink/internal/config"
 	"github.com/lakesink/lakesink/internal/databricks"
@@ -254,40 +253,4 @@ func (c repairer) verify(ctx context.Context, written *pile) error {
 		}
 		return nil
 	})
-}
-
-// MarkComplete clears the incomplete mark and the dead letters of each topic whose tables were all compared in full
-// with their database, and are now equal to it. It returns those topics.
-func (r *Result) MarkComplete(ctx context.Context, steering Steering) (topics []string, err error) {
-	for _, c := range r.comparisons {
-		l := c.link
-		if l == nil || l.first.Incomplete == "" && l.first.DeadLetters == 0 || slices.Contains(topics, l.topic.Name) {
-			continue
-		}
-		now, err := c.progress(ctx)
-		if err != nil {
-			return topics, err
-		}
-		if now.DeadLetters != l.first.DeadLetters || now.Incomplete != l.first.Incomplete ||
-			slices.ContainsFunc(r.comparisons, func(other *comparison) bool { return other.report.Topic == l.topic.Name && !other.proves() }) {
-			c.note("The topic stays marked: that takes every row and column of all its tables to be equal to the database's, with none unsettled.")
-			continue
-		}
-		if !now.Running {
-			c.note("The topic stays marked, as no worker runs its connector. Once one does, run lakesink mark-complete.")
-			continue
-		}
-		if err := steering.MarkComplete(ctx, l.connector.Name, l.topic.Name); err != nil {
-			return topics, fmt.Errorf("marking %s as complete: %w", l.topic.Name, err)
-		}
-		c.note("The topic is now marked complete.")
-		topics = append(topics, l.topic.Name)
-	}
-	return topics, nil
-}
-
-// proves reports whether the target is known to lack nothing that its topic should have brought.
-func (c *comparison) proves() bool {
-	t := c.report
-	return t.fromOrigin && len(t.Omitted) == 0 && t.Verdict.Holds() && (c.opts.WholeConnector() || c.link.sole)
 }

@@ -56,8 +56,8 @@ func (c *comparison) targetName(name string) (string, bool) {
 	if c.fold != nil {
 		return name, !c.sinkFills(name) || hasName(c.link.key, name)
 	}
-	rules := &c.link.topic.Columns
-	return cmp.Or(rules.Rename[strings.ToLower(name)], name), !hasName(rules.Exclude, name) && (len(rules.Include) == 0 || hasName(rules.Include, name))
+	rule := c.link.topic.Columns.Rule(name)
+	return cmp.Or(rule.Name, name), rule.Name != ""
 }
 
 func (c *comparison) fixed(name string) ([]byte, bool) {
@@ -103,14 +103,13 @@ func (c *comparison) applyRules(p *pair) bool {
 		return false
 	}
 	rules := &c.link.topic.Columns
-	redaction, redacted := rules.Redact[strings.ToLower(p.source.Name)]
-	switch {
-	case redacted && !redaction.Mask:
+	switch rule := rules.Rule(p.source.Name); {
+	case rule.Redact != nil && !rule.Redact.Mask:
 		p.source.expr = "NULL"
-	case redacted:
-		mask := cmp.Or(redaction.Replacement, masks[p.target.kind], nestedMasks[p.target.base])
+	case rule.Redact != nil:
+		mask := cmp.Or(rule.Redact.Replacement, masks[p.target.kind], nestedMasks[p.target.base])
 		p.protect = func(dst, _ []byte) []byte { return append(dst, mask...) }
-	case hasName(rules.Hash, p.source.Name):
+	case rule.Hash:
 		// What is hashed is the value as Debezium sends it by default.
 		sent := column{engine: p.target.engine}
 		if p.source.base == "interval" {

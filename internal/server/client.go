@@ -87,6 +87,15 @@ func (t TopicClient) MarkComplete(ctx context.Context) error {
 	return t.post(ctx, "complete", nil, nil)
 }
 
+// Accept has the topic go on from a stop before a doubtful write, with its table marked.
+func (t TopicClient) Accept(ctx context.Context) error { return t.post(ctx, "accept", nil, nil) }
+
+// Sweep removes the rows that a snapshot lacked, or keeps them.
+func (t TopicClient) Sweep(ctx context.Context, keep bool) (result worker.Swept, err error) {
+	err = t.post(ctx, "sweep", sweepBody{&keep}, &result)
+	return result, err
+}
+
 // Skip passes over the record that has stopped the topic.
 func (t TopicClient) Skip(ctx context.Context, at processor.Place) error {
 	return t.post(ctx, "skip", at, nil)

@@ -71,7 +71,7 @@ var (
 			func(t *processor.TopicStatus) *float64 { return truth(t.State == processor.Retrying) }),
 		perTopic(gauge, "lakesink_topic_paused", "1 if the topic is paused.",
 			func(t *processor.TopicStatus) *float64 { return truth(t.State == processor.Paused) }),
-		perTopic(gauge, "lakesink_topic_incomplete", "1 if the topic's tables may lack changes.",
+		perTopic(gauge, "lakesink_topic_incomplete", "1 if the topic's tables may differ from their source.",
 			func(t *processor.TopicStatus) *float64 { return truth(t.Incomplete != "") }),
 		perTopic(gauge, "lakesink_topic_warnings", "Warnings that the topic has.",
 			func(t *processor.TopicStatus) *float64 { return number(int64(len(t.Warnings))) }),

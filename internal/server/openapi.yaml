@@ -109,8 +109,25 @@ paths:
   /connectors/{name}/topics/{topic}/complete:
     parameters: *topic
     post:
-      summary: Clear the topic's incomplete mark and its count of dead letters
+      summary: Clear the marks of the topic's tables, and its count of dead letters
       responses: *done
+  /connectors/{name}/topics/{topic}/accept:
+    parameters: *topic
+    post:
+      summary: Go on from a stop that came before a doubtful write, with the table marked incomplete
+      responses: *done
+  /connectors/{name}/topics/{topic}/sweep:
+    parameters: *topic
+    post:
+      summary: Remove the rows that a snapshot lacked and that have not changed since, or keep them. Either clears their mark.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {type: object, required: [keep], properties: {keep: {type: boolean}}}}}
+      responses:
+        "200":
+          description: Done
+          content: {application/json: {schema: {type: object, properties: {removed: {type: integer}}}}}
+        default: {$ref: "#/components/responses/Error"}
   /connectors/{name}/topics/{topic}/holds/{holder}:
     parameters:
       - {$ref: "#/components/parameters/name"}
@@ -358,6 +375,25 @@ components:
           type: array
           items: {type: object, properties: {id: {type: integer}, state: {type: string}, worker_id: {type: string}, trace: {type: string}}}
         topics: {type: array, items: {$ref: "#/components/schemas/Topic"}}
+    Reason:
+      type: object
+      description: Why a table is incomplete
+      properties:
+        table: {type: string}
+        cause: {type: string}
+        columns: {$ref: "#/components/schemas/Texts"}
+        since: {$ref: "#/components/schemas/Time"}
+        text: {type: string}
+        remedy: {type: string, description: What would clear it}
+        accepted: {type: boolean}
+        sweep:
+          type: object
+          description: Set if a sweep can remove the rows in doubt
+          properties:
+            rows: {type: integer}
+            keys: {type: string}
+            offsets: {type: object, additionalProperties: {type: integer}}
+            time: {type: integer}
     Topic:
       type: object
       description: Counts are since its owner took it.
@@ -367,6 +403,7 @@ components:
         worker: {type: string}
         error: {type: string}
         stuck: {$ref: "#/components/schemas/Place"}
+        acceptable: {type: boolean, description: Its stop can be accepted}
         target: {type: string, description: "Its table, with any placeholders for the source left in"}
         mode: {type: string}
         tables: {type: array, items: {type: string}, description: Those that have been written}
@@ -381,7 +418,8 @@ components:
         retries: {type: integer}
         set_aside: {type: integer}
         dead_letters: {type: integer, description: "Not yet replayed, whoever set them aside"}
-        incomplete: {type: string, description: Why its tables may lack changes}
+        incomplete: {type: string, description: Why its tables may differ from their source}
+        reasons: {type: array, items: {$ref: "#/components/schemas/Reason"}}
         warnings: {$ref: "#/components/schemas/Texts"}
         diff:
           type: object

@@ -30,6 +30,8 @@ func (s *Server) ownRoutes() map[string]route {
 		"POST " + topic + "/rewind":      s.act(worker.Rewind, rewindArguments),
 		"POST " + topic + "/replay":      s.act(worker.Replay, nil),
 		"POST " + topic + "/complete":    s.act(worker.Complete, nil),
+		"POST " + topic + "/accept":      s.act(worker.Accept, nil),
+		"POST " + topic + "/sweep":       s.act(worker.Sweep, sweepArguments),
 
 		"PUT " + topic + "/holds/{holder}":    s.holdTopic,
 		"DELETE " + topic + "/holds/{holder}": s.releaseTopic,

@@ -45,6 +45,23 @@ func skipArguments(r *http.Request) (args worker.Arguments, err error) {
 	return args, nil
 }
 
+type sweepBody struct {
+	Keep *bool `json:"keep"`
+}
+
+// sweepArguments has the choice spelled out, as one of the two removes rows.
+func sweepArguments(r *http.Request) (args worker.Arguments, err error) {
+	var body sweepBody
+	if err := decode(r, &body); err != nil {
+		return args, err
+	}
+	if body.Keep == nil {
+		return args, fail(http.StatusBadRequest, "set keep to false to remove the rows that the snapshot lacked, or to true to keep them")
+	}
+	args.Keep = *body.Keep
+	return args, nil
+}
+
 type rewindBody struct {
 	To string `json:"to"`
 }

@@ -113,8 +113,12 @@ func (w *Worker) compare(ctx context.Context, c Comparison, progress func(diff.P
 		return nil, err
 	}
 	defer result.Close()
-	if err := result.PlanRepair(ctx); err != nil || !c.Repairs() {
+	if err := result.PlanRepair(ctx); err != nil {
 		return &result.Report, err
+	}
+	defer result.MarkComplete(ctx, steering{w})
+	if !c.Repairs() {
+		return &result.Report, nil
 	}
 	if n := result.Differences(); c.RepairUpTo > 0 && n > c.RepairUpTo {
 		return nil, refuse(Conflict, "%d rows differ now, which is more than the %d to be repaired, so nothing was written; compare again", n, c.RepairUpTo)

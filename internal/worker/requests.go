@@ -25,6 +25,8 @@ const (
 	Rewind      Action = "rewind"
 	Replay      Action = "replay"
 	Complete    Action = "complete"
+	Accept      Action = "accept"
+	Sweep       Action = "sweep"
 	History     Action = "history"
 	DeadLetters Action = "dead-letters"
 )
@@ -41,11 +43,17 @@ const (
 type Arguments struct {
 	Record processor.Place `json:"record,omitzero"` // to skip
 	To     time.Time       `json:"to,omitzero"`     // of a rewind; zero is the start
+	Keep   bool            `json:"keep,omitempty"`  // a sweep removes no rows
 }
 
 // Rewound is the result of a rewind.
 type Rewound struct {
 	Records int64 `json:"records"` // that will be read again
+}
+
+// Swept is the result of a sweep.
+type Swept struct {
+	Removed int64 `json:"removed"` // rows
 }
 
 type request struct {
@@ -58,9 +66,9 @@ type request struct {
 	Deadline time.Time  `json:"deadline"`
 }
 
-// patience allows for a write in flight that has to be cancelled. A replay reads a topic and writes, so it gets more.
+// patience allows for a write in flight that has to be cancelled. Those that may wake a warehouse, or read a topic, get more.
 func (a Action) patience() time.Duration {
-	if a == Replay {
+	if a == Replay || a == Sweep || a == Complete || a == Accept {
 		return 30 * time.Minute
 	}
 	return 90 * time.Second
@@ -239,6 +247,11 @@ func doToTopic(ctx context.Context, p *processor.Processor, r request) (any, err
 		return p.ReplayDeadLetters(ctx, r.Topic)
 	case Complete:
 		return nil, p.MarkComplete(ctx, r.Topic)
+	case Accept:
+		return nil, p.Accept(ctx, r.Topic)
+	case Sweep:
+		removed, err := p.Sweep(ctx, r.Topic, r.Keep)
+		return Swept{removed}, err
 	case History:
 		return p.History(r.Topic)
 	case DeadLetters:

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"hash/crc32"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -62,12 +63,15 @@ type Table struct {
 	Prefix, DB, Schema, Name string
 	Columns                  []Column
 	Key                      []string
-	Run                      string    // the runId header
-	Now                      time.Time // the connector's clock, and the database's
+	Run                      string // the runId header, which is left out if this is empty
+	// Server, if it is not 0, has the records give a place in the binlog of that MySQL server instead.
+	Server int
+	Now    time.Time // the connector's clock, and the database's
 
 	// Records are those that Take has not returned yet.
 	Records []recording.Record
 	lsn     int64
+	runs    int
 }
 
 // NewTable returns the table behind a topic that is named prefix.schema.table. Its key is its first column.
@@ -94,6 +98,20 @@ func (t *Table) Next(op string, before, after Row) Change {
 	t.lsn += 100
 	t.Now = t.Now.Add(time.Millisecond)
 	return Change{Op: op, Before: before, After: after, Commit: t.lsn - 50, LSN: t.lsn, At: t.Now}
+}
+
+// Restart gives the connector a new run.
+func (t *Table) Restart() {
+	t.runs++
+	t.Run = fmt.Sprint("run-", t.runs)
+}
+
+// Together puts changes in one transaction, which is the first one's, and returns them.
+func Together(changes ...Change) []Change {
+	for i := range changes {
+		changes[i].Commit, changes[i].At = changes[0].Commit, changes[0].At
+	}
+	return changes
 }
 
 // Insert emits a create.
@@ -147,7 +165,9 @@ func (t *Table) Emit(changes ...Change) {
 	for _, c := range changes {
 		t.Now = t.Now.Add(10 * time.Microsecond)
 		r := recording.Record{Topic: t.Topic, Time: t.Now, Value: t.envelope(c)}
-		r.Headers = []kgo.RecordHeader{{Key: "__debezium.context.runId", Value: []byte(t.Run)}}
+		if t.Run != "" {
+			r.Headers = []kgo.RecordHeader{{Key: "__debezium.context.runId", Value: []byte(t.Run)}}
+		}
 		var key []byte
 		switch row := slices.Concat(c.After, c.Before); {
 		case len(row) > 0 && len(t.Key) > 0:
@@ -182,12 +202,13 @@ func (t *Table) key(row Row) (payload, record []byte) {
 var sourceColumns = Columns("connector string, name string, ts_ms int64, ts_us int64?, snapshot string? io.debezium.data.Enum, " +
 	"db string, sequence string?, schema string, table string, txId int64?, lsn int64?")
 
+var binlogColumns = Columns("connector string, name string, ts_ms int64, ts_us int64?, snapshot string? io.debezium.data.Enum, " +
+	"db string, table string, server_id int64, file string, pos int64, row int32")
+
 func (t *Table) envelope(c Change) []byte {
 	image := func(name string) Column {
 		return Column{Name: name, Type: "struct", Optional: true, Semantic: t.Topic + ".Value", Fields: t.Columns}
 	}
-	fields := append([]Column{image("before"), image("after"), {Name: "source", Type: "struct", Fields: sourceColumns}},
-		Columns("op string, ts_ms int64?, ts_ns int64?")...)
 	sequence := fmt.Sprintf(`["%d","%d"]`, c.Commit, c.LSN)
 	if c.Commit == 0 {
 		sequence = fmt.Sprintf(`[null,"%d"]`, c.LSN)
@@ -199,6 +220,16 @@ func (t *Table) envelope(c Change) []byte {
 	if c.Snapshot != "" {
 		source["snapshot"] = c.Snapshot
 	}
+	sourceFields := sourceColumns
+	if t.Server != 0 {
+		sourceFields = binlogColumns
+		maps.DeleteFunc(source, func(name string, _ any) bool {
+			return !slices.ContainsFunc(binlogColumns, func(c Column) bool { return c.Name == name })
+		})
+		maps.Copy(source, map[string]any{"connector": "mysql", "server_id": t.Server, "file": "binlog.000001", "pos": c.LSN, "row": 0})
+	}
+	fields := append([]Column{image("before"), image("after"), {Name: "source", Type: "struct", Fields: sourceFields}},
+		Columns("op string, ts_ms int64?, ts_ns int64?")...)
 	return withSchema(Column{Type: "struct", Semantic: t.Topic + ".Envelope", Fields: fields}, map[string]any{
 		"before": t.image(c.Before), "after": t.image(c.After), "source": source,
 		"op": c.Op, "ts_ms": t.Now.UnixMilli(), "ts_ns": t.Now.UnixNano(),

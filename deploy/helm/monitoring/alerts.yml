@@ -41,7 +41,7 @@ groups:
         for: 1m
         labels: {severity: warning}
         annotations:
-          summary: The tables of {{ $labels.topic }} may lack changes.
+          summary: The tables of {{ $labels.topic }} may differ from their source.
           runbook: docs/operations.md#incomplete
 
       # With a flush.interval of 30 minutes or more, raise the 1800 above it.

@@ -85,7 +85,7 @@ tests:
         eval_time: 2m
         exp_alerts:
           - exp_labels: {severity: warning, job: lakesink, topic: t}
-            exp_annotations: {summary: The tables of t may lack changes., runbook: "docs/operations.md#incomplete"}
+            exp_annotations: {summary: The tables of t may differ from their source., runbook: "docs/operations.md#incomplete"}
       - alertname: LakesinkDeadLetters
         eval_time: 2m
         exp_alerts:

@@ -11,7 +11,7 @@ CREATE TABLE IF NOT EXISTS `main`.`shop`.`t` (
   CONSTRAINT `pk_t` PRIMARY KEY (`_topic_id`, `_partition`, `_offset`)
 ) USING DELTA
 CLUSTER BY (`id`)
-TBLPROPERTIES ('delta.enableDeletionVectors' = 'true', 'lakesink.created' = 'true', 'lakesink.format' = '1', 'lakesink.mode' = 'history', 'lakesink.source' = 'shop-db.db.public.t', 'lakesink.topic' = 'shop-db.public.t', 'lakesink.topic.id' = 'TOPIC-ID');
+TBLPROPERTIES ('delta.enableDeletionVectors' = 'true', 'lakesink.connector' = 'shop', 'lakesink.created' = 'true', 'lakesink.format' = '1', 'lakesink.mode' = 'history', 'lakesink.owner' = 'ID', 'lakesink.schema' = '{"revision":1,"time":1000,"emitted":1010000,"columns":[{"name":"id","type":"INT","into":"id"},{"name":"name","type":"STRING","into":"name"},{"name":"doc","type":"STRING","into":"doc"}],"key":["id"]}', 'lakesink.source' = 'shop-db.db.public.t', 'lakesink.topic' = 'shop-db.public.t', 'lakesink.topic.id' = 'TOPIC-ID', 'lakesink.verified' = '{"version":0,"emitted":1010000}');
 
 /* lakesink connector=shop topic=shop-db.public.t owner=ID table=main.shop.t */
 MERGE INTO `main`.`shop`.`t` AS t
@@ -53,6 +53,12 @@ WHEN NOT MATCHED AND s.act = 0 THEN INSERT (`id`, `name`, `doc`, `_valid_from`, 
 WHEN NOT MATCHED BY SOURCE AND t.`_valid_to` IS NULL AND NOT coalesce(t.`_topic_id` = 'TOPIC-ID' AND ((t.`_partition` = 0 AND t.`_offset` >= 8)), false) THEN UPDATE SET `_valid_to` = greatest(TIMESTAMP'1970-01-01 00:00:00.005060Z', t.`_valid_from`);
 
 /* lakesink connector=shop topic=shop-db.public.t owner=ID table=main.shop.t */
+DESCRIBE HISTORY `main`.`shop`.`t` LIMIT 1;
+
+/* lakesink connector=shop topic=shop-db.public.t owner=ID table=main.shop.t */
+ALTER TABLE `main`.`shop`.`t` SET TBLPROPERTIES ('lakesink.verified' = '{"version":3,"emitted":5070000}');
+
+/* lakesink connector=shop topic=shop-db.public.t owner=ID table=main.shop.t */
 MERGE INTO `main`.`shop`.`t` AS t
 USING (
   SELECT b.act, b.c0 AS c0, b.c1 AS c1, b.c2 AS c2, greatest(timestamp_micros(b.began), past.reach) AS began, CASE WHEN b.ended IS NOT NULL THEN greatest(timestamp_micros(b.ended), past.reach) END AS ended, b.part, b.pos
@@ -86,3 +92,9 @@ USING (
 ) AS s
 ON t.`id` <=> s.k0
 WHEN NOT MATCHED BY SOURCE AND t.`_valid_to` IS NULL AND NOT coalesce(t.`_topic_id` = 'TOPIC-ID' AND ((t.`_partition` = 0 AND t.`_offset` >= 10)), false) THEN UPDATE SET `_valid_to` = greatest(TIMESTAMP'1970-01-01 00:00:00.007080Z', t.`_valid_from`);
+
+/* lakesink connector=shop topic=shop-db.public.t owner=ID table=main.shop.t */
+DESCRIBE HISTORY `main`.`shop`.`t` LIMIT 1;
+
+/* lakesink connector=shop topic=shop-db.public.t owner=ID table=main.shop.t */
+ALTER TABLE `main`.`shop`.`t` SET TBLPROPERTIES ('lakesink.verified' = '{"version":6,"emitted":7090000}');

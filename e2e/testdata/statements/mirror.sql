@@ -6,7 +6,7 @@ CREATE TABLE IF NOT EXISTS `main`.`shop`.`t` (
   CONSTRAINT `pk_t` PRIMARY KEY (`id`)
 ) USING DELTA
 CLUSTER BY (`id`)
-TBLPROPERTIES ('delta.enableDeletionVectors' = 'true', 'lakesink.created' = 'true', 'lakesink.format' = '1', 'lakesink.mode' = 'mirror', 'lakesink.source' = 'shop-db.db.public.t', 'lakesink.topic' = 'shop-db.public.t', 'lakesink.topic.id' = 'TOPIC-ID');
+TBLPROPERTIES ('delta.enableDeletionVectors' = 'true', 'lakesink.connector' = 'shop', 'lakesink.created' = 'true', 'lakesink.format' = '1', 'lakesink.mode' = 'mirror', 'lakesink.owner' = 'ID', 'lakesink.schema' = '{"revision":1,"time":1000,"emitted":1010000,"columns":[{"name":"id","type":"INT","into":"id"},{"name":"name","type":"STRING","into":"name"},{"name":"doc","type":"STRING","into":"doc"}],"key":["id"]}', 'lakesink.source' = 'shop-db.db.public.t', 'lakesink.topic' = 'shop-db.public.t', 'lakesink.topic.id' = 'TOPIC-ID', 'lakesink.verified' = '{"version":0,"emitted":1010000}');
 
 /* lakesink connector=shop topic=shop-db.public.t owner=ID table=main.shop.t */
 INSERT INTO `main`.`shop`.`t` (`id`, `name`, `doc`)
@@ -33,6 +33,12 @@ INSERT OVERWRITE `main`.`shop`.`t` (`id`, `name`, `doc`)
 SELECT b.c0, b.c1, b.c2
 FROM parquet.`/Volumes/main/lakesink_staging/files/lakesink/g-ID/t-shop-db.public.t/batch-ID.parquet` AS b
 WHERE b.act = 0;
+
+/* lakesink connector=shop topic=shop-db.public.t owner=ID table=main.shop.t */
+DESCRIBE HISTORY `main`.`shop`.`t` LIMIT 1;
+
+/* lakesink connector=shop topic=shop-db.public.t owner=ID table=main.shop.t */
+ALTER TABLE `main`.`shop`.`t` SET TBLPROPERTIES ('lakesink.truncated' = '{"time":5060,"emitted":5070000}', 'lakesink.verified' = '{"version":3,"emitted":5070000}');
 
 /* lakesink connector=shop topic=shop-db.public.t owner=ID table=main.shop.t */
 MERGE INTO `main`.`shop`.`t` AS t
@@ -66,3 +72,9 @@ USING (
 ) AS s
 ON t.`id` <=> s.k0
 WHEN NOT MATCHED BY SOURCE THEN DELETE;
+
+/* lakesink connector=shop topic=shop-db.public.t owner=ID table=main.shop.t */
+DESCRIBE HISTORY `main`.`shop`.`t` LIMIT 1;
+
+/* lakesink connector=shop topic=shop-db.public.t owner=ID table=main.shop.t */
+ALTER TABLE `main`.`shop`.`t` SET TBLPROPERTIES ('lakesink.verified' = '{"version":6,"emitted":7090000}');

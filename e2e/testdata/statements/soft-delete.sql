@@ -8,7 +8,7 @@ CREATE TABLE IF NOT EXISTS `main`.`shop`.`t` (
   CONSTRAINT `pk_t` PRIMARY KEY (`id`)
 ) USING DELTA
 CLUSTER BY (`id`)
-TBLPROPERTIES ('delta.enableDeletionVectors' = 'true', 'lakesink.created' = 'true', 'lakesink.format' = '1', 'lakesink.mode' = 'soft-delete', 'lakesink.source' = 'shop-db.db.public.t', 'lakesink.topic' = 'shop-db.public.t', 'lakesink.topic.id' = 'TOPIC-ID');
+TBLPROPERTIES ('delta.enableDeletionVectors' = 'true', 'lakesink.connector' = 'shop', 'lakesink.created' = 'true', 'lakesink.format' = '1', 'lakesink.mode' = 'soft-delete', 'lakesink.owner' = 'ID', 'lakesink.schema' = '{"revision":1,"time":1000,"emitted":1010000,"columns":[{"name":"id","type":"INT","into":"id"},{"name":"name","type":"STRING","into":"name"},{"name":"doc","type":"STRING","into":"doc"}],"key":["id"]}', 'lakesink.source' = 'shop-db.db.public.t', 'lakesink.topic' = 'shop-db.public.t', 'lakesink.topic.id' = 'TOPIC-ID', 'lakesink.verified' = '{"version":0,"emitted":1010000}');
 
 /* lakesink connector=shop topic=shop-db.public.t owner=ID table=main.shop.t */
 INSERT INTO `main`.`shop`.`t` (`id`, `name`, `doc`, `_deleted`, `_op_time`)
@@ -43,6 +43,12 @@ WHEN NOT MATCHED AND s.act <> 1 THEN INSERT (`id`, `name`, `doc`, `_deleted`, `_
 WHEN NOT MATCHED BY SOURCE AND NOT coalesce(t.`_deleted`, false) THEN UPDATE SET `_deleted` = true, `_op_time` = TIMESTAMP'1970-01-01 00:00:00.005060Z';
 
 /* lakesink connector=shop topic=shop-db.public.t owner=ID table=main.shop.t */
+DESCRIBE HISTORY `main`.`shop`.`t` LIMIT 1;
+
+/* lakesink connector=shop topic=shop-db.public.t owner=ID table=main.shop.t */
+ALTER TABLE `main`.`shop`.`t` SET TBLPROPERTIES ('lakesink.truncated' = '{"time":5060,"emitted":5070000}', 'lakesink.verified' = '{"version":3,"emitted":5070000}');
+
+/* lakesink connector=shop topic=shop-db.public.t owner=ID table=main.shop.t */
 MERGE INTO `main`.`shop`.`t` AS t
 USING (
   SELECT b.act, b.c0 AS c0, b.c1 AS c1, b.c2 AS c2, timestamp_micros(b.began) AS began
@@ -75,3 +81,9 @@ USING (
 ) AS s
 ON t.`id` <=> s.k0
 WHEN NOT MATCHED BY SOURCE AND NOT coalesce(t.`_deleted`, false) THEN UPDATE SET `_deleted` = true, `_op_time` = TIMESTAMP'1970-01-01 00:00:00.007080Z';
+
+/* lakesink connector=shop topic=shop-db.public.t owner=ID table=main.shop.t */
+DESCRIBE HISTORY `main`.`shop`.`t` LIMIT 1;
+
+/* lakesink connector=shop topic=shop-db.public.t owner=ID table=main.shop.t */
+ALTER TABLE `main`.`shop`.`t` SET TBLPROPERTIES ('lakesink.verified' = '{"version":6,"emitted":7090000}');

@@ -17,6 +17,8 @@
  * @property {number} statement_seconds
  * @property {number} dead_letters
  * @property {string} [incomplete]
+ * @property {{table?: string, cause: string, since: string, text: string, remedy: string, sweep?: {rows: number}}[]} [reasons]
+ * @property {boolean} [acceptable]
  * @property {string[]} [warnings]
  * @property {string} [worker]
  * @property {import("./differences.js").Counts & {time?: string, error?: string, verdict: string, against?: string[], doubts?: string[]}} [diff]

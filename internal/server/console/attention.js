@@ -8,14 +8,17 @@ import { refresh } from "./live.js";
 
 /** @import { Connector, Status, Topic } from "./api.js" */
 /** @import { Tone } from "./controls.js" */
-/** @typedef {"retry" | "skip" | "pause" | "resume" | "replay" | "diff" | "complete" | "restart"} Way */
+/** @typedef {"retry" | "skip" | "pause" | "resume" | "replay" | "diff" | "complete" | "accept" | "sweep" | "keep" | "restart"} Way */
 /** @typedef {{tone: Tone, title: string, text: string, connector: string, topic: string, ways: Way[], stuck?: Topic["stuck"]}} Matter */
 
 /** @type {Record<string, Tone>} */
-const tones = { running: "good", retrying: "warn", stopped: "bad", failed: "bad" };
+const tones = { running: "good", retrying: "warn", incomplete: "warn", stopped: "bad", failed: "bad" };
 
 /** @param {string} state of a topic */
 export const stateBadge = (state) => badge(tones[state] ?? "idle", state);
+
+/** A topic that runs is not all well while its table is marked. @param {Topic} t */
+export const shownState = (t) => (t.state === "running" && t.incomplete ? "incomplete" : t.state);
 
 /** @param {string} connector @param {string} topic */
 export const tableLink = (connector, topic) => path`#/table/${connector}/${topic}`;
@@ -43,6 +46,13 @@ const ways = {
   complete: (m) => button("Mark complete", () => ask(`Mark ${m.topic} as complete?`,
     h("p", {}, "Do this once a diff has found its tables equal to their database. It clears the count of dead letters too."),
     "Mark", () => steer(m.connector, m.topic, "complete"))),
+  accept: (m) => button("Accept", () => ask(`Go on with ${m.topic}?`, h("p", {}, m.text), "Go on", () => steer(m.connector, m.topic, "accept"))),
+  sweep: (m) => button("Remove rows", () => ask("Remove the rows that the snapshot lacked?",
+    h("p", {}, "Do this if the snapshot was of the whole table. Rows that have changed since it stay."),
+    "Remove", () => steer(m.connector, m.topic, "sweep", { keep: false }).then((r) => toast("good", `Removed ${counted(r.removed, "row")}`)))),
+  keep: (m) => button("Keep rows", () => ask("Keep the rows that the snapshot lacked?",
+    h("p", {}, "Do this if the snapshot was filtered. The table is then no longer marked for them."),
+    "Keep", () => steer(m.connector, m.topic, "sweep", { keep: true }))),
   restart: (m) => button("Retry", () => call("POST", path`/connectors/${m.connector}/restart?includeTasks=true&onlyFailed=true`).then(refresh)),
 };
 
@@ -52,13 +62,18 @@ export function topicMatters(c, t) {
   const found = [];
   /** @param {Tone} tone @param {string} what @param {string} text @param {Way[]} ways */
   const add = (tone, what, text, ...ways) => found.push({ tone, title: `${t.topic} ${what}`, text, connector: c.name, topic: t.topic, ways, stuck: t.stuck });
-  if (t.state === "stopped") add("bad", "has stopped", t.error ?? "", "retry", t.stuck ? "skip" : "pause");
+  if (t.state === "stopped") add("bad", "has stopped", t.error ?? "", "retry", t.stuck ? "skip" : t.acceptable ? "accept" : "pause");
   if (t.state === "retrying") add("warn", "is retrying", t.error ?? "", "retry", "pause");
   if (t.state === "paused" && c.state !== "PAUSED") add("idle", "is paused", "Its changes wait in Kafka.", "resume");
   if (t.state !== "running" && t.lag > 0 && t.retention_seconds !== undefined && t.retention_seconds < 86400) {
     add("bad", "may lose changes", `Kafka can delete the oldest that is not written in ${span(Math.floor(t.retention_seconds / 600) * 600)}. Raise the topic's retention.ms.`);
   }
-  if (t.incomplete) add("warn", "may lack changes", t.incomplete, "diff", "complete");
+  for (const r of t.reasons ?? []) {
+    const text = `${r.table ?? t.target}, since ${clock(r.since)}: ${r.text}. To clear this, ${r.remedy}.`;
+    if (r.sweep) add("warn", "is incomplete", text, "sweep", "keep", "diff");
+    else if (r.cause === "rewinding") add("idle", "is incomplete", text);
+    else if (r.cause !== "dead-letters" || !t.dead_letters) add("warn", "is incomplete", text, "diff", "complete");
+  }
   if (t.diff?.error) add("warn", "could not be compared", t.diff.error, "diff");
   if (t.diff?.time && differences(t.diff)) {
     add("bad", "differs from its source", `The diff of ${clock(t.diff.time)} found ${counted(differences(t.diff), "difference")} against ${t.diff.against?.join("; ") ?? "its source"}.`, "diff");

@@ -1,6 +1,6 @@
 // Every connector and table, live. Rows are updated in place, so that hundreds stay quick and keep the focus.
 import { call, path } from "./api.js";
-import { allMatters, attention, stateBadge, steer, tableLink } from "./attention.js";
+import { allMatters, attention, shownState, stateBadge, steer, tableLink } from "./attention.js";
 import { chart } from "./chart.js";
 import { ask, badge, button, empty, input, table, tile } from "./controls.js";
 import { fill, h, redrawing, setText } from "./dom.js";
@@ -47,7 +47,7 @@ function topicRow(connector, first) {
     update(/** @type {Topic} */ t) {
       const history = trendOf(connector, t).written;
       paused = t.state === "paused";
-      showState(t.state);
+      showState(shownState(t));
       setText(name, tableName(t));
       setText(lag, count(t.lag));
       setText(behind, t.lag ? span(t.lag_seconds) : "–");
@@ -83,7 +83,7 @@ function connectorCard(first, filter) {
     element: h("section", { class: "card" }, header, list, none),
     update(/** @type {Connector} */ c) {
       const wanted = filter.value.trim().toLowerCase();
-      const topics = c.topics.filter((t) => `${c.name} ${t.topic} ${tableName(t)} ${t.state}`.toLowerCase().includes(wanted));
+      const topics = c.topics.filter((t) => `${c.name} ${t.topic} ${tableName(t)} ${t.state} ${shownState(t)}`.toLowerCase().includes(wanted));
       showHeader({ name: c.name, state: c.state, type: c.type, in_file: c.in_file, tables: c.topics.length });
       showRows(topics);
       list.hidden = topics.length === 0;

@@ -1,6 +1,6 @@
 // One topic and its table: what was written lately, and what was set aside.
 import { get, path, topicPath } from "./api.js";
-import { attention, stateBadge, steer, topicMatters } from "./attention.js";
+import { attention, shownState, stateBadge, steer, topicMatters } from "./attention.js";
 import { chart } from "./chart.js";
 import { ask, button, card, empty, field, input, messageOf, table, tile, toast } from "./controls.js";
 import { fill, h, redrawing, setText } from "./dom.js";
@@ -83,7 +83,7 @@ export function tablePage(signal, connector, topic) {
     if (!c || !t) return setText(about, `Connector ${connector} has no topic ${topic} just now.`);
     const trend = trendOf(connector, t);
     paused = t.state === "paused";
-    fill(state, stateBadge(t.state));
+    fill(state, stateBadge(shownState(t)));
     setText(title, tableName(t));
     setText(about, [topic, `connector ${connector}`, t.mode, t.worker && `worker ${t.worker}`].filter(Boolean).join(" · "));
     setText(toggle, paused ? "Resume" : "Pause");

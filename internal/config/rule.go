@@ -1,0 +1,65 @@
+package config
+
+import "strings"
+
+// RouterField opens the name of the key field that Debezium's topic routers add.
+const RouterField = "__dbz__"
+
+// Rule is what a topic's settings do with one column of its source.
+type Rule struct {
+	Name   string // in the table; empty if the column is left out
+	Hash   bool
+	Redact *Redaction
+}
+
+// Hides reports whether the column's values are kept out of the table.
+func (r Rule) Hides() bool { return r.Name == "" || r.Hash || r.Redact != nil }
+
+// Rule returns the rule for a source column. One that is renamed to a hashed or redacted name is hidden like it, as
+// that is how a column which the source has renamed is sent to its old place.
+func (c *Columns) Rule(source string) Rule {
+	if containsFold(c.Exclude, source) || len(c.Include) > 0 && !containsFold(c.Include, source) && !strings.HasPrefix(source, RouterField) {
+		return Rule{}
+	}
+	rule, names := Rule{Name: source}, []string{source}
+	if renamed, ok := c.Rename[strings.ToLower(source)]; ok {
+		rule.Name = renamed
+		if _, movedOn := c.Rename[strings.ToLower(renamed)]; !movedOn {
+			names = append(names, renamed)
+		}
+	}
+	for _, name := range names {
+		if r, ok := c.Redact[strings.ToLower(name)]; ok {
+			return Rule{Name: rule.Name, Redact: &r}
+		}
+		rule.Hash = rule.Hash || containsFold(c.Hash, name)
+	}
+	return rule
+}
+
+// SourceName returns the name of the source column that fills a column of the table.
+func (c *Columns) SourceName(column string) string {
+	for source, renamed := range c.Rename {
+		if strings.EqualFold(renamed, column) {
+			return source
+		}
+	}
+	return column
+}
+
+// Covers reports whether the rule is about a source column, under that column's name or the one that it is given.
+func (r HidingRule) Covers(c *Columns, source string) bool {
+	if strings.EqualFold(r.Column, source) {
+		return true
+	}
+	rule := c.Rule(source)
+	return strings.EqualFold(r.Column, rule.Name) && rule.Hides()
+}
+
+// NamesBySource reports whether the topic can feed more than one table.
+func (t *Topic) NamesBySource() bool {
+	return strings.Contains(strings.Join(t.Target[:], "."), "{source.")
+}
+
+// HidesColumns reports whether the topic's records may hold values that must not be stored anywhere.
+func (t *Topic) HidesColumns() bool { return len(t.hiding) > 0 || len(t.Columns.Include) > 0 }
