@@ -84,6 +84,7 @@ func TestFetchesAreSizedByWhatTheyDecompressTo(t *testing.T) {
 func TestALogThatWasCutBackAndWrittenOver(t *testing.T) {
 	f := newFixture(t)
 	s := f.source("t", 1, "id int32")
+	s.Key = nil // the broker only says that it has other records; with keys they would be known for the same changes
 	appends := settings{"table.mode": "append"}
 	insertRange(s, 0, 5)
 	f.sync(f.config(appends), s)

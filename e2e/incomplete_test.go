@@ -13,6 +13,15 @@ import (
 	"github.com/lakesink/lakesink/testenv/recording"
 )
 
+// ends is marks, or sync if the reason is empty.
+func (f *fixture) ends(config string, t *debezium.Table, reason string) string {
+	f.Helper()
+	if reason == "" {
+		return f.sync(config, t)
+	}
+	return f.marks(config, t, reason)
+}
+
 func TestATableThatHasDriftedIsMarked(t *testing.T) {
 	inserts := func(s *debezium.Table) { s.Insert(9, "x") }
 	for name, c := range map[string]struct {

@@ -12,6 +12,9 @@ import (
 	"github.com/lakesink/lakesink/testenv/debezium"
 )
 
+// liveIn is the condition for the rows that the source has, by mode.
+var liveIn = map[string]string{"mirror": "true", "soft-delete": "NOT _deleted", "history": "_valid_to IS NULL"}
+
 // shift emits UPDATE t SET id = id + 1 under a deferrable key, for rows with these values under the keys from 1.
 func shift(s *debezium.Table, values ...any) []debezium.Change {
 	var changes []debezium.Change
@@ -194,6 +197,27 @@ func TestAKeyThatChangesPartitionWhileTheClockStepsBack(t *testing.T) {
 			s.Records[1].Partition = 1 - s.Records[0].Partition
 			f.sync(f.config(nil), s)
 			f.expect("SELECT * FROM $t", "1 | newer")
+		})
+	}
+}
+
+func TestATruncateBeforeTheClockStepsBack(t *testing.T) {
+	for _, restarts := range []bool{false, true} {
+		t.Run(fmt.Sprint(restarts), func(t *testing.T) {
+			t.Parallel()
+			f := newFixture(t)
+			s := f.source("t", 2, "id int32")
+			s.Insert(1)
+			f.sync(f.config(nil), s)
+			truncate, after := s.Next("t", nil, nil), s.Next("c", nil, row{2})
+			s.Emit(truncate)
+			if s.Now = s.Now.Add(-5 * time.Second); restarts {
+				s.Restart()
+			}
+			s.Emit(after)
+			s.Records[0].Partition = 1 - s.Records[1].Partition
+			f.sync(f.config(nil), s)
+			f.expect("SELECT * FROM $t", "2")
 		})
 	}
 }

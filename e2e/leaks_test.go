@@ -80,6 +80,14 @@ func TestAHiddenColumnThatIsRenamedStaysHidden(t *testing.T) {
 		plain(s, `{"id":2}`, `{"before":null,"after":{"id":2,"mail":"private@2"},"source":{"table":"t"},"op":"c"}`)
 		f.stops(f.config(hashing("email")), s, "offset 1", "now have mail")
 	})
+	t.Run("in a key that comes alone", func(t *testing.T) {
+		t.Parallel()
+		f := newFixture(t)
+		s := f.source("t", 1, "id int32")
+		plain(s, `{"email":"private@1"}`, `{"email":"private@1"}`)
+		plain(s, `{"mail":"private@1"}`, "")
+		f.stops(f.config(hashing("email", appending)), s, "offset 1", "now have mail")
+	})
 	t.Run("or dropped", func(t *testing.T) {
 		t.Parallel()
 		f := newFixture(t)
@@ -104,6 +112,8 @@ func TestARuleThatMatchesNoColumnStopsBeforeAnyWrite(t *testing.T) {
 	f.stops(f.config(hashing("emial")), people, "column.hash names emial", "This topic has id, email")
 	f.stops(f.config(settings{"overrides": "p", "overrides.p.topics": ".*poeple", "overrides.p.column.redact": "email", "topics.regex": f.prefix + ".*p...le"}),
 		people, "matches no topic")
+	f.mentions(f.check(f.config(hashing("emial")), 1), "column.hash names emial")
+	f.check(f.config(hashing("email")), 0)
 	if sent := f.statements(""); len(sent) > 0 {
 		t.Fatalf("sent %q", sent)
 	}

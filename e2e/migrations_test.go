@@ -6,9 +6,6 @@ import (
 	"github.com/lakesink/lakesink/testenv/debezium"
 )
 
-// liveIn is the condition for the rows that the source has, by mode.
-var liveIn = map[string]string{"mirror": "true", "soft-delete": "NOT _deleted", "history": "_valid_to IS NULL"}
-
 // withDefault gives the table these columns, of which the last has a default.
 func withDefault(s *debezium.Table, columns string, value any) {
 	s.Columns = debezium.Columns(columns)

@@ -50,6 +50,16 @@ func TestChangesThatAreSentAgainTakeEffectOnce(t *testing.T) {
 	}
 }
 
+func TestRecordsThatTheProducerSendsTwiceTakeEffectOnce(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	s := f.source("t", 1, "id int32")
+	insertRange(s, 0, 3)
+	s.Records = append(s.Records, s.Records[1:]...)
+	f.sync(f.config(appending), s)
+	f.expect("SELECT id FROM $t", "0", "1", "2")
+}
+
 func TestManyChangesAtOnePositionAreSentAgain(t *testing.T) {
 	for _, run := range []string{"", "run-0"} {
 		t.Run(run, func(t *testing.T) {

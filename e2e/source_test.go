@@ -70,15 +70,6 @@ func (f *fixture) marks(config string, t *debezium.Table, words ...string) strin
 	return output
 }
 
-// ends is marks, or sync if the reason is empty.
-func (f *fixture) ends(config string, t *debezium.Table, reason string) string {
-	f.Helper()
-	if reason == "" {
-		return f.sync(config, t)
-	}
-	return f.marks(config, t, reason)
-}
-
 // causes returns those for which one of the fixture's tables is marked, in order.
 func (f *fixture) causes(table string) (causes []string) {
 	f.Helper()

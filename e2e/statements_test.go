@@ -4,12 +4,15 @@ package e2e
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"encoding/base64"
 	"flag"
+	"fmt"
 	"os"
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 )
 
 var update = flag.Bool("update", false, "rewrite testdata/statements")
@@ -72,4 +75,25 @@ func TestTablesOfFormat1CarryOn(t *testing.T) {
 	f.expect("SELECT id, doc, _deleted FROM $soft_delete", "1 | kept | false", "2 | gone | true")
 	f.expect("SELECT id, doc, _op, _unchanged FROM $append", "1 | kept | INSERT | NULL", `1 | NULL | UPDATE | ["doc"]`)
 	f.expect("SELECT id, doc, _valid_to IS NULL FROM $history", "1 | kept | false", "1 | kept | true")
+}
+
+// This fixture has every optional property that format 1 has gained. It must never change either.
+func TestATableOfFormat1CarriesOnWithAllItsProperties(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	script, err := os.ReadFile("testdata/table-v1-whole.sql")
+	f.must(err)
+	s := f.source("t", 1, "id int32, email string?, state string?")
+	s.Now, s.Columns[2].Default = time.UnixMicro(1000), "new"
+	s.Insert(7, "from before the truncate", nil)
+	s.Now = time.Now()
+	s.Update(1, "b@b", nil)
+	owner := fmt.Sprintf("%.8x", sha256.Sum256([]byte("connect-"+f.name)))
+	f.sql(strings.Split(strings.NewReplacer("PREFIX-", f.prefix, "TOPIC-ID", f.topicID(s.Topic), "OWNER", owner).Replace(string(script)), ";\n")[:2]...)
+	log := f.marks(f.config(hashing("email")), s, "2 rows that a snapshot lacked", "older rows lack state")
+	f.mentions(log, "no longer fills old", "stored values of email")
+	f.expect("SELECT * FROM $t", "1 | "+hashed("b@b")+" | NULL | NULL", "2 | "+hashed("a@a")+" | kept | new")
+	if changes := f.statements("lakesink.schema"); len(changes) > 0 {
+		t.Errorf("it was not taken as it is: %q", changes)
+	}
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/lakesink/lakesink/internal/config"
+	"github.com/lakesink/lakesink/internal/mark"
 	"github.com/lakesink/lakesink/schema"
 	"github.com/lakesink/lakesink/sink"
 )
@@ -302,6 +303,10 @@ func (b *builder) addTruncate(ctx context.Context, e *event) error {
 	}
 	if b.state.addFloor(e); again {
 		b.state.expectAgain(e)
+	}
+	if again && e.Run == "" { // a clock that stepped back looks the same
+		b.job.batch.Doubt(mark.New(mark.Repeats, nil, "a truncate removed changes that followed it at the source, and without a runId it is not known "+
+			"that Debezium sends them again"))
 	}
 	return nil
 }

@@ -3,6 +3,7 @@ package processor
 import (
 	"cmp"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/lakesink/lakesink/schema"
@@ -86,7 +87,7 @@ func (m *merge) next(now time.Time) (unit, bool) {
 			return unit{}, false
 		case head == nil:
 			someEmpty = someEmpty || l.limit == noLimit
-		case first == nil || compareEvents(head, first) < 0:
+		case first == nil || m.precedes(head, first):
 			first = head
 		}
 	}
@@ -99,15 +100,37 @@ func (m *merge) next(now time.Time) (unit, bool) {
 	return m.join(first, now)
 }
 
-func compareEvents(a, b *event) int {
-	order, ok := a.Position.Compare(b.Position)
-	// Debezium's clock can step back, so the log decides wherever the source's own clock does not contradict it.
-	if ok && order != 0 && isStreamed(a) && isStreamed(b) && (a.Run == b.Run || cmp.Compare(a.SourceTime, b.SourceTime) != -order) {
-		return order
+// precedes reports whether the head of one lane goes before that of another.
+func (m *merge) precedes(a, b *event) bool {
+	if compareEvents(a, b) < 0 {
+		return !m.steppedBack(b, a)
 	}
+	return m.steppedBack(a, b)
+}
+
+// steppedBack reports whether an event that has the later emit time was emitted first, before Debezium's clock stepped
+// back. Only its position can say so. One that is sent again looks the same, and must not overtake a truncate.
+func (m *merge) steppedBack(early, late *event) bool {
+	order, ok := late.Position.Compare(early.Position)
+	if early.Op == schema.Truncate {
+		order, ok = late.Position.CompareToTruncate(early.Position)
+	}
+	if !ok || order <= 0 || !isStreamed(late) || !isStreamed(early) && early.Op != schema.Truncate {
+		return false
+	}
+	if early.Run == late.Run && early.Run != "" || early.Op == schema.Truncate && m.state.ranBefore(early.Run, late.Run) {
+		return true
+	}
+	return early.Op != schema.Truncate && early.SourceTime <= late.SourceTime && !m.repeats(early) && !slices.ContainsFunc(m.lanes, func(l lane) bool {
+		return slices.ContainsFunc(l.events, func(e *event) bool { return e.Op == schema.Truncate && e.Emitted <= early.Emitted })
+	})
+}
+
+func compareEvents(a, b *event) int {
 	if a.Emitted != b.Emitted {
 		return cmp.Compare(a.Emitted, b.Emitted)
 	}
+	order, ok := a.Position.Compare(b.Position)
 	if !ok && (a.Op == schema.Truncate || b.Op == schema.Truncate) {
 		order, _ = a.Position.CompareToTruncate(b.Position)
 	}

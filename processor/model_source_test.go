@@ -156,6 +156,7 @@ func (s *modelSource) shift() {
 	for id := range rows {
 		before[id] = s.image(id)
 	}
+	s.set(0, modelRow{}) // its row leaves before the last one comes round
 	var changes []debezium.Change
 	for id := range s.keys {
 		next := (id + 1) % s.keys

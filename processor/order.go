@@ -32,7 +32,8 @@ func (p *partitionState) repeats(e *event) bool {
 	if isStreamed(e) && e.Emitted < last.Restart {
 		return true
 	}
-	if !isStreamed(e) || e.Run == last.Run && e.Run != "" || e.SourceTime > last.Time {
+	// Within a run, only its producer sends a record again, and then with the same emit time.
+	if !isStreamed(e) || e.Run == last.Run && e.Run != "" && e.Emitted > last.Emitted || e.SourceTime > last.Time {
 		return false
 	}
 	order, ok := compareStreamed(e.Position, last.Position)
@@ -196,7 +197,8 @@ func (c *checkpoint) overtaken(truncate *event) (overtaken, again bool) {
 		}
 		if order, ok := p.Last.Position.CompareToTruncate(truncate.Position); ok && order > 0 && p.Last.Time >= truncate.SourceTime {
 			overtaken = true
-			again = again && p.Last.Run != truncate.Run && (p.Newest <= truncate.Emitted || int32(i) == truncate.Partition)
+			restarted := truncate.Run == "" || p.Last.Run != truncate.Run && !c.ranBefore(truncate.Run, p.Last.Run)
+			again = again && restarted && (p.Newest <= truncate.Emitted || int32(i) == truncate.Partition)
 		}
 	}
 	return overtaken, overtaken && again

@@ -3,6 +3,7 @@ package processor
 import (
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"slices"
 	"time"
 
@@ -182,13 +183,16 @@ func (p *partitionState) clone() partitionState {
 	return c
 }
 
+// notPlain matches what would take more than a byte in JSON.
+var notPlain = regexp.MustCompile(`[^\w.-]`)
+
 // intending returns c with the intent to apply the records up to those of end. An intent that is open already
 // is not forgotten: its records may be in a table.
 func (c checkpoint) intending(end checkpoint, table, file string) checkpoint {
-	c = c.clone()
+	c, table = c.clone(), fmt.Sprintf("%.40s", notPlain.ReplaceAllString(table, "_"))
 	for i := range c.partitions {
 		p := &c.partitions[i]
-		next := intent{End: end.partitions[i].offset, Table: fmt.Sprintf("%.80s", table), File: file}
+		next := intent{End: end.partitions[i].offset, Table: table, File: file}
 		if until := p.furthestEnd(); until > next.End {
 			next.Until = until
 		}

@@ -14,8 +14,10 @@ import (
 	"github.com/lakesink/lakesink/testenv/debezium"
 )
 
-func fixtureEntries(t testing.TB) []committed {
-	text, err := os.ReadFile("testdata/metadata-v1.jsonl")
+func fixtureEntries(t testing.TB) []committed { return entriesOf(t, "metadata-v1.jsonl") }
+
+func entriesOf(t testing.TB, fixture string) []committed {
+	text, err := os.ReadFile("testdata/" + fixture)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -40,6 +42,21 @@ func TestFormat1OpensWhole(t *testing.T) {
 	}
 }
 
+// This fixture has every optional field that format 1 has gained. It must never change either.
+func TestFormat1OpensWithAllItsFields(t *testing.T) {
+	entries := entriesOf(t, "metadata-v1-whole.jsonl")
+	c, err := decodeCheckpoint(entries)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if c.partitions[1].readFrom() != 2 || !c.rewinding() || c.isNew("run-0") || !c.Opening.Proven || c.Table == "" || !c.Snapshots[0].InRun {
+		t.Errorf("it reads as %+v", c)
+	}
+	if again, err := c.encode(); err != nil || !slices.Equal(again, entries) {
+		t.Errorf("written again, it is %v, %v", again, err)
+	}
+}
+
 // Stored digests and positions are compared with those of new events, so they must never change either.
 func TestDigestsAndPositionsStayAsStored(t *testing.T) {
 	source := debezium.NewTable("shop.public.orders", 1, "id int32")
@@ -55,6 +72,9 @@ func TestDigestsAndPositionsStayAsStored(t *testing.T) {
 	}
 	e := events[0]
 	position, _ := e.Position.MarshalText()
+	if tied := (&streamed{}).digest(e); tied != 13340136975753064142 || digest32("run-0") != 1033722255 {
+		t.Errorf("tied change %d, run %d", tied, digest32("run-0"))
+	}
 	if changeDigest(e) != 8192566277191020238 || sourceDigest(e.Source) != 14126143762716913765 || string(position) != "p.3r000m4h48j7v.t6.uk.uk" {
 		t.Errorf("change %d, source %d, position %s", changeDigest(e), sourceDigest(e.Source), position)
 	}
@@ -76,14 +96,16 @@ func TestMetadataOfOthers(t *testing.T) {
 }
 
 func TestTheLargestMetadataFitsABroker(t *testing.T) {
-	c, err := decodeCheckpoint(fixtureEntries(t))
+	c, err := decodeCheckpoint(entriesOf(t, "metadata-v1-whole.jsonl"))
 	if err != nil {
 		t.Fatal(err)
 	}
 	p := &c.partitions[0]
 	p.Last.Digests, p.Deleted = slices.Repeat([]uint64{math.MaxUint64}, maxDigests), slices.Repeat([]uint64{math.MaxUint64}, maxDeleted)
 	c.Floors[0].Source, c.Snapshots[0].Doubt = math.MaxUint64, "streamed"
+	c.Snapshots[0].Fresh = "" // one that has keys is not fresh
 	c.Floors, c.Snapshots = slices.Repeat(c.Floors, maxFloors), slices.Repeat([]sink.Snapshot{c.Snapshots[0]}, 4)
+	c.Incomplete = incompleteCompacted
 	long := strings.Repeat("<", 255)
 	entries, err := c.intending(c, long+"."+long+"."+long, p.Intent.File).encode()
 	if err != nil {
@@ -91,7 +113,7 @@ func TestTheLargestMetadataFitsABroker(t *testing.T) {
 	}
 	const longestPosition = 85
 	stored, _ := p.Last.Position.MarshalText()
-	if size := len(entries[0].metadata) + (maxFloors+1)*(longestPosition-len(stored)); size > 4096 {
+	if size := len(entries[0].metadata) + (maxFloors+2)*(longestPosition-len(stored)); size > 4096 {
 		t.Errorf("%d bytes", size)
 	}
 }

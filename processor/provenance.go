@@ -93,6 +93,12 @@ func (c *checkpoint) isNew(run string) bool {
 		!slices.ContainsFunc(c.partitions, func(p partitionState) bool { return p.Last.Run == run })
 }
 
+// ranBefore reports whether one run of Debezium had events here before another did.
+func (c *checkpoint) ranBefore(run, other string) bool {
+	first, second := slices.Index(c.Runs, digest32(run)), slices.Index(c.Runs, digest32(other))
+	return run != "" && other != "" && first >= 0 && (second < 0 || first < second)
+}
+
 // openingOf returns the opening snapshot as it is with the row, and whether the row is a part of it.
 func (c *checkpoint) openingOf(e *event) (opening, bool) {
 	o := c.Opening
@@ -156,7 +162,8 @@ func (c *checkpoint) pass(e *event, repeated bool) {
 			c.Latest = moment{e.Position, max(c.Latest.Time, e.SourceTime)}
 		}
 	}
-	if e.Run != c.run && e.Run != "" && e.Op != schema.Ignore && e.Op != schema.Tombstone {
+	// The halves of a key change can be taken ahead of their turn, with the repeats between them.
+	if e.Run != c.run && e.Run != "" && e.Op != schema.Ignore && e.Op != schema.Tombstone && !e.Half && !repeated {
 		if c.run = e.Run; !slices.Contains(c.Runs, digest32(e.Run)) {
 			c.Runs = append(slices.Clone(c.Runs[max(0, len(c.Runs)+1-maxRuns):]), digest32(e.Run))
 		}

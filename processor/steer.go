@@ -138,6 +138,9 @@ func (p *Processor) Rewind(ctx context.Context, topic string, to time.Time) (rec
 func (c *checkpoint) rewind(offsets []int64, mode config.Mode) (records int64) {
 	for i := range min(len(offsets), len(c.partitions)) {
 		p := &c.partitions[i]
+		if end := p.furthestEnd(); end > p.offset { // an open intent may or may not have been applied
+			p.Seen, c.Guessed = max(p.Seen, end), true
+		}
 		if p.Intent = nil; offsets[i] < p.offset {
 			records += p.offset - offsets[i]
 			*p = partitionState{offset: offsets[i], epoch: -1, Seen: max(p.Seen, p.offset), Settled: min(p.Settled, offsets[i]), Blind: p.Blind}

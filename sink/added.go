@@ -1,6 +1,7 @@
 package sink
 
 import (
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strconv"
@@ -106,7 +107,8 @@ func withUnchangedList(fields []*field) ([]*field, error) {
 		if names == nil {
 			return dst
 		}
-		return append(dst, encodeProperty(names)...)
+		list, _ := json.Marshal(names) // of text
+		return append(dst, list...)
 	}
 	return append(slices.Clone(fields), list), nil
 }

@@ -78,7 +78,7 @@ func (b *Batch) apply(ctx context.Context, p *part) error {
 	}
 	defer unlock()
 
-	if err := f.prepare(ctx, p); err != nil {
+	if err := (preparer{f}).prepare(ctx, p); err != nil {
 		return err
 	}
 	if p.bulk {

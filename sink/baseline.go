@@ -16,7 +16,9 @@ import (
 	"github.com/lakesink/lakesink/schema"
 )
 
-// This file finds what no event of the topic tells: that someone removed the table's rows, or the source's table.
+// inspector is the part of a Feed that finds what no event of the topic tells: that someone removed the table's rows,
+// or the source's table.
+type inspector struct{ *Feed }
 
 // The history is read before a write, so that it wakes no warehouse: after a fence, and after so long or so many writes.
 const (
@@ -53,7 +55,7 @@ func (d Drop) covers(source string) bool {
 }
 
 // lastDrop returns when the table's source was last dropped, or 0.
-func (f *Feed) lastDrop(ctx context.Context, name databricks.Name, table *databricks.Table) (emitted int64) {
+func (f inspector) lastDrop(ctx context.Context, name databricks.Name, table *databricks.Table) (emitted int64) {
 	s := storedSchema(table)
 	if s == nil || s.Connector == "" || f.opts.Drops == nil || !f.replaces() {
 		return 0
@@ -72,7 +74,7 @@ func (f *Feed) lastDrop(ctx context.Context, name databricks.Name, table *databr
 	return emitted
 }
 
-func (f *Feed) sourceDropped(ctx context.Context, name databricks.Name, table *databricks.Table) mark.List {
+func (f inspector) sourceDropped(ctx context.Context, name databricks.Name, table *databricks.Table) mark.List {
 	emitted := f.lastDrop(ctx, name, table)
 	if since, ok := storedBaseline(table); !ok || emitted <= since.Emitted {
 		return nil
@@ -87,7 +89,7 @@ type commit struct {
 }
 
 // history returns the table's latest commits, newest first.
-func (f *Feed) history(ctx context.Context, name databricks.Name, limit int) ([]commit, error) {
+func (f inspector) history(ctx context.Context, name databricks.Name, limit int) ([]commit, error) {
 	result, err := f.query(ctx, name, fmt.Sprintf("DESCRIBE HISTORY %s LIMIT %d", name.SQL(), limit))
 	if err != nil {
 		return nil, err
@@ -108,7 +110,7 @@ func (f *Feed) history(ctx context.Context, name databricks.Name, limit int) ([]
 
 // verify stores that the table is whole as it is now, with more properties. emitted is the time up to which that is
 // known, or 0 for the present.
-func (f *Feed) verify(ctx context.Context, name databricks.Name, table *databricks.Table, emitted int64, more map[string]string) error {
+func (f inspector) verify(ctx context.Context, name databricks.Name, table *databricks.Table, emitted int64, more map[string]string) error {
 	commits, err := f.history(ctx, name, 1)
 	if err != nil {
 		return err
@@ -116,21 +118,21 @@ func (f *Feed) verify(ctx context.Context, name databricks.Name, table *databric
 	if emitted == 0 {
 		emitted = max(f.lastDrop(ctx, name, table), time.Now().UnixNano())
 	}
-	properties := map[string]string{propVerified: encodeProperty(baseline{commits[0].version, emitted})}
+	properties := map[string]string{propVerified: databricks.PropertyJSON(baseline{commits[0].version, emitted})}
 	maps.Copy(properties, more)
 	return f.setProperties(ctx, name, properties)
 }
 
 // checkHistory looks for commits since the table's baseline that removed rows, and that we never make. If the table
 // has no baseline, it puts one in properties.
-func (f *Feed) checkHistory(ctx context.Context, p *part, table *databricks.Table, properties map[string]string) (mark.List, error) {
+func (f inspector) checkHistory(ctx context.Context, p *part, table *databricks.Table, properties map[string]string) (mark.List, error) {
 	commits, err := f.history(ctx, p.name, historyDepth)
 	if err != nil {
 		return nil, err
 	}
 	since, ok := storedBaseline(table)
 	if !ok || since.Version > commits[0].version || p.rebuilds {
-		properties[propVerified] = encodeProperty(baseline{commits[0].version, p.emitted})
+		properties[propVerified] = databricks.PropertyJSON(baseline{commits[0].version, p.emitted})
 		return nil, nil
 	}
 	if f.topic.Hooks != (config.Hooks{}) {

@@ -41,49 +41,6 @@ type tableDoubts struct {
 	doubts mark.List
 }
 
-// part is one table's share of a batch.
-type part struct {
-	fold
-	name   databricks.Name
-	source string
-	shared bool
-	last   map[int32]int64 // the last offset of each partition
-	chars  int             // about the length of its rows as literals
-	closed bool            // it takes no more events
-
-	// mayExist is false only while each row is sure to have a key that the table lacks.
-	mayExist bool
-
-	clearedAt int64
-	only      []string // conditions that confine the clearing to one source's rows
-	// onlyIsGuess says that no event has shown those conditions to be right.
-	onlyIsGuess bool
-	truncate    *truncation
-
-	schema   *sourceSchema
-	changes        // to the table, before the rows
-	rebuilds bool  // it begins to apply all the records that its topic ever had
-	mixed    bool  // it has rows from before those changes
-	emitted  int64 // when its first event was
-	confirms bool  // its events show that the defaults which older rows were given are real
-	// mayLose says that a placeholder with no row behind it is a lost value, and neverNull that none stands for NULL.
-	mayLose, neverNull bool
-
-	bulk                    bool // it opens with a snapshot row
-	hooksBefore, hooksAfter []string
-	assumesNew              bool   // it was built for a table that did not exist
-	ends                    bool   // it has the last row of a snapshot
-	keyFile                 string // where its keys go, for a later sweep
-	ended                   *endedSnapshot
-
-	file       string // the staged rows
-	relation   string // how a statement reads them; empty until they are staged
-	keysStaged bool
-	pieces     int
-	sent       bool // a statement for its rows may have committed
-	done       bool
-}
-
 // NewBatch starts the batch that follows the given offsets, which the batch keeps. repeat says that its events
 // may have been applied before.
 func (f *Feed) NewBatch(start map[int32]int64, repeat bool) *Batch {
@@ -129,7 +86,7 @@ func (b *Batch) Add(ctx context.Context, e *Event) error {
 	case old != nil:
 		from := r
 		if from.op, from.cells, r.image = schema.Delete, old, nil; r.before == present {
-			r.before = f.presenceOfNewKey()
+			r.before = planner{f}.presenceOfNewKey()
 		}
 		err = b.move(t, p, &from, &r, !f.applies(schema.Delete))
 	default:
@@ -201,7 +158,7 @@ func (b *Batch) Move(ctx context.Context, from, to *Event) error {
 	b.shaper.reset()
 	// Planning the old half can widen the layout that the new one was planned for, so plan both before either is shaped.
 	for _, e := range []*Event{to, from} {
-		m, err := f.mapping(t, e, false)
+		m, err := planner{f}.mapping(t, e, false)
 		if err != nil && !errors.Is(err, errUnnamedRow) {
 			return err
 		}
@@ -218,7 +175,7 @@ func (b *Batch) Move(ctx context.Context, from, to *Event) error {
 	if err != nil {
 		return err
 	}
-	m, _ := f.mapping(t, from, false)
+	m, _ := planner{f}.mapping(t, from, false)
 	deleted, err := b.shapeRow(t, m, from)
 	if err != nil {
 		return err
@@ -269,7 +226,7 @@ func (b *Batch) admit(ctx context.Context, e *Event) (*target, error) {
 	if e.Again && t.truncated.covers(e) && !f.shared(t) {
 		return nil, nil
 	}
-	if err := f.checkRules(ctx, t, e); err != nil {
+	if err := (planner{f}).checkRules(ctx, t, e); err != nil {
 		return nil, err
 	}
 	return t, nil
@@ -278,9 +235,9 @@ func (b *Batch) admit(ctx context.Context, e *Event) (*target, error) {
 // rowOf returns no mapping for an event that is to be left out.
 func (b *Batch) rowOf(t *target, e *Event) (*mapping, row, error) {
 	f := b.feed
-	m, err := f.mapping(t, e, false)
+	m, err := planner{f}.mapping(t, e, false)
 	if errors.Is(err, errUnnamedRow) || err == nil && m.ownKey && roleOf(e.Op) == namesRow {
-		m, err = f.deleteMapping(t, e, m)
+		m, err = planner{f}.deleteMapping(t, e, m)
 	}
 	if m == nil || err != nil {
 		return nil, row{}, err
@@ -301,7 +258,7 @@ func (b *Batch) shapeRow(t *target, m *mapping, e *Event) (row, error) {
 	cells, err := b.shaper.shape(m, e, roleOf(e.Op) == writesRow || b.feed.topic.Mode == config.Append)
 	r := row{
 		op: e.Op, partition: e.Partition, offset: e.Offset, time: e.SourceTime, cells: cells,
-		before: b.feed.presenceBefore(t, e), again: e.Again, suspect: e.Suspect,
+		before: planner{b.feed}.presenceBefore(t, e), again: e.Again, suspect: e.Suspect,
 	}
 	if before := e.Before; before != nil || e.Op == schema.Delete && e.Row != nil {
 		if before == nil {
@@ -311,45 +268,6 @@ func (b *Batch) shapeRow(t *target, m *mapping, e *Event) (row, error) {
 	}
 	return r, err
 }
-
-// partFor returns the table's part, with room for r and with the layout that r was shaped for.
-func (b *Batch) partFor(t *target, e *Event, r *row) (*part, error) {
-	p := b.find(t.name)
-	if p == nil {
-		p = &part{name: t.name, last: map[int32]int64{}, pieces: 1, bulk: inSnapshot(e), clearedAt: noTime, mayExist: b.repeat, emitted: e.Emitted}
-		p.mode, p.spool.dir = b.feed.topic.Mode, b.feed.sink.spoolDir
-		b.parts = append(b.parts, p)
-	}
-	if p.ends && b.repeat {
-		b.reopen(p)
-	}
-	// A new column is filled in the stored rows, so those from before it must be stored first.
-	if p.closed || p.spool.count > 0 && (len(t.pending.fills) > 0 || p.layout != t.layout && !t.layout.extends(p.layout)) {
-		return nil, ErrCut
-	}
-	if b.feed.sink.area == nil {
-		chars := literalLength(t.layout, r)
-		if p.spool.count > 0 && (int(p.spool.count) >= b.feed.sink.connector.LiteralRows || p.chars+chars > maxLiteralChars) {
-			return nil, ErrCut
-		}
-		p.chars += chars
-	}
-	if p.layout != t.layout {
-		p.setLayout(t.layout)
-	}
-	return p, nil
-}
-
-func (b *Batch) find(table databricks.Name) *part {
-	for _, p := range b.parts {
-		if p.name == table {
-			return p
-		}
-	}
-	return nil
-}
-
-func (p *part) empty() bool { return p.spool.count == 0 && !p.cleared }
 
 func (b *Batch) count(t *target, p *part, e *Event) {
 	t.written, p.schema = true, t.schema
@@ -384,41 +302,6 @@ func (b *Batch) doubtOrder(t *target, p *part, e *Event) {
 	}
 }
 
-func (p *part) doubt(reasons ...mark.Reason) {
-	p.doubts = p.doubts.With(withRemedy(p.mode, reasons)...)
-}
-
-// Doubt has every table of the topic marked before the batch's offsets are committed, those that it makes too.
-func (b *Batch) Doubt(reason mark.Reason) { b.doubts = b.doubts.With(reason) }
-
-// Rewinding says that the topic is behind where it has been. Call it before Add, and CaughtUp if the batch ends that.
-func (b *Batch) Rewinding() { b.rewinding = true }
-
-// CaughtUp is described with Rewinding.
-func (b *Batch) CaughtUp() { b.caughtUp = true }
-
-// Shifting reports whether the batch ends in a transaction that should not be cut in two, as it may have two rows on
-// one key. Continues reports whether an event is in that transaction.
-func (b *Batch) Shifting() bool {
-	return b.txn != nil && slices.ContainsFunc(b.parts, func(p *part) bool { return p.txn.shifts && bytes.Equal(p.txn.id, b.txn) })
-}
-
-// Continues is described with Shifting.
-func (b *Batch) Continues(e *Event) bool {
-	return e.Op == schema.Ignore || e.Op == schema.Tombstone || bytes.Equal(e.Transaction, b.txn)
-}
-
-// literalLength is at least about the length of a row as literals.
-func literalLength(l *layout, r *row) int {
-	n := 0
-	for i, c := range r.cells {
-		if n += len(", NULL, NULL"); c.State == schema.Present {
-			n += len(literal(stagedType(l.columns[i].typ), c.Value))
-		}
-	}
-	return n
-}
-
 // Full reports whether the batch should be written now. behind says that more events are waiting.
 func (b *Batch) Full(behind bool) bool {
 	topic, limit := b.feed.topic, int(b.feed.rowLimit.Load())
@@ -438,45 +321,13 @@ func (b *Batch) Memory() int64 {
 	return n
 }
 
-// Sealed is what a batch means for its topic.
-type Sealed struct {
-	Tables []string   // those that it writes to; none if there is nothing to write
-	Open   []Snapshot // the snapshots that are open after it, to be stored with its offsets
-	// Shifting is the transaction that it ends in, if that may have two rows on one key. Store it too.
-	Shifting string
+// Shifting reports whether the batch ends in a transaction that should not be cut in two, as it may have two rows on
+// one key.
+func (b *Batch) Shifting() bool {
+	return b.txn != nil && slices.ContainsFunc(b.parts, func(p *part) bool { return p.txn.shifts && bytes.Equal(p.txn.id, b.txn) })
 }
 
-// Seal ends the building.
-func (b *Batch) Seal() Sealed {
-	f := b.feed
-	if b.Shifting() {
-		f.shifting = string(b.txn)
-	} else if b.streamed > 0 && string(b.txn) != f.shifting {
-		f.shifting = ""
-	}
-	b.parts = slices.DeleteFunc(b.parts, (*part).empty)
-	var tables []string
-	for _, p := range b.parts {
-		t := f.targets[p.name]
-		p.source, p.shared = t.source(), f.shared(t)
-		p.rebuilds = b.fromStart() && t.found != nil && !p.shared
-		p.enter(nil)
-		p.doubt(slices.Concat(p.findings(), b.doubts)...)
-		p.doubts = slices.DeleteFunc(p.doubts, func(r mark.Reason) bool { return r.Cause == mark.Default && len(t.unconfirmed) == 0 })
-		if b.rewinding && !b.caughtUp && p.mode != config.Append {
-			p.doubt(mark.New(mark.Rewinding, nil, "the topic is being read again, so rows may be as they were earlier"))
-		}
-		p.latest, p.carried = nil, nil
-		if s := f.openSnapshot(t); s != nil && s.counts() {
-			p.keyFile = s.nextKeyFile()
-		}
-		tables = append(tables, p.name.String())
-	}
-	for _, t := range f.targets { // for what was left out, or came to no row
-		if len(t.pending.doubts) > 0 && len(t.pending.fills) == 0 && !t.empty() {
-			b.unwritten = append(b.unwritten, tableDoubts{t.name, t.pending.doubts})
-			t.pending.doubts = nil
-		}
-	}
-	return Sealed{Tables: tables, Open: slices.Clone(f.snapshots), Shifting: f.shifting}
+// Continues reports whether an event leaves the batch in the transaction that it ends in.
+func (b *Batch) Continues(e *Event) bool {
+	return e.Op == schema.Ignore || e.Op == schema.Tombstone || bytes.Equal(e.Transaction, b.txn)
 }

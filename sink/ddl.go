@@ -27,7 +27,7 @@ const (
 )
 
 // createTable returns the statement that makes the part's table.
-func (f *Feed) createTable(p *part) string {
+func (f preparer) createTable(p *part) string {
 	columns := slices.Concat(p.layout.columns, modeColumns(f.topic))
 	key := p.layout.keys
 	if p.mode == config.Append || p.mode == config.History {
@@ -40,7 +40,7 @@ func (f *Feed) createTable(p *part) string {
 	properties := f.properties(p, nil)
 	maps.Copy(properties, f.afterwards(p, nil))
 	maps.Copy(properties, mark.List{}.Changes(p.doubts...))
-	properties[propCreated], properties[propVerified] = "true", encodeProperty(baseline{Emitted: p.emitted})
+	properties[propCreated], properties[propVerified] = "true", databricks.PropertyJSON(baseline{Emitted: p.emitted})
 	if _, set := properties["delta.enableDeletionVectors"]; !set {
 		properties["delta.enableDeletionVectors"] = "true"
 	}
@@ -72,7 +72,7 @@ func (f *Feed) createTable(p *part) string {
 }
 
 // clusterColumns returns table.cluster.by, or else the columns by which statements find rows.
-func (f *Feed) clusterColumns(l *layout) []string {
+func (f preparer) clusterColumns(l *layout) []string {
 	if f.topic.ClusterBy != nil {
 		return f.topic.ClusterBy
 	}
@@ -89,7 +89,7 @@ func (f *Feed) clusterColumns(l *layout) []string {
 }
 
 // properties returns those that the table should have and lacks. The table may be nil.
-func (f *Feed) properties(p *part, table *databricks.Table) map[string]string {
+func (f preparer) properties(p *part, table *databricks.Table) map[string]string {
 	if f.mends {
 		return map[string]string{}
 	}
@@ -114,24 +114,24 @@ func (f *Feed) properties(p *part, table *databricks.Table) map[string]string {
 
 // afterwards returns the properties that say that the stored rows have been brought up to the part, if the table lacks
 // them. They are set last, so that what a failure leaves undone is done again.
-func (f *Feed) afterwards(p *part, table *databricks.Table) map[string]string {
+func (f preparer) afterwards(p *part, table *databricks.Table) map[string]string {
 	want := map[string]string{}
 	if f.mends {
 		return want
 	}
 	want[propMode] = string(p.mode)
 	if p.schema.revision() > storedSchema(table).revision() {
-		want[propSchema] = encodeProperty(p.schema)
+		want[propSchema] = databricks.PropertyJSON(p.schema)
 	}
 	if hidden := hiddenAfter(&f.topic.Columns, table, p.schema); !maps.Equal(hidden, storedHidden(table)) {
-		want[propHidden] = encodeProperty(hidden)
+		want[propHidden] = databricks.PropertyJSON(hidden)
 	}
 	maps.DeleteFunc(want, func(key, value string) bool { return property(table, key) == value })
 	return want
 }
 
 // alterations returns the statements that bring the table up to the part, in order. The first sets more properties too.
-func (f *Feed) alterations(p *part, table *databricks.Table, more map[string]string) ([]string, error) {
+func (f preparer) alterations(p *part, table *databricks.Table, more map[string]string) ([]string, error) {
 	alter := "ALTER TABLE " + p.name.SQL() + " "
 	properties := f.properties(p, table)
 	maps.Copy(properties, more)
@@ -183,7 +183,7 @@ func (f *Feed) alterations(p *part, table *databricks.Table, more map[string]str
 }
 
 // rewrites returns the statements that give the stored rows what the part's columns need of them.
-func (f *Feed) rewrites(p *part, table *databricks.Table) (statements []string) {
+func (f preparer) rewrites(p *part, table *databricks.Table) (statements []string) {
 	if f.mends {
 		return nil
 	}

@@ -23,7 +23,7 @@ const (
 )
 
 // presenceBefore is unknown wherever a setting, or a repeat, could explain a table that differs.
-func (f *Feed) presenceBefore(t *target, e *Event) presence {
+func (f planner) presenceBefore(t *target, e *Event) presence {
 	switch {
 	case e.Op == schema.Read && e.Initial && e.Run != "" && !e.Doubled && !e.Again && t.created() && f.shared(t):
 		return absent // the source's first snapshot, so another's row would be overwritten
@@ -38,7 +38,7 @@ func (f *Feed) presenceBefore(t *target, e *Event) presence {
 	}
 }
 
-func (f *Feed) presenceOfNewKey() presence {
+func (f planner) presenceOfNewKey() presence {
 	if f.topic.Replace == "off" {
 		return unknown // rows that the source lacks are kept on purpose
 	}

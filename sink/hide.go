@@ -3,6 +3,7 @@ package sink
 import (
 	"context"
 	"crypto/sha256"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"path"
@@ -60,15 +61,21 @@ func (h hider) run(ctx context.Context) error {
 			return blameless(fmt.Sprintf("hiding column %s in the rows of %s", x.name, h.name), err)
 		}
 	}
-	if columns := property(h.table, propPurge); columns == "" {
+	if columns := h.unpurged(); len(columns) == 0 {
 		h.feed.withdraw(h.name, "purge")
 	} else {
 		h.feed.warn(h.name, "purge", "a rule was applied to the stored values of %s. The table's earlier versions and its change data feed "+
 			"still have them in clear, as do Kafka and any dead letters from before the rule. To remove them from the table's files, run "+
 			"REORG TABLE %[2]s APPLY (PURGE), and VACUUM %[2]s once its retention has passed. Then unset its property %s",
-			columns, h.name.SQL(), propPurge)
+			commas(columns), h.name.SQL(), propPurge)
 	}
 	return nil
+}
+
+// unpurged returns the columns whose clear values may be left in the table's files.
+func (h hider) unpurged() (columns []string) {
+	_ = json.Unmarshal([]byte(property(h.table, propPurge)), &columns) // with no such property there are none
+	return columns
 }
 
 func (h hider) hide(ctx context.Context, x exposure) error {
@@ -91,11 +98,8 @@ func (h hider) hide(ctx context.Context, x exposure) error {
 	if !exposed {
 		return h.record(ctx, x, x.how, nil)
 	}
-	purge := strings.Split(property(h.table, propPurge), ", ")
-	if !slices.Contains(purge, x.name) {
-		purge = append(slices.DeleteFunc(purge, func(name string) bool { return name == "" }), x.name)
-	}
-	if err := h.record(ctx, x, hiddenSoon, map[string]string{propPurge: commas(purge)}); err != nil {
+	purge := slices.Compact(slices.Sorted(slices.Values(append(h.unpurged(), x.name))))
+	if err := h.record(ctx, x, hiddenSoon, map[string]string{propPurge: databricks.PropertyJSON(purge)}); err != nil {
 		return err
 	}
 	if strings.HasPrefix(x.how, hiddenHash) {
@@ -112,7 +116,7 @@ func (h hider) hide(ctx context.Context, x exposure) error {
 func (h hider) record(ctx context.Context, x exposure, how string, more map[string]string) error {
 	hidden := storedHidden(h.table)
 	hidden[strings.ToLower(x.name)] = how
-	properties := map[string]string{propHidden: encodeProperty(hidden)}
+	properties := map[string]string{propHidden: databricks.PropertyJSON(hidden)}
 	maps.Copy(properties, more)
 	err := h.feed.setProperties(ctx, h.name, properties)
 	if err == nil {

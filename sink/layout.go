@@ -86,7 +86,7 @@ func storedColumn(table *databricks.Table, name string) (column, string, bool) {
 }
 
 // place finds or adds the column for a field in l, which is still being planned, and returns its index.
-func (f *Feed) place(t *target, l *layout, field *field) (int, error) {
+func (f planner) place(t *target, l *layout, field *field) (int, error) {
 	want, pinned := field.natural.Type, false
 	if text, ok := f.topic.Columns.Types[strings.ToLower(field.name)]; ok {
 		var err error
@@ -172,7 +172,7 @@ func checkKey(t *target, c column) error {
 }
 
 // checkFilled refuses a table with a NOT NULL column that the event's fields leave empty.
-func (f *Feed) checkFilled(t *target, fields []*field) error {
+func (f planner) checkFilled(t *target, fields []*field) error {
 	if t.found == nil {
 		return nil
 	}
@@ -186,7 +186,7 @@ func (f *Feed) checkFilled(t *target, fields []*field) error {
 }
 
 // reportDropped warns of the columns that the topic once filled and no longer does.
-func (f *Feed) reportDropped(t *target) {
+func (f planner) reportDropped(t *target) {
 	var names []string
 	for _, c := range t.schema.Columns {
 		if _, stored := t.column(t.layout, c.Into); c.Dropped && stored {

@@ -57,7 +57,8 @@ func (m *mapping) fix(t *target, name string, cell schema.Cell, onInsert bool) {
 // suits reports whether the mapping, which is for the event's shapes, is for the event too.
 func (m *mapping) suits(t *target, e *Event) bool {
 	if len(m.unseen) > 0 {
-		cells := e.Row.Cells(nil)
+		_, row := namedCells(e)
+		cells := row.Cells(nil)
 		return !slices.ContainsFunc(m.unseen, func(i int) bool { return mentions(e, cells, i) })
 	}
 	// Two columns that have had one name can only be told apart by each event's time.
@@ -87,19 +88,21 @@ func roleOf(op schema.Op) role {
 	}
 }
 
+// planner is the part of a Feed that decides how events fill their table. It belongs to the building side.
+type planner struct{ *Feed }
+
 // mapping returns the mapping for an event, and evolves the target's layout and schema if the event needs more.
-func (f *Feed) mapping(t *target, e *Event, byRecord bool) (*mapping, error) {
+func (f planner) mapping(t *target, e *Event, byRecord bool) (*mapping, error) {
 	key := mappingKey{e.Shape, e.KeyShape, roleOf(e.Op), byRecord}
-	if e.Row == nil {
+	if e.Row == nil && key.role == namesRow {
 		key.row = nil
 	}
 	if m := t.mappings[key]; m != nil && m.suits(t, e) {
 		return m, nil
 	}
 	m := &mapping{byRecord: byRecord}
-	// A delete without a schema may have any part of its row.
 	var g *migration
-	if key.row != nil && !f.mends && (key.role == writesRow || !isInferred(key.row)) {
+	if key.role != namesTable && !f.mends {
 		g = newMigration(f.topic, t, m, e, f.shared(t))
 		if err := g.checkHidden(); err != nil {
 			return nil, err
@@ -111,7 +114,8 @@ func (f *Feed) mapping(t *target, e *Event, byRecord bool) (*mapping, error) {
 	if err := checkLifted(f.topic, t, m); err != nil {
 		return nil, err
 	}
-	if g != nil {
+	// A delete without a schema may have any part of its row.
+	if g != nil && e.Row != nil && (key.role == writesRow || !isInferred(key.row)) {
 		if err := g.plan(); err != nil {
 			return nil, err
 		}
@@ -129,7 +133,7 @@ func (f *Feed) mapping(t *target, e *Event, byRecord bool) (*mapping, error) {
 }
 
 // plan gives m its fields and a layout of its own.
-func (f *Feed) plan(t *target, m *mapping, k mappingKey) error {
+func (f planner) plan(t *target, m *mapping, k mappingKey) error {
 	fields, err := fieldsOf(f.topic, k.row, k.key)
 	if err != nil {
 		return err
@@ -172,7 +176,7 @@ func (f *Feed) plan(t *target, m *mapping, k mappingKey) error {
 }
 
 // planKey chooses the fields that identify a row: table.keys, else the record's key, else the table's primary key.
-func (f *Feed) planKey(t *target, m *mapping, fields []*field, k mappingKey) ([]*field, error) {
+func (f planner) planKey(t *target, m *mapping, fields []*field, k mappingKey) ([]*field, error) {
 	m.bare = k.key != nil && len(k.key.Columns) == 1 && k.key.Columns[0].Name == ""
 	var ofRecord []string
 	if k.key != nil && !m.bare {

@@ -145,7 +145,7 @@ func (b *Batch) mend(ctx context.Context, m Mending) (err error) {
 // replace is Apply for a Mending that replaces.
 func (b *Batch) replace(ctx context.Context) error {
 	p := b.parts[0]
-	err := b.feed.prepare(ctx, p)
+	err := preparer{b.feed}.prepare(ctx, p)
 	if err == nil {
 		_, err = b.write(ctx, p, b.statement(p).replaceRows())
 	}

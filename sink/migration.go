@@ -1,11 +1,13 @@
 package sink
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/lakesink/lakesink/internal/config"
+	"github.com/lakesink/lakesink/internal/databricks"
 	"github.com/lakesink/lakesink/internal/mark"
 	"github.com/lakesink/lakesink/schema"
 )
@@ -44,9 +46,11 @@ type fill struct {
 
 func newMigration(topic *config.Topic, t *target, m *mapping, e *Event, shared bool) *migration {
 	g := &migration{topic: topic, target: t, mapping: m, event: e, shared: shared, was: t.schema, unconfirmed: map[string][]byte{}}
-	cells := e.Row.Cells(nil)
-	for i, c := range e.Shape.Columns {
-		switch known := g.was.named(c.Name).current(); {
+	shape, row := namedCells(e)
+	cells := row.Cells(nil)
+	for i, c := range shape.Columns {
+		_, stored := t.column(t.layout, c.Name)
+		switch known := g.was.named(c.Name).current() || e.Row == nil && (stored || c.Name == ""); {
 		case !c.Inferred || mentions(e, cells, i):
 			if g.columns = append(g.columns, c); !known {
 				g.added = append(g.added, c.Name)
@@ -61,6 +65,14 @@ func newMigration(topic *config.Topic, t *target, m *mapping, e *Event, shared b
 		}
 	}
 	return g
+}
+
+// namedCells returns the event's row, or else its key.
+func namedCells(e *Event) (*schema.Shape, schema.Row) {
+	if e.Row == nil {
+		return cmp.Or(e.KeyShape, &schema.Shape{}), e.Key
+	}
+	return e.Shape, e.Row
 }
 
 // mentions reports whether the event's record has a field for a cell of its row.
@@ -83,7 +95,10 @@ func (g *migration) checkHidden() error {
 	hidden := func(name string) bool {
 		return slices.ContainsFunc(g.topic.HidingRules(), func(r config.HidingRule) bool { return r.Covers(&g.topic.Columns, name) })
 	}
-	gone := slices.DeleteFunc(slices.Clone(g.gone), func(name string) bool { return !hidden(name) })
+	gone := slices.DeleteFunc(slices.Clone(g.gone), func(name string) bool {
+		outsideKey := g.event.Row == nil && len(g.was.Key) > 0 && !containsName(g.was.Key, g.was.named(name).Into)
+		return !hidden(name) || outsideKey
+	})
 	bare := slices.DeleteFunc(slices.Clone(g.added), func(name string) bool { return g.topic.Columns.Rule(name).Hides() })
 	if len(bare) == 0 || len(g.added)-len(bare) >= len(gone) {
 		return nil
@@ -112,7 +127,7 @@ func (g *migration) plan() error {
 	}
 	g.blankDropped(g.next)
 	g.next.Revision, g.next.Time, g.next.Emitted = g.was.Revision, g.was.Time, g.was.Emitted
-	if g.was.Revision > 0 && encodeProperty(g.next) == encodeProperty(g.was) {
+	if g.was.Revision > 0 && databricks.PropertyJSON(g.next) == databricks.PropertyJSON(g.was) {
 		g.next = nil
 	} else {
 		g.next.Revision, g.next.Time, g.next.Emitted = g.was.Revision+1, g.event.SourceTime, g.event.Emitted

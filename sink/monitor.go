@@ -190,7 +190,7 @@ func (m *Monitor) watch(ctx context.Context, name databricks.Name, table *databr
 	if err := f.checkOwner(name, table); err != nil {
 		return err
 	}
-	err := m.mark(ctx, name, append(m.inspect(name, table), f.sourceDropped(ctx, name, table)...)...)
+	err := m.mark(ctx, name, append(m.inspect(name, table), inspector{f}.sourceDropped(ctx, name, table)...)...)
 	if err == nil {
 		m.remember(table)
 	}
@@ -347,7 +347,7 @@ func (m *Monitor) Complete(ctx context.Context, wrote bool) (exists bool, err er
 		exists = true
 		m.refresh(name, table)
 		m.remember(table)
-		if err := m.feed.verify(ctx, name, table, 0, nil); err != nil {
+		if err := (inspector{m.feed}).verify(ctx, name, table, 0, nil); err != nil {
 			return err
 		}
 		return m.clear(ctx, name, func(mark.Cause) bool { return true })

@@ -36,7 +36,7 @@ func (m *mapping) namesItsRow(e *Event) (names, whole bool) {
 }
 
 // deleteMapping returns the mapping by which a delete finds its row, or nil if the delete is to be left out.
-func (f *Feed) deleteMapping(t *target, e *Event, m *mapping) (*mapping, error) {
+func (f planner) deleteMapping(t *target, e *Event, m *mapping) (*mapping, error) {
 	names, whole := m.namesItsRow(e)
 	if names || whole {
 		return m, nil
@@ -54,7 +54,7 @@ func (f *Feed) deleteMapping(t *target, e *Event, m *mapping) (*mapping, error) 
 }
 
 // findsByRecord reports whether the record's key, with the table's added key columns, names one row of the table.
-func (f *Feed) findsByRecord(t *target, e *Event) bool {
+func (f planner) findsByRecord(t *target, e *Event) bool {
 	tied := len(f.tiesOf(t, *e.Source)) > 0
 	return e.KeyShape != nil && (tied || !f.shared(t)) && !slices.ContainsFunc(e.KeyShape.Columns, func(c schema.Column) bool {
 		rule := f.topic.Columns.Rule(c.Name)

@@ -11,9 +11,12 @@ import (
 	"github.com/lakesink/lakesink/internal/mark"
 )
 
+// preparer is the part of a Feed that brings a table up to what a batch needs. It belongs to the applying side.
+type preparer struct{ *Feed }
+
 // prepare makes the table ready for the part's rows: it exists, it has their columns and their marks, and no
 // statement of an earlier attempt can still commit.
-func (f *Feed) prepare(ctx context.Context, p *part) error {
+func (f preparer) prepare(ctx context.Context, p *part) error {
 	state := f.state(p.name)
 	state.unread++
 	readsHistory := !f.mends && (p.rebuilds && state.ready == nil || state.unread > historyWrites || time.Since(state.historyRead) > historyInterval)
@@ -80,10 +83,10 @@ func (f *Feed) prepare(ctx context.Context, p *part) error {
 }
 
 // examine hides what the table shows against the rules, and settles the part's doubts. It returns the properties to set.
-func (f *Feed) examine(ctx context.Context, p *part, table *databricks.Table, readsHistory bool) (map[string]string, error) {
+func (f preparer) examine(ctx context.Context, p *part, table *databricks.Table, readsHistory bool) (map[string]string, error) {
 	p.doubt(f.monitor.inspect(p.name, table)...)
 	marks := f.state(p.name).marks
-	if err := (hider{f, p.name, table}).run(ctx); err != nil {
+	if err := (hider{f.Feed, p.name, table}).run(ctx); err != nil {
 		return nil, err
 	}
 	// A doubt about older rows needs some.
@@ -101,7 +104,7 @@ func (f *Feed) examine(ctx context.Context, p *part, table *databricks.Table, re
 	}
 	properties := map[string]string{}
 	if readsHistory {
-		removed, err := f.checkHistory(ctx, p, table, properties)
+		removed, err := inspector(f).checkHistory(ctx, p, table, properties)
 		if err != nil {
 			return nil, err
 		}
@@ -119,7 +122,7 @@ func (f *Feed) cancelQueued(ctx context.Context, table databricks.Name) error {
 	return f.sink.client.CancelMatching(ctx, f.signature)
 }
 
-func (f *Feed) create(ctx context.Context, p *part) (*databricks.Table, error) {
+func (f preparer) create(ctx context.Context, p *part) (*databricks.Table, error) {
 	client, state := f.sink.client, f.state(p.name)
 	if err := client.EnsureSchema(ctx, p.name); err != nil {
 		return nil, err

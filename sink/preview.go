@@ -72,6 +72,9 @@ func (f *Feed) Preview(ctx context.Context, events []*Event, rejected func(*Even
 // rehearse adds an event to a batch of its own, which it throws away.
 func (f *Feed) rehearse(ctx context.Context, e Event) error {
 	e.Marker = schema.Streamed // a sample has only pieces of a snapshot, which would look broken
+	if t, err := f.route(ctx, &e); err == nil && t.remembered.Revision > 0 && t.remembered.follows(&e) {
+		return nil // it has been applied, under the columns of its time
+	}
 	b := &Batch{feed: f}
 	err := b.Add(ctx, &e)
 	for _, p := range b.parts {
@@ -97,9 +100,9 @@ func (f *Feed) previewOf(t *target) Preview {
 	p := &part{name: t.name, source: t.source(), shared: f.shared(t), schema: t.schema, emitted: t.schema.Emitted}
 	p.mode, p.layout = f.topic.Mode, t.layout
 	if v.Exists {
-		v.DDL, v.Refusal = f.alterations(p, t.found, nil)
+		v.DDL, v.Refusal = preparer{f}.alterations(p, t.found, nil)
 	} else {
-		v.DDL = []string{f.createTable(p)}
+		v.DDL = []string{preparer{f}.createTable(p)}
 	}
 	return v
 }

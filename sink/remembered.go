@@ -104,8 +104,3 @@ func (s *sourceSchema) returnedSince(e *Event) bool {
 func (c sourceColumn) returnedSince(e *Event) bool {
 	return c.Returned && (c.Since == 0 || c.Since > e.SourceTime)
 }
-
-func encodeProperty(v any) string {
-	text, _ := json.Marshal(v) // they have only plain values
-	return string(text)
-}

@@ -70,7 +70,7 @@ func shownBy(settings *config.Columns, table *databricks.Table) []string {
 }
 
 // checkRules refuses a rule that matches no column, here or in any other topic that it covers: it may be a slip for one.
-func (f *Feed) checkRules(ctx context.Context, t *target, e *Event) error {
+func (f planner) checkRules(ctx context.Context, t *target, e *Event) error {
 	if e.Row == nil || e.Shape == t.checked || t.mappings[mappingKey{e.Shape, e.KeyShape, roleOf(e.Op), false}] != nil {
 		return nil
 	}

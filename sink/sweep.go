@@ -85,7 +85,7 @@ func (w sweeper) count(ctx context.Context, keys string) (total, absent int64, e
 
 func (w sweeper) remove(ctx context.Context, keys string, rows int64) error {
 	f, p := w.feed, w.part
-	commits, err := f.history(ctx, p.name, 1)
+	commits, err := inspector{f}.history(ctx, p.name, 1)
 	if err != nil {
 		return err
 	}
@@ -135,7 +135,7 @@ func (w sweeper) certify(ctx context.Context, keys string) error {
 		// Every row has been written anew, but the snapshot may have been filtered, and rows may still be missing.
 		return f.monitor.clear(ctx, p.name, func(c mark.Cause) bool { return c.AboutValues() || c == mark.Unswept })
 	}
-	if err := f.verify(ctx, p.name, nil, s.Began, nil); err != nil {
+	if err := (inspector{f}).verify(ctx, p.name, nil, s.Began, nil); err != nil {
 		return err
 	}
 	return f.monitor.clear(ctx, p.name, func(c mark.Cause) bool {

@@ -45,9 +45,10 @@ type target struct {
 	mappings map[mappingKey]*mapping // of layout
 	written  bool                    // a batch has had rows for it since Begin
 
-	schema  *sourceSchema
-	marks   mark.List // those that it had, and those raised here since
-	pending changes   // for the part that takes the next row
+	schema     *sourceSchema
+	remembered *sourceSchema // as the table had it
+	marks      mark.List     // those that it had, and those raised here since
+	pending    changes       // for the part that takes the next row
 	// unconfirmed holds the defaults of zero that older rows were given, until an event shows that one is real.
 	unconfirmed    map[string][]byte
 	checked        *schema.Shape // the last that checkRules has passed
@@ -66,7 +67,7 @@ func newTarget(name databricks.Name, found *databricks.Table, topic *config.Topi
 		name: name, found: found, layout: &layout{}, schema: schemaOf(found, topic), truncated: storedTruncate(found),
 		unconfirmed: map[string][]byte{}, routerValues: map[schema.Source]string{},
 	}
-	if found != nil {
+	if t.remembered = t.schema; found != nil {
 		t.marks = mark.Read(found.Properties)
 	}
 	doubted, _ := t.marks.Find(mark.Default)

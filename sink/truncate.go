@@ -63,6 +63,7 @@ func (b *Batch) truncate(ctx context.Context, t *target, e *Event) error {
 		_, seen := t.routerValues[*e.Source]
 		if p.onlyIsGuess = only != nil && routerColumn(t) != "" && !seen; only == nil {
 			p.truncate = &truncation{lastTruncate{e.SourceTime, e.Emitted}, !b.rewinding && !e.AfterLoss}
+			p.ended = nil // a snapshot that this breaks off has no rows left to judge
 			t.reapplied.begin(true, false)
 			clear(t.unconfirmed)
 		}
@@ -81,7 +82,7 @@ type truncation struct {
 func (b *Batch) afterTruncate(ctx context.Context, p *part) error {
 	f, properties := b.feed, map[string]string{}
 	if p.mode != config.History { // there each record is known by its offset
-		properties[propTruncated] = encodeProperty(p.truncate.lastTruncate)
+		properties[propTruncated] = databricks.PropertyJSON(p.truncate.lastTruncate)
 	}
 	if !p.truncate.clears {
 		if err := f.setProperties(ctx, p.name, properties); err != nil {
@@ -90,7 +91,7 @@ func (b *Batch) afterTruncate(ctx context.Context, p *part) error {
 		// A truncate that came late is what explains inserts that found a row.
 		return f.monitor.clear(ctx, p.name, func(c mark.Cause) bool { return c == mark.Overwritten })
 	}
-	if err := f.verify(ctx, p.name, nil, p.truncate.Emitted, properties); err != nil {
+	if err := (inspector{f}).verify(ctx, p.name, nil, p.truncate.Emitted, properties); err != nil {
 		return err
 	}
 	return f.monitor.clear(ctx, p.name, func(c mark.Cause) bool {

@@ -74,7 +74,7 @@ func checkConnector(ctx context.Context, c *config.Connector, spoolDir string, c
 	}
 	sections := []*section{head}
 	for _, t := range topics {
-		t.checkTargets(ctx, ws)
+		t.checkTargets(ctx, ws, topics)
 		t.reportBadRecords(c)
 		sections = append(sections, t.report)
 	}

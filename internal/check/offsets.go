@@ -77,7 +77,7 @@ func (t *topic) checkGaps() {
 		}
 	}
 	if len(expired) > 0 {
-		t.report.add(warned, "offsets", "the oldest changes have expired (%s), so the table may lack rows; run lakesink backfill after the first run", few(expired))
+		t.report.add(warned, "offsets", "the oldest changes have expired (%s), so the table will be marked incomplete; run lakesink diff --repair after the first run", few(expired))
 	}
 	switch {
 	case len(gaps) == 0:

@@ -1,6 +1,11 @@
 package check
 
-import "github.com/lakesink/lakesink/internal/config"
+import (
+	"slices"
+
+	"github.com/lakesink/lakesink/internal/config"
+	"github.com/lakesink/lakesink/schema"
+)
 
 // checkOverrides finds the topics that an override with a slip in its pattern fails to hide.
 func checkOverrides(c *config.Connector, topics []*topic) {
@@ -9,15 +14,7 @@ func checkOverrides(c *config.Connector, topics []*topic) {
 		names = append(names, t.name)
 	}
 	for _, t := range topics {
-		var columns []string
-		for _, e := range t.events {
-			if e.Shape == nil {
-				continue
-			}
-			for _, column := range e.Shape.Columns {
-				columns = append(columns, column.Name)
-			}
-		}
+		columns := t.columns()
 		if len(columns) == 0 {
 			continue
 		}
@@ -25,4 +22,24 @@ func checkOverrides(c *config.Connector, topics []*topic) {
 			t.report.add(failed, "settings", "%v", err)
 		}
 	}
+}
+
+// columns returns the names of those in the topic's sample.
+func (t *topic) columns() (names []string) {
+	for _, e := range t.events {
+		for _, shape := range []*schema.Shape{e.Shape, e.KeyShape} {
+			for i := 0; shape != nil && i < len(shape.Columns); i++ {
+				names = append(names, shape.Columns[i].Name)
+			}
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(names)))
+}
+
+// matched reports whether some topic that a rule covers has its column.
+func matched(rule config.HidingRule, topics []*topic) bool {
+	return slices.ContainsFunc(topics, func(t *topic) bool {
+		return t.settings != nil && slices.Contains(t.settings.HidingRules(), rule) &&
+			slices.ContainsFunc(t.columns(), func(name string) bool { return rule.Covers(&t.settings.Columns, name) })
+	})
 }

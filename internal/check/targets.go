@@ -52,7 +52,7 @@ func checkCollisions(c *config.Connector, topics []*topic, claims claims) {
 }
 
 // checkTargets shows what a run would do to the topic's tables. The workspace is nil without a sign-in.
-func (t *topic) checkTargets(ctx context.Context, w *workspace) {
+func (t *topic) checkTargets(ctx context.Context, w *workspace, all []*topic) {
 	if t.settings == nil || t.collides {
 		return
 	}
@@ -81,8 +81,9 @@ func (t *topic) checkTargets(ctx context.Context, w *workspace) {
 	warnings := map[string]string{}
 	feed := w.sink.Feed(sink.FeedOptions{
 		Topic: t.settings, TopicID: t.id,
-		Rivals: func() []string { return slices.Clone(t.rivals) },
-		Warn:   func(subject, text string) { warnings[subject] = text },
+		Rivals:  func() []string { return slices.Clone(t.rivals) },
+		Matched: func(_ context.Context, rule config.HidingRule) (bool, error) { return matched(rule, all), nil },
+		Warn:    func(subject, text string) { warnings[subject] = text },
 	})
 	previews := feed.Preview(ctx, t.events, t.reject)
 	if len(previews) == 0 {

@@ -96,7 +96,7 @@ func (d *draft) flowSettings() section {
 		{"snapshot.file.rows", count(&t.SnapshotRows), "1000000", "Snapshot rows in one load."},
 		{"snapshot.replace", choice(&t.Replace, "sweep", "truncate", "off"), "sweep",
 			"What a whole snapshot does to the rows that it lacks: removes them at its end, empties the table at its start, or nothing."},
-		{"snapshot.sweep.limit", share(&t.SweepLimit), "10%", "A sweep that would remove more of the table than this removes nothing, and says so."},
+		{"snapshot.sweep.limit", share(&t.SweepLimit), "10%", "A sweep that would remove more of the table than this removes nothing, and marks the table until `lakesink sweep` decides."},
 		{"start.from", parsed("text", &t.Start, parseStart), "earliest",
 			"Where a topic with no committed offsets begins: `earliest`, a time such as `2026-01-31T00:00:00Z`, " +
 				"`group:<consumer group>`, or `spark:<path of a checkpoint's offsets file>`."},

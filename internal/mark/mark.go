@@ -5,9 +5,12 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/lakesink/lakesink/internal/databricks"
 )
 
 // prefix opens the name of a reason's property. Each cause has its own, so two writers never undo each other's marks.
@@ -112,7 +115,7 @@ func (r Reason) with(later Reason) Reason {
 	case len(added) > 0 && len(r.Text) < maxText:
 		r.Text += "; " + later.Text
 	}
-	r.Columns, r.Accepted = slices.Concat(r.Columns, added), r.Accepted || later.Accepted
+	r.Columns, r.Accepted = append(slices.Clip(r.Columns), added...), r.Accepted || later.Accepted
 	return r
 }
 
@@ -120,16 +123,11 @@ func (r Reason) with(later Reason) Reason {
 func (l List) Changes(reasons ...Reason) map[string]string {
 	changes := map[string]string{}
 	for _, r := range l.With(reasons...) {
-		if was, _ := l.Find(r.Cause); was.encode() != r.encode() {
-			changes[r.Cause.Property()] = r.encode()
+		if was, _ := l.Find(r.Cause); !reflect.DeepEqual(was, r) {
+			changes[r.Cause.Property()] = databricks.PropertyJSON(r)
 		}
 	}
 	return changes
-}
-
-func (r Reason) encode() string {
-	text, _ := json.Marshal(r) // it has only plain values
-	return string(text)
 }
 
 func (l List) String() string {
