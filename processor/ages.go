@@ -119,7 +119,7 @@ func (w *worker) findOldest(ctx context.Context) {
 			return errEnough
 		}
 		return nil
-	})
+	}, kgo.FetchMaxBytes(minFetchBytes)) // what is fetched here is outside the buffer, however far it decompresses
 	t.change(func() {
 		if err == nil && slices.Equal(offsets, t.offsets) {
 			t.oldest = oldest

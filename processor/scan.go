@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 )
@@ -13,7 +14,7 @@ var errEnough = errors.New("enough records")
 
 // scan hands over a topic's records from one offset of each partition up to another, outside the consumer group.
 // Transaction markers are among them. What has expired is passed over.
-func (p *Processor) scan(ctx context.Context, topic string, from, to []int64, each func(*kgo.Record) error) error {
+func (p *Processor) scan(ctx context.Context, topic string, from, to []int64, each func(*kgo.Record) error, opts ...kgo.Opt) error {
 	open := map[int32]kgo.Offset{}
 	starts, err := listOffsets(ctx, p.admin.ListStartOffsets, topic)
 	for i, start := range starts[topic] {
@@ -24,11 +25,11 @@ func (p *Processor) scan(ctx context.Context, topic string, from, to []int64, ea
 	if err != nil || len(open) == 0 {
 		return err
 	}
-	client, err := kgo.NewClient(append(p.connector.KafkaOptions(),
+	client, err := kgo.NewClient(slices.Concat(p.connector.KafkaOptions(), []kgo.Opt{
 		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{topic: open}),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords(),
 		kgo.FetchMaxBytes(256<<10), kgo.FetchMaxWait(holdBack),
-	)...)
+	}, opts)...)
 	if err != nil {
 		return err
 	}
