@@ -11,6 +11,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/lakesink/lakesink/internal/kafka"
+
 	"github.com/lakesink/lakesink/internal/databricks"
 )
 
@@ -108,6 +110,9 @@ func Parse(name string, data []byte) (*File, error) {
 
 // KafkaOptions returns the options that reach the worker's own brokers.
 func (f *File) KafkaOptions() []kgo.Opt { return f.own.KafkaOptions() }
+
+// Kafka returns the worker's own cluster.
+func (f *File) Kafka() kafka.Cluster { return f.own.Kafka() }
 
 // SameKafka reports whether both files reach the worker's own brokers in the same way.
 func (f *File) SameKafka(other *File) bool { return f.own.Same(other.own) }

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/lakesink/lakesink/internal/databricks"
+	"github.com/lakesink/lakesink/internal/kafka"
 	"github.com/lakesink/lakesink/internal/staging"
 )
 
@@ -53,6 +54,9 @@ type Connector struct {
 
 // KafkaOptions returns the options that reach the brokers: their addresses, the client id, TLS and SASL.
 func (c *Connector) KafkaOptions() []kgo.Opt { return c.kafka() }
+
+// Kafka returns the cluster that holds the connector's topics.
+func (c *Connector) Kafka() kafka.Cluster { return c.kafka() }
 
 // Listed returns the topics that the setting topics names, or nothing if the connector has a pattern.
 func (c *Connector) Listed() []string { return slices.Clone(c.listed) }
