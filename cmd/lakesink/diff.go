@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lakesink/lakesink/internal/diff"
+	"github.com/lakesink/lakesink/internal/rows"
 	"github.com/lakesink/lakesink/internal/server"
 )
 
@@ -155,7 +156,7 @@ func (f *diffFlags) mend(ctx context.Context, result *diff.Result, bar *diffBar)
 	bar.clear()
 	for _, t := range result.Tables {
 		if t.Repair != nil && t.Repair.Refusal == "" {
-			f.cmd.PrintErrln(printable(fmt.Sprintf("Repairing %s: %s.", t.Target, t.Repair.Plan())))
+			f.cmd.PrintErrln(rows.Printable(fmt.Sprintf("Repairing %s: %s.", t.Target, t.Repair.Plan())))
 		}
 	}
 	return result.Repair(ctx, workerSteering{*f.worker})
@@ -194,7 +195,7 @@ func verdict(r *diff.Report) error {
 	var findings []string
 	for _, t := range r.Tables {
 		if t.Error != "" {
-			failures = append(failures, errors.New(printable(fmt.Sprintf("%s could not be compared: %s", cmp.Or(t.Target, t.Source), t.Error))))
+			failures = append(failures, errors.New(rows.Printable(fmt.Sprintf("%s could not be compared: %s", cmp.Or(t.Target, t.Source), t.Error))))
 		} else if !t.Verdict.Holds() {
 			findings = append(findings, fmt.Sprintf("%s is %s", t.Target, t.Verdict))
 		}
@@ -204,7 +205,7 @@ func verdict(r *diff.Report) error {
 		findings = append(findings, topic+" was skipped")
 	}
 	if failures == nil && !r.Verdict.Holds() {
-		return finding{errors.New(printable("no proof of equality: " + cmp.Or(strings.Join(findings, ", "), "no table was compared")))}
+		return finding{errors.New(rows.Printable("no proof of equality: " + cmp.Or(strings.Join(findings, ", "), "no table was compared")))}
 	}
 	return errors.Join(failures...)
 }

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/lakesink/lakesink/internal/diff"
+	"github.com/lakesink/lakesink/internal/rows"
 )
 
 // diffBar shows each phase of a diff in turn, if a terminal is watching. A bar that cannot be drawn is no reason to
@@ -34,7 +35,7 @@ func (b *diffBar) show(p diff.Progress) {
 		b.clear()
 		label, total := p.Phase, p.Total
 		if p.Table != "" {
-			label = printable(p.Table) + ": " + label
+			label = rows.Printable(p.Table) + ": " + label
 		}
 		if total == 0 {
 			total = -1 // a spinner

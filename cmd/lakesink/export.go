@@ -17,7 +17,7 @@ import (
 
 	"github.com/lakesink/lakesink/internal/databricks"
 	"github.com/lakesink/lakesink/internal/export"
-	"github.com/lakesink/lakesink/internal/query"
+	"github.com/lakesink/lakesink/internal/rows"
 )
 
 // exportFlags is what lakesink export was asked to do.
@@ -29,7 +29,7 @@ type exportFlags struct {
 	catalog, job, to, state, brokers string
 	spec                             export.Spec
 	opts                             export.Options
-	style                            query.Style
+	style                            rows.Style
 	discard                          bool
 }
 
@@ -135,9 +135,9 @@ func (f *exportFlags) check() error {
 		return fmt.Errorf("--to %s is not a folder, - or kafka://TOPIC; for another store, write files and load those", f.to)
 	case kafka && format != "":
 		return errors.New("--format is for files: Kafka gets Debezium's JSON")
-	case !slices.Contains([]query.Format{"", export.Parquet, query.CSV, query.JSONLines}, format):
+	case !slices.Contains([]rows.Format{"", rows.Parquet, rows.CSV, rows.JSONLines}, format):
 		return fmt.Errorf("--format %q is not one of parquet, csv, jsonl", format)
-	case f.to == "-" && format == export.Parquet && term.IsTerminal(int(os.Stdout.Fd())):
+	case f.to == "-" && format == rows.Parquet && term.IsTerminal(int(os.Stdout.Fd())):
 		return errors.New("a terminal cannot show Parquet: redirect the output, or choose another --format")
 	case !slices.Contains([]export.Mode{export.Full, export.Watermark, export.Changes}, mode):
 		return fmt.Errorf("--mode %q is not one of full, watermark, changes", mode)
@@ -227,10 +227,10 @@ func (f *exportFlags) destination(ctx context.Context, specs []export.Spec) (_ e
 		}
 		return topics, func() { topics.Close(); state.Close() }, nil
 	case f.to != "-":
-		f.style.Format = cmp.Or(f.style.Format, export.Parquet)
+		f.style.Format = cmp.Or(f.style.Format, rows.Parquet)
 		return &export.Files{State: state, Dir: dir, Style: f.style}, state.Close, nil
 	}
-	f.style.Format = cmp.Or(f.style.Format, query.CSV)
+	f.style.Format = cmp.Or(f.style.Format, rows.CSV)
 	stream := &export.Stream{State: state, To: f.cmd.OutOrStdout(), Style: f.style}
 	if f.discard {
 		stream.To = io.Discard

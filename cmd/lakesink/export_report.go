@@ -14,6 +14,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/lakesink/lakesink/internal/export"
+	"github.com/lakesink/lakesink/internal/rows"
 )
 
 // exportReport tells how an export goes: a bar if a terminal is watching, then a line for each table.
@@ -58,7 +59,7 @@ func (r *exportReport) println(line string) {
 	if r.bar != nil {
 		_ = r.bar.Clear()
 	}
-	fmt.Fprintln(r.w, printable(line))
+	fmt.Fprintln(r.w, rows.Printable(line))
 }
 
 // finish returns the errors of the tables that failed.

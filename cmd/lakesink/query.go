@@ -13,6 +13,7 @@ import (
 
 	"github.com/lakesink/lakesink/internal/databricks"
 	"github.com/lakesink/lakesink/internal/query"
+	"github.com/lakesink/lakesink/internal/rows"
 )
 
 func queryCommand() *cobra.Command {
@@ -25,7 +26,7 @@ func queryCommand() *cobra.Command {
 		Args:    cobra.ExactArgs(1),
 	}
 	var st databricks.Statement
-	var style query.Style
+	var style rows.Style
 	ws, flags := workspaceFlags(cmd), cmd.Flags()
 	flags.StringVar((*string)(&style.Format), "format", "table", "table, json, jsonl or csv")
 	flags.BoolVar(&style.EscapeFormulas, "escape-formulas", true, "in CSV, put an apostrophe before text that a spreadsheet would run")
@@ -35,16 +36,18 @@ func queryCommand() *cobra.Command {
 	flags.StringVar(&st.Schema, "schema", "", "the schema of names that lack one")
 	parameters := parameterFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		if !slices.Contains([]query.Format{query.Table, query.JSONArray, query.JSONLines, query.CSV}, style.Format) {
+		if !slices.Contains([]rows.Format{rows.Table, rows.JSONArray, rows.JSONLines, rows.CSV}, style.Format) {
 			return fmt.Errorf("--format %q is not one of table, json, jsonl, csv", style.Format)
 		}
 		if st.RowLimit < 0 {
 			return errors.New("--limit cannot be negative")
 		}
-		if st.Parameters, err = parameters(); err != nil {
+		st.Parameters, err = parameters()
+		if err != nil {
 			return err
 		}
-		if st.SQL = args[0]; st.SQL == "-" {
+		st.SQL = args[0]
+		if st.SQL == "-" {
 			text, err := io.ReadAll(transform.NewReader(cmd.InOrStdin(), unicode.BOMOverride(transform.Nop)))
 			if err != nil {
 				return fmt.Errorf("read the statement: %w", err)
@@ -56,7 +59,7 @@ func queryCommand() *cobra.Command {
 	return cmd
 }
 
-func runQuery(cmd *cobra.Command, ws *workspace, st databricks.Statement, style query.Style) error {
+func runQuery(cmd *cobra.Command, ws *workspace, st databricks.Statement, style rows.Style) error {
 	_, refusal := query.ReadOnly(st.SQL)
 	writes := errors.Is(refusal, query.ErrWrites)
 	if writes && !st.Writes {
@@ -68,24 +71,25 @@ func runQuery(cmd *cobra.Command, ws *workspace, st databricks.Statement, style 
 	}
 	defer client.Close()
 	st.Catalog = cmp.Or(st.Catalog, ws.access.Catalog)
-	rows, err := query.Open(cmd.Context(), client, st)
+	result, err := query.Open(cmd.Context(), client, st)
 	if err != nil {
 		return err
 	}
-	err = query.Write(cmd.Context(), cmd.OutOrStdout(), rows, style)
+	err = query.Write(cmd.Context(), cmd.OutOrStdout(), result, style)
 	switch {
 	case err != nil && writes: // a failure would invite a second write
 		cmd.PrintErrln("The statement succeeded, but its result is lost:", err)
 		return nil
-	case err == nil && rows.Truncated:
-		cmd.PrintErrf("There are more rows than these %d.\n", rows.Count)
+	case err == nil && result.Truncated:
+		cmd.PrintErrf("There are more rows than these %d.\n", result.Count)
 	}
 	return err
 }
 
 // parameterFlag returns a function that parses the flag's values.
 func parameterFlag(cmd *cobra.Command) func() ([]databricks.Parameter, error) {
-	texts := cmd.Flags().StringArrayP("param", "p", nil, "the value of a :name marker, as name=value or name:TYPE=value; name:TYPE is NULL")
+	texts := cmd.Flags().StringArrayP("param", "p", nil,
+		"the value of a :name marker, as name=value or name:TYPE=value; name:TYPE is NULL")
 	return func() (parameters []databricks.Parameter, _ error) {
 		for _, text := range *texts {
 			p, err := query.ParseParameter(text)

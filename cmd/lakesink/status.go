@@ -10,10 +10,10 @@ import (
 	"strings"
 	"text/tabwriter"
 	"time"
-	"unicode"
 
 	"github.com/spf13/cobra"
 
+	"github.com/lakesink/lakesink/internal/rows"
 	"github.com/lakesink/lakesink/internal/worker"
 	"github.com/lakesink/lakesink/processor"
 )
@@ -54,7 +54,7 @@ func printStatus(w io.Writer, s worker.Status) error {
 	note := func(kind, subject string, texts ...string) {
 		for _, text := range texts {
 			if text != "" {
-				notes = append(notes, printable(fmt.Sprintf("%s: %s: %s", kind, subject, text)))
+				notes = append(notes, rows.Printable(fmt.Sprintf("%s: %s: %s", kind, subject, text)))
 			}
 		}
 	}
@@ -65,10 +65,10 @@ func printStatus(w io.Writer, s worker.Status) error {
 		note("error", "connector "+c.Name, c.Error)
 		note("warning", "connector "+c.Name, c.Warnings...)
 		if len(c.Topics) == 0 {
-			lines = append(lines, printable(c.Name)+"\t-\t"+strings.ToLower(string(c.State))+strings.Repeat("\t-", 7))
+			lines = append(lines, rows.Printable(c.Name)+"\t-\t"+strings.ToLower(string(c.State))+strings.Repeat("\t-", 7))
 		}
 		for _, t := range c.Topics {
-			lines = append(lines, printable(c.Name)+"\t"+topicLine(t))
+			lines = append(lines, rows.Printable(c.Name)+"\t"+topicLine(t))
 			note("error", t.Topic, t.Error)
 			for _, r := range t.Reasons {
 				note("incomplete", t.Topic, fmt.Sprintf("%s (since %s)", r, r.Since.Format(time.RFC3339)))
@@ -87,7 +87,7 @@ func printStatus(w io.Writer, s worker.Status) error {
 }
 
 func topicLine(t worker.TopicStatus) string {
-	table := printable(cmp.Or(strings.Join(t.Tables, ", "), t.Target))
+	table := rows.Printable(cmp.Or(strings.Join(t.Tables, ", "), t.Target))
 	if t.State == processor.Unassigned {
 		return fmt.Sprintf("%s\t%s%s\t%s", t.Topic, t.State, strings.Repeat("\t-", 6), table)
 	}
@@ -100,15 +100,5 @@ func topicLine(t worker.TopicStatus) string {
 		state += ", incomplete"
 	}
 	return fmt.Sprintf("%s\t%s\t%d\t%s\t%d\t%d\t%s\t%s\t%s",
-		t.Topic, state, t.Lag, time.Duration(t.LagSeconds)*time.Second, t.Events, t.DeadLetters, lastWrite, printable(t.Worker), table)
-}
-
-// printable keeps text from a topic from steering the terminal.
-func printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
-			return ' '
-		}
-		return r
-	}, text)
+		t.Topic, state, t.Lag, time.Duration(t.LagSeconds)*time.Second, t.Events, t.DeadLetters, lastWrite, rows.Printable(t.Worker), table)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lakesink/lakesink/internal/config"
+	"github.com/lakesink/lakesink/internal/rows"
 	"github.com/lakesink/lakesink/internal/server"
 	"github.com/lakesink/lakesink/internal/worker"
 )
@@ -158,7 +159,7 @@ func replay(ctx context.Context, client server.Client, connector, topic string) 
 	r, err := client.Topic(connector, topic).Replay(ctx)
 	said := fmt.Sprintf("Dead letters: %d applied, %d superseded by later changes, %d left.", r.Applied, r.Superseded, r.Left)
 	for _, reason := range r.Reasons {
-		said += "\n  " + printable(reason)
+		said += "\n  " + rows.Printable(reason)
 	}
 	if err == nil && r.Left > 0 {
 		err = finding{errors.New("some dead letters are left")}

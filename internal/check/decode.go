@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/lakesink/lakesink/internal/config"
+	"github.com/lakesink/lakesink/internal/rows"
 	"github.com/lakesink/lakesink/schema"
 	"github.com/lakesink/lakesink/sink"
 )
@@ -81,7 +82,7 @@ func (t *topic) reportBadRecords(c *config.Connector) {
 	for _, b := range t.bad {
 		if text := b.err.Error(); !shown[text] && len(shown) < most {
 			shown[text] = true
-			f.details = append(f.details, printable(fmt.Sprintf("partition %d, offset %d: %s", b.partition, b.offset, text)))
+			f.details = append(f.details, rows.Printable(fmt.Sprintf("partition %d, offset %d: %s", b.partition, b.offset, text)))
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/lakesink/lakesink/internal/databricks"
+	"github.com/lakesink/lakesink/internal/rows"
 )
 
 // object is a catalog, a schema, a table or a volume.
@@ -140,7 +141,7 @@ func (w *workspace) statements(grants []grant) []string {
 	}
 	var statements []string
 	for _, o := range objects {
-		statements = append(statements, printable(fmt.Sprintf("GRANT %s ON %s TO %s;", strings.Join(privileges[o], ", "), o.sql(), w.grantee())))
+		statements = append(statements, rows.Printable(fmt.Sprintf("GRANT %s ON %s TO %s;", strings.Join(privileges[o], ", "), o.sql(), w.grantee())))
 	}
 	return statements
 }

@@ -3,9 +3,9 @@ package check
 import (
 	"fmt"
 	"io"
-	"strconv"
 	"strings"
-	"unicode"
+
+	"github.com/lakesink/lakesink/internal/rows"
 )
 
 // level is how much a finding matters.
@@ -50,7 +50,7 @@ type printer struct {
 
 func (p *printer) line(text string) {
 	if p.err == nil {
-		_, p.err = fmt.Fprintln(p.w, printable(text))
+		_, p.err = fmt.Fprintln(p.w, rows.Printable(text))
 	}
 }
 
@@ -87,19 +87,6 @@ func (p *printer) summarize() {
 		parts = append(parts, fmt.Sprintf("%d unsure", n))
 	}
 	p.line(strings.Join(parts, ", ") + ".")
-}
-
-// printable spells out control characters, and those that reorder or hide text.
-func printable(text string) string {
-	var b strings.Builder
-	for _, r := range text { // a byte that is not UTF-8 becomes U+FFFD
-		if unicode.IsGraphic(r) {
-			b.WriteRune(r)
-		} else {
-			b.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		}
-	}
-	return b.String()
 }
 
 func count(n int, noun string) string {

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/lakesink/lakesink/internal/config"
+	"github.com/lakesink/lakesink/internal/rows"
 	"github.com/lakesink/lakesink/schema"
 	"github.com/lakesink/lakesink/sink"
 )
@@ -165,7 +166,7 @@ func checkSources(c *config.Connector, topics []*topic) *section {
 			if r.topic != nil && r.topic(h) {
 				whole = append(whole, h.topic.name)
 			} else if columns := r.columnsOf(h); len(columns) > 0 {
-				places = append(places, printable(h.topic.name+": "+few(columns)))
+				places = append(places, rows.Printable(h.topic.name+": "+few(columns)))
 			}
 		}
 		if len(whole) > 0 {

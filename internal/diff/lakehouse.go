@@ -3,20 +3,14 @@ package diff
 import (
 	"cmp"
 	"context"
-	"encoding/base64"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
-	"strconv"
 	"strings"
 	"unicode/utf8"
 
-	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
-
 	"github.com/lakesink/lakesink/internal/databricks"
+	"github.com/lakesink/lakesink/internal/rows"
 )
 
 const (
@@ -39,21 +33,23 @@ func (l *lakehouse) open(ctx context.Context, sql string) (*databricks.Rows, err
 }
 
 func (l *lakehouse) query(ctx context.Context, sql string, visit func([][]byte) error) error {
-	rows, err := l.open(ctx, sql)
+	result, err := l.open(ctx, sql)
 	if err != nil {
 		return err
 	}
-	row, text := make([][]byte, len(rows.Columns)), make([]byte, 0, 1024)
-	for batch, err := range rows.Batches(ctx, databricks.NewBudget(chunkBudget)) {
+	row, text := make([][]byte, len(result.Columns)), make([]byte, 0, 1024)
+	for batch, err := range result.Batches(ctx, databricks.NewBudget(chunkBudget)) {
 		if err != nil {
 			return err
 		}
+		cells := mapped(batch.Columns(), rows.SinkText)
 		for i := range int(batch.NumRows()) {
 			text = text[:0]
 			for j, values := range batch.Columns() {
-				if row[j] = nil; !isNull(values, i) {
+				row[j] = nil
+				if !rows.IsNull(values, i) {
 					from := len(text)
-					text = appendValue(text, values, i)
+					text = cells[j](text, i)
 					row[j] = text[from:]
 				}
 			}
@@ -63,96 +59,6 @@ func (l *lakehouse) query(ctx context.Context, sql string, visit func([][]byte) 
 		}
 	}
 	return nil
-}
-
-func isNull(values arrow.Array, i int) bool {
-	return values.DataType().ID() == arrow.NULL || values.IsNull(i)
-}
-
-// appendValue appends the text of a value that is not NULL.
-func appendValue(dst []byte, values arrow.Array, i int) []byte {
-	switch v := values.(type) {
-	case *array.Int64:
-		return strconv.AppendInt(dst, v.Value(i), 10)
-	case *array.Float32:
-		return appendFloat(dst, float64(v.Value(i)))
-	case *array.Float64:
-		return appendFloat(dst, v.Value(i))
-	case *array.Decimal128:
-		return append(dst, scaled(v.Value(i).BigInt().String(), int(v.DataType().(*arrow.Decimal128Type).Scale))...)
-	case interface{ Value(int) []byte }:
-		return base64.StdEncoding.AppendEncode(dst, v.Value(i))
-	case *array.Date32:
-		return appendDate(dst, int64(v.Value(i)))
-	case *array.Timestamp:
-		t := v.DataType().(*arrow.TimestampType)
-		if t.TimeZone == "" {
-			return appendWall(dst, v.Value(i).ToTime(t.Unit).UnixMicro())
-		}
-		return appendInstant(dst, v.Value(i).ToTime(t.Unit).UnixMicro())
-	case array.ListLike, *array.Struct:
-		return appendJSON(dst, values, i)
-	default:
-		return append(dst, values.ValueStr(i)...)
-	}
-}
-
-// scaled puts the point in a decimal's digits.
-func scaled(unscaled string, scale int) []byte {
-	digits, negative := strings.CutPrefix(unscaled, "-")
-	digits = strings.Repeat("0", max(0, scale+1-len(digits))) + digits
-	var text []byte
-	if negative {
-		text = append(text, '-')
-	}
-	return parseDecimal(text, []byte(digits[:len(digits)-scale]+"."+digits[len(digits)-scale:]))
-}
-
-// appendJSON writes a nested value as the sink would.
-func appendJSON(dst []byte, values arrow.Array, i int) []byte {
-	quote := func(text []byte) {
-		quoted, _ := json.Marshal(string(text)) // any string has a JSON
-		dst = append(dst, quoted...)
-	}
-	items := func(brackets string, from, to int64, item func(int)) []byte {
-		dst = append(dst, brackets[0])
-		for j := from; j < to; j++ {
-			if j > from {
-				dst = append(dst, ',')
-			}
-			item(int(j))
-		}
-		return append(dst, brackets[1])
-	}
-	if isNull(values, i) {
-		return append(dst, "null"...)
-	}
-	switch v := values.(type) {
-	case *array.Map:
-		from, to := v.ValueOffsets(i)
-		return items("{}", from, to, func(j int) {
-			quote(appendValue(nil, v.Keys(), j))
-			dst = appendJSON(append(dst, ':'), v.Items(), j)
-		})
-	case array.ListLike:
-		from, to := v.ValueOffsets(i)
-		return items("[]", from, to, func(j int) { dst = appendJSON(dst, v.ListValues(), j) })
-	case *array.Struct:
-		return items("{}", 0, int64(v.NumField()), func(j int) {
-			quote([]byte(v.DataType().(*arrow.StructType).Field(j).Name))
-			dst = appendJSON(append(dst, ':'), v.Field(j), i)
-		})
-	case *array.Float32:
-		if f := float64(v.Value(i)); !math.IsNaN(f) && !math.IsInf(f, 0) {
-			return strconv.AppendFloat(dst, f, 'g', -1, 32)
-		}
-	}
-	text, id := appendValue(nil, values, i), values.DataType().ID()
-	if id == arrow.BOOL || (arrow.IsInteger(id) || arrow.IsFloating(id) || arrow.IsDecimal(id)) && json.Valid(text) {
-		return append(dst, text...)
-	}
-	quote(text)
-	return dst
 }
 
 func (l *lakehouse) tables(ctx context.Context, within string) (names []string, err error) {
@@ -206,11 +112,11 @@ func (l *lakehouse) describeTable(ctx context.Context, text string) (*relation, 
 }
 
 func (l *lakehouse) columns(ctx context.Context, from string) ([]column, error) {
-	rows, err := l.open(ctx, "SELECT * FROM "+from+" LIMIT 0")
+	result, err := l.open(ctx, "SELECT * FROM "+from+" LIMIT 0")
 	if err != nil {
 		return nil, err
 	}
-	return mapped(rows.Columns, func(c databricks.ResultColumn) column { return lakeColumn(Column(c)) }), nil
+	return mapped(result.Columns, func(c databricks.ResultColumn) column { return lakeColumn(Column(c)) }), nil
 }
 
 var lakeKinds = map[string]kind{

@@ -15,6 +15,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/go-sql-driver/mysql"
+
+	"github.com/lakesink/lakesink/internal/rows"
 )
 
 // mysqlBegin opens every transaction. A long write timeout lets the server wait while rows go to disk.
@@ -197,7 +199,7 @@ func mysqlColumn(t *sql.ColumnType) column {
 		c.kind, expr = kindInteger, "(%s + 0)" // without ZEROFILL
 	case "decimal":
 		_, scale, _ := t.DecimalSize()
-		c.kind, c.parse, c.whole, expr = kindDecimal, parseDecimal, scale == 0, "(%s + 0)"
+		c.kind, c.parse, c.whole, expr = kindDecimal, rows.AppendTrimmed, scale == 0, "(%s + 0)"
 	case "float":
 		c.kind, c.parse, expr = kindFloat32, parseFloat(64), "(%s + 0e0)" // alone, a FLOAT prints six digits
 	case "double":

@@ -17,6 +17,8 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgconn/ctxwatch"
+
+	"github.com/lakesink/lakesink/internal/rows"
 )
 
 const connectTimeout = 20 * time.Second
@@ -213,7 +215,7 @@ var pgTypes = map[string]struct {
 }{
 	"bool": {kindBool, "", parseBool},
 	"int2": {kind: kindInteger}, "int4": {kind: kindInteger}, "int8": {kind: kindInteger}, "oid": {kindInteger, "%s::int8", nil},
-	"numeric": {kindDecimal, "", parseDecimal}, "money": {kindDecimal, "%s::numeric", parseDecimal},
+	"numeric": {kindDecimal, "", rows.AppendTrimmed}, "money": {kindDecimal, "%s::numeric", rows.AppendTrimmed},
 	"float4": {kindFloat32, "", parseFloat(32)}, "float8": {kindFloat64, "", parseFloat(64)},
 	"bytea": {kindBinary, "", parseBytea},
 	"json":  {kind: kindJSON}, "jsonb": {kind: kindJSON}, "hstore": {kindJSON, "to_json(%s)", nil},

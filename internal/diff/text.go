@@ -8,9 +8,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode"
 
 	"github.com/dustin/go-humanize"
+
+	"github.com/lakesink/lakesink/internal/rows"
 )
 
 // shownRunes is how much of a value the text report shows.
@@ -50,7 +51,7 @@ func (r *Repair) Outcome() string {
 // WriteText writes the report for a terminal, with up to limit rows of each table.
 func (r *Report) WriteText(w io.Writer, limit int) error {
 	out := bufio.NewWriter(w)
-	line := func(format string, args ...any) { fmt.Fprintln(out, printable(fmt.Sprintf(format, args...))) }
+	line := func(format string, args ...any) { fmt.Fprintln(out, rows.Printable(fmt.Sprintf(format, args...))) }
 	for i, t := range r.Tables {
 		if i > 0 {
 			line("")
@@ -103,11 +104,11 @@ func (t *Table) writeText(line func(string, ...any), limit int) {
 			line("  repair   %s", outcome)
 		}
 	}
-	rows := t.Rows[:min(limit, len(t.Rows))]
-	if len(rows) > 0 {
+	sample := t.Rows[:min(limit, len(t.Rows))]
+	if len(sample) > 0 {
 		line("")
 	}
-	for _, row := range rows {
+	for _, row := range sample {
 		key := commas(mapped(t.Key, func(name string) string { return name + "=" + shown(row.Key[name], 0) }))
 		if row.Kind == Duplicated {
 			key += fmt.Sprintf(": %d in the source, %d in the target", row.SourceRows, row.TargetRows)
@@ -118,7 +119,7 @@ func (t *Table) writeText(line func(string, ...any), limit int) {
 			line("             %s: %s -> %s", name, shown(row.Source[name], from), shown(row.Target[name], from))
 		}
 	}
-	if more := t.Differences() - int64(len(rows)); more > 0 {
+	if more := t.Differences() - int64(len(sample)); more > 0 {
 		line("  and %s more: see --limit, or --format csv for all", humanize.Comma(more))
 	}
 }
@@ -162,14 +163,4 @@ func commonRunes(a, b *string) (n int) {
 		n++
 	}
 	return n
-}
-
-// printable keeps names and messages from steering the terminal.
-func printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
-			return ' '
-		}
-		return r
-	}, text)
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/lakesink/lakesink/internal/rows"
 	"github.com/lakesink/lakesink/schema"
 )
 
@@ -75,8 +76,8 @@ func (p *pair) equal(source, target schema.Cell, t Tolerance) bool {
 
 func (t Tolerance) covers(by kind, a, b string) bool {
 	if by.moment() {
-		x, errX := time.Parse(wallLayout, a)
-		y, errY := time.Parse(wallLayout, b)
+		x, errX := time.Parse(rows.WallLayout, a)
+		y, errY := time.Parse(rows.WallLayout, b)
 		return errX == nil && errY == nil && x.Sub(y).Abs() <= t.Time
 	}
 	if !by.number() || !numberPattern.MatchString(a) || !numberPattern.MatchString(b) {
@@ -187,11 +188,9 @@ func (p *pair) canonicalFloat(text []byte, k kind) []byte {
 	case f == math.Trunc(f) && math.Abs(f) < 1e21:
 		return strconv.AppendFloat(nil, f, 'f', 0, 64) // every digit, to be told from the integers around it
 	default:
-		return appendFloat(nil, f)
+		return rows.AppendSinkFloat(nil, f)
 	}
 }
-
-const wallLayout = "2006-01-02T15:04:05.000000"
 
 // canonicalMoment spells a date as its midnight, and an instant as the wall clock in UTC.
 func (p *pair) canonicalMoment(text []byte, k kind) []byte {
@@ -210,38 +209,13 @@ func (p *pair) canonicalMoment(text []byte, k kind) []byte {
 		return bytes.TrimSuffix(text, []byte("Z"))
 	}
 	if micros, err := readInstant(nil, text); err == nil {
-		return appendWall(nil, int64(binary.LittleEndian.Uint64(micros)))
+		return rows.AppendTime(nil, time.UnixMicro(int64(binary.LittleEndian.Uint64(micros))).UTC(), rows.WallLayout)
 	}
 	return bytes.TrimSuffix(text, []byte("Z"))
 }
 
-var (
-	readInstant = converter(schema.Column{Inferred: true}, schema.Timestamp)
-
-	appendDate    = speller(schema.Date)
-	appendWall    = speller(schema.TimestampNTZ)
-	appendInstant = speller(schema.Timestamp)
-	appendDouble  = speller(schema.Double)
-)
-
-func converter(from schema.Column, to schema.Kind) func(dst, value []byte) ([]byte, error) {
-	convert, err := schema.Converter(from, schema.Type{Kind: to})
-	if err != nil {
-		panic(err)
-	}
-	return convert
-}
-
-// speller returns the sink's own way to write a value of eight bytes as text.
-func speller(k schema.Kind) func(dst []byte, value int64) []byte {
-	convert := converter(schema.Column{Type: schema.Type{Kind: k}}, schema.String)
-	return func(dst []byte, value int64) []byte {
-		dst, _ = convert(dst, binary.LittleEndian.AppendUint64(nil, uint64(value))) // every value has a text
-		return dst
-	}
-}
-
-func appendFloat(dst []byte, f float64) []byte { return appendDouble(dst, int64(math.Float64bits(f))) }
+// Text without a schema converts to any type.
+var readInstant, _ = schema.Converter(schema.Column{Inferred: true}, schema.Type{Kind: schema.Timestamp})
 
 // parser appends the text of a value that an engine has spelt in its own way.
 type parser func(dst, raw []byte) []byte
@@ -252,15 +226,8 @@ func parseFloat(bits int) parser {
 		if err != nil {
 			return append(dst, raw...)
 		}
-		return appendFloat(dst, f)
+		return rows.AppendSinkFloat(dst, f)
 	}
-}
-
-func parseDecimal(dst, raw []byte) []byte {
-	if bytes.IndexByte(raw, '.') >= 0 {
-		raw = bytes.TrimSuffix(bytes.TrimRight(raw, "0"), []byte("."))
-	}
-	return append(dst, raw...)
 }
 
 func parseBool(dst, raw []byte) []byte {

@@ -1,24 +1,21 @@
 package diff
 
 import (
+	"bufio"
 	"cmp"
 	"context"
 	_ "embed"
 	"encoding/json"
-	"errors"
+	"fmt"
 	"html/template"
 	"io"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/dustin/go-humanize"
 
-	"github.com/lakesink/lakesink/internal/databricks"
-	"github.com/lakesink/lakesink/internal/query"
+	"github.com/lakesink/lakesink/internal/rows"
 )
 
 // WriteJSON writes the report as one object.
@@ -64,32 +61,23 @@ func pageLines(t *Table, row Row) (lines []pageLine) {
 	return lines
 }
 
-const csvBatch = 1024
-
 // WriteCSV writes every difference: a line for each changed cell, for each other key that differs, and for each
 // difference of schema. A doubt, an error and a skipped topic have a line too, so that an empty file means equal.
 // As in lakesink query, NULL is an empty field, and no text can be taken for a formula.
 func (r *Result) WriteCSV(ctx context.Context, w io.Writer) error {
-	names := []string{"table", "difference", "key", "column", "source", "target"}
-	encoder := query.NewEncoder(w, mapped(names, func(name string) databricks.ResultColumn { return databricks.ResultColumn{Name: name, Type: "STRING"} }),
-		query.Style{Format: query.CSV, EscapeFormulas: true})
-	lines := array.NewRecordBuilder(memory.DefaultAllocator, arrow.NewSchema(mapped(names, func(name string) arrow.Field {
-		return arrow.Field{Name: name, Type: arrow.BinaryTypes.String, Nullable: true}
-	}), nil))
-	defer lines.Release()
-	flush := func() error {
-		batch := lines.NewRecordBatch()
-		defer batch.Release()
-		return encoder.Write(batch)
-	}
+	out, style := bufio.NewWriter(w), rows.Style{EscapeFormulas: true}
+	fmt.Fprintln(out, "table,difference,key,column,source,target")
+	var failure error
 	add := func(fields ...*string) {
-		for i, field := range fields {
-			if field == nil {
-				lines.Field(i).AppendNull()
-			} else {
-				lines.Field(i).(*array.StringBuilder).Append(*field)
+		var line []byte
+		for _, field := range fields {
+			if field != nil {
+				line = style.AppendCSVField(line, []byte(*field), true)
 			}
+			line = append(line, ',')
 		}
+		line[len(line)-1] = '\n'
+		_, failure = out.Write(line) // the writer repeats its first error
 	}
 	for _, t := range r.Tables {
 		for _, d := range t.Schema {
@@ -117,15 +105,12 @@ func (r *Result) WriteCSV(ctx context.Context, w io.Writer) error {
 		default:
 			add(&t.Target, &kind, key, nil, objectText(row.Source), objectText(row.Target))
 		}
-		if lines.Field(0).Len() < csvBatch {
-			return nil
-		}
-		return flush()
+		return failure
 	})
 	if err != nil {
 		return err
 	}
-	return errors.Join(flush(), encoder.Close())
+	return out.Flush()
 }
 
 // objectText returns values as a JSON object, or nil if there are none.

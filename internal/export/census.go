@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/lakesink/lakesink/internal/databricks"
-	"github.com/lakesink/lakesink/internal/query"
+	"github.com/lakesink/lakesink/internal/rows"
 	"github.com/lakesink/lakesink/schema"
 )
 
@@ -206,7 +206,7 @@ func unlessRefused(err error) error {
 }
 
 func (s *source) cursorNumber() string {
-	switch cursor := databricks.Ident(s.cursor.Name).String(); query.TypeOf(s.cursor.Type).Kind {
+	switch cursor := databricks.Ident(s.cursor.Name).String(); rows.TypeOf(s.cursor.Type).Kind {
 	case schema.Date:
 		return "unix_date(" + cursor + ")"
 	case schema.Timestamp, schema.TimestampNTZ:

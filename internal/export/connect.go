@@ -8,7 +8,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
-	"github.com/lakesink/lakesink/internal/query"
+	"github.com/lakesink/lakesink/internal/rows"
 	"github.com/lakesink/lakesink/schema"
 )
 
@@ -54,14 +54,14 @@ func schemaOf(kind arrow.DataType, t schema.Type) connectSchema {
 			s.Name = "io.debezium.data.Json"
 		}
 	case *arrow.ListType:
-		s.Type, s.Items = "array", new(schemaOf(kind.Elem(), query.Part(t, 0)))
+		s.Type, s.Items = "array", new(schemaOf(kind.Elem(), rows.ChildType(t, 0)))
 	case *arrow.MapType:
-		s.Type, s.Keys, s.Values = "map", new(schemaOf(kind.KeyType(), schema.Type{})), new(schemaOf(kind.ItemType(), query.Part(t, 0)))
+		s.Type, s.Keys, s.Values = "map", new(schemaOf(kind.KeyType(), schema.Type{})), new(schemaOf(kind.ItemType(), rows.ChildType(t, 0)))
 		s.Keys.Optional = false
 	case *arrow.StructType:
 		s.Type = "struct"
 		for i, f := range kind.Fields() {
-			s.Fields = append(s.Fields, schemaOf(f.Type, query.Part(t, i)).as(f.Name))
+			s.Fields = append(s.Fields, schemaOf(f.Type, rows.ChildType(t, i)).as(f.Name))
 		}
 	default:
 		if name, ok := connectScalars[kind.ID()]; ok {
@@ -74,8 +74,8 @@ func schemaOf(kind arrow.DataType, t schema.Type) connectSchema {
 	return s
 }
 
-// connectJSON is the query.Dialect that goes with schemaOf.
-func connectJSON(a arrow.Array, t schema.Type) query.Cell {
+// connectJSON is the rows.Dialect that goes with schemaOf.
+func connectJSON(a arrow.Array, t schema.Type) rows.Cell {
 	switch a := a.(type) {
 	case *array.Decimal128:
 		return func(dst []byte, i int) []byte {
@@ -90,7 +90,7 @@ func connectJSON(a arrow.Array, t schema.Type) query.Cell {
 			return append(base64.StdEncoding.AppendEncode(append(dst, '"'), shortest), '"')
 		}
 	case *array.Date32:
-		return query.Integers(a.Values())
+		return rows.Integers(a.Values())
 	case *array.Timestamp:
 		if kind := a.DataType().(*arrow.TimestampType); kind.TimeZone == "" {
 			return func(dst []byte, i int) []byte {
@@ -98,11 +98,11 @@ func connectJSON(a arrow.Array, t schema.Type) query.Cell {
 			}
 		}
 	case *array.String:
-		return func(dst []byte, i int) []byte { return query.AppendString(dst, a.Value(i)) }
+		return func(dst []byte, i int) []byte { return rows.AppendString(dst, a.Value(i)) }
 	case *array.Map:
 		if schemaOf(a.Keys().DataType(), schema.Type{}).Type != "string" {
-			key, value := query.JSON(a.Keys(), schema.Type{}, connectJSON), query.JSON(a.Items(), query.Part(t, 0), connectJSON)
-			return query.Items(a, "[]", func(dst []byte, i int) []byte { return append(value(append(key(append(dst, '['), i), ','), i), ']') })
+			key, value := rows.JSON(a.Keys(), schema.Type{}, connectJSON), rows.JSON(a.Items(), rows.ChildType(t, 0), connectJSON)
+			return rows.Items(a, "[]", func(dst []byte, i int) []byte { return append(value(append(key(append(dst, '['), i), ','), i), ']') })
 		}
 	}
 	return nil

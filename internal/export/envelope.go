@@ -13,6 +13,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"github.com/lakesink/lakesink/internal/query"
+	"github.com/lakesink/lakesink/internal/rows"
 )
 
 // envelopes turns the rows of one part into Debezium's records.
@@ -42,14 +43,14 @@ type change struct {
 
 // prepare spells what every record of the part repeats.
 func (e *envelopes) prepare(batch arrow.RecordBatch) error {
-	r, columns := e.run, e.part.rows.Columns
+	r, columns := e.run, query.Columns(e.part.rows)
 	if r.spec.Mode == Changes {
 		columns = columns[:len(columns)-feedColumns]
 	}
-	e.names = query.UniqueNames(columns)
+	e.names = rows.UniqueNames(columns)
 	row := connectSchema{Type: "struct", Optional: true, Name: e.topic + ".Value"}
 	for i, c := range columns {
-		row.Fields = append(row.Fields, schemaOf(batch.Column(i).DataType(), query.TypeOf(c.Type)).as(e.names[i]))
+		row.Fields = append(row.Fields, schemaOf(batch.Column(i).DataType(), rows.TypeOf(c.Type)).as(e.names[i]))
 	}
 	key := connectSchema{Type: "struct", Name: e.topic + ".Key"}
 	for _, name := range r.keys {
@@ -96,16 +97,16 @@ func (e *envelopes) Write(batch arrow.RecordBatch) error {
 			return err
 		}
 	}
-	cells := make([]query.Cell, len(e.names))
+	cells := make([]rows.Cell, len(e.names))
 	for i := range cells {
-		cells[i] = query.JSON(batch.Column(i), query.TypeOf(e.part.rows.Columns[i].Type), connectJSON)
+		cells[i] = rows.JSON(batch.Column(i), rows.TypeOf(e.part.rows.Columns[i].Type), connectJSON)
 	}
 	var keyNames []string
-	var keyCells []query.Cell
+	var keyCells []rows.Cell
 	for _, i := range e.keyAt {
 		keyNames, keyCells = append(keyNames, e.names[i]), append(keyCells, cells[i])
 	}
-	row, key := query.Object(e.names, cells), query.Object(keyNames, keyCells)
+	row, key := rows.Object(e.names, cells), rows.Object(keyNames, keyCells)
 
 	for i := range int(batch.NumRows()) {
 		c := &e.current

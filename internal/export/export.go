@@ -19,6 +19,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/lakesink/lakesink/internal/databricks"
+	"github.com/lakesink/lakesink/internal/rows"
 )
 
 // The defaults of Options.
@@ -333,7 +334,7 @@ func (r *run) store(ctx context.Context, next Position, save saver) error {
 }
 
 // copyRows gives a part's rows to w, once it is among the few that may use memory.
-func (r *run) copyRows(ctx context.Context, p *part, w rowWriter) error {
+func (r *run) copyRows(ctx context.Context, p *part, w rows.Writer) error {
 	if err := r.writers.Acquire(ctx, 1); err != nil {
 		return err
 	}

@@ -13,14 +13,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/apache/arrow-go/v18/arrow"
-
-	"github.com/lakesink/lakesink/internal/databricks"
 	"github.com/lakesink/lakesink/internal/query"
+	"github.com/lakesink/lakesink/internal/rows"
 )
-
-// Parquet is the one format that is not text.
-const Parquet query.Format = "parquet"
 
 // Readers of folders pass over names that begin with a dot or an underscore.
 const (
@@ -29,24 +24,11 @@ const (
 	successName = "_SUCCESS"
 )
 
-// rowWriter has written everything only once it is closed.
-type rowWriter interface {
-	Write(arrow.RecordBatch) error
-	Close() error
-}
-
-func newRowWriter(w io.Writer, columns []databricks.ResultColumn, style query.Style) rowWriter {
-	if style.Format == Parquet {
-		return newParquetWriter(w, columns)
-	}
-	return query.NewEncoder(w, columns, style)
-}
-
 // Files writes each part as a file, in a folder for each table.
 type Files struct {
 	*State
 	Dir   string // absolute
-	Style query.Style
+	Style rows.Style
 }
 
 func (f *Files) identity() string  { return fmt.Sprint(f.Dir, f.Style) }
@@ -125,7 +107,7 @@ func (f *Files) write(ctx context.Context, r *run, p *part) error {
 		}
 		name := fmt.Sprintf("%s%05d.%s", prefix, p.index, f.Style.Format)
 		err := writeWhole(filepath.Join(f.folder(r), name), func(file io.Writer) error {
-			w := newRowWriter(file, p.rows.Columns, f.Style)
+			w := rows.NewWriter(file, query.Columns(p.rows), f.Style)
 			if err := r.copyRows(ctx, p, w); err != nil {
 				return err
 			}

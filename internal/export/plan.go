@@ -10,7 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/lakesink/lakesink/internal/databricks"
-	"github.com/lakesink/lakesink/internal/query"
+	"github.com/lakesink/lakesink/internal/rows"
 	"github.com/lakesink/lakesink/schema"
 )
 
@@ -107,7 +107,7 @@ func (s *source) splitKey() (key databricks.Column, ok bool, err error) {
 			return key, false, fmt.Errorf("it has no column %q to split by", name)
 		}
 	}
-	if kind := query.TypeOf(key.Type).Kind; ok && (kind <= schema.Boolean || kind == schema.Binary || kind >= schema.Variant) {
+	if kind := rows.TypeOf(key.Type).Kind; ok && (kind <= schema.Boolean || kind == schema.Binary || kind >= schema.Variant) {
 		if name != "" {
 			s.warn("%s is %s, which cannot be cut into ranges, so one query reads it all", key.Name, key.Type)
 		}

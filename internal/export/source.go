@@ -16,6 +16,7 @@ import (
 	"github.com/lakesink/lakesink/internal/config"
 	"github.com/lakesink/lakesink/internal/databricks"
 	"github.com/lakesink/lakesink/internal/query"
+	"github.com/lakesink/lakesink/internal/rows"
 	"github.com/lakesink/lakesink/schema"
 )
 
@@ -201,9 +202,9 @@ func (s *source) where(conditions ...string) string {
 	return " WHERE (" + strings.Join(conditions, ") AND (") + ")"
 }
 
-// literal spells a value of a column, given as query.Text spells it.
+// literal spells a value of a column, given as rows.Text spells it.
 func literal(c databricks.Column, text string) string {
-	if t := query.TypeOf(c.Type); t.Kind != schema.String {
+	if t := rows.TypeOf(c.Type); t.Kind != schema.String {
 		return fmt.Sprintf("CAST(%s AS %s)", databricks.Quote(text), t)
 	}
 	return databricks.Quote(text)
@@ -221,28 +222,28 @@ func (s *source) open(ctx context.Context, sql string) (*databricks.Rows, error)
 
 // scan visits each row of a statement as text, in which NULL is nothing.
 func (s *source) scan(ctx context.Context, sql string, visit func(row []string, of int64)) error {
-	rows, err := s.open(ctx, sql)
+	result, err := s.open(ctx, sql)
 	if err != nil {
 		return err
 	}
-	for batch, err := range rows.Batches(ctx, s.budget) {
+	for batch, err := range result.Batches(ctx, s.budget) {
 		if err != nil {
 			return err
 		}
-		visitText(batch, func(row []string) { visit(row, rows.Count) })
+		visitText(batch, func(row []string) { visit(row, result.Count) })
 	}
 	return nil
 }
 
 func visitText(batch arrow.RecordBatch, visit func([]string)) {
-	var cells []query.Cell
+	var cells []rows.Cell
 	for _, a := range batch.Columns() {
-		cells = append(cells, query.Text(a, schema.Type{}))
+		cells = append(cells, rows.Text(a, schema.Type{}))
 	}
 	for i := range int(batch.NumRows()) {
 		row := make([]string, len(cells))
 		for j, cell := range cells {
-			if !query.IsNull(batch.Column(j), i) {
+			if !rows.IsNull(batch.Column(j), i) {
 				row[j] = string(cell(nil, i))
 			}
 		}

@@ -6,15 +6,16 @@ import (
 	"os"
 
 	"github.com/lakesink/lakesink/internal/query"
+	"github.com/lakesink/lakesink/internal/rows"
 )
 
 // Stream writes one table as one document. Half a document is of no use, so a run is never resumed.
 type Stream struct {
 	*State
 	To    io.Writer
-	Style query.Style
+	Style rows.Style
 
-	writer rowWriter
+	writer rows.Writer
 }
 
 func (s *Stream) identity() string                 { return "stream" }
@@ -31,7 +32,7 @@ func (s *Stream) save(ctx context.Context, name string, p Position) error {
 
 func (s *Stream) write(ctx context.Context, r *run, p *part) error {
 	if s.writer == nil {
-		s.writer = newRowWriter(s.To, p.rows.Columns, s.Style)
+		s.writer = rows.NewWriter(s.To, query.Columns(p.rows), s.Style)
 	}
 	if err := r.copyRows(ctx, p, s.writer); err != nil {
 		return err

@@ -13,7 +13,7 @@ import (
 
 	"github.com/lakesink/lakesink/internal/config"
 	"github.com/lakesink/lakesink/internal/databricks"
-	"github.com/lakesink/lakesink/internal/query"
+	"github.com/lakesink/lakesink/internal/rows"
 	"github.com/lakesink/lakesink/schema"
 )
 
@@ -36,7 +36,7 @@ func isTime(t schema.Type) bool { return schema.Date <= t.Kind && t.Kind <= sche
 func (s *source) findCursor() (err error) {
 	var found bool
 	s.cursor, found = s.column(s.spec.Cursor)
-	t := query.TypeOf(s.cursor.Type)
+	t := rows.TypeOf(s.cursor.Type)
 	switch {
 	case s.spec.Cursor == "":
 		return fmt.Errorf("the mode watermark needs a cursor: %s", s.suggestCursor())
@@ -65,7 +65,7 @@ var changeNames = regexp.MustCompile(`(?i)updat|modif|chang|edit|last_?mod|_op_t
 // suggestCursor prefers a column whose name says that it moves with every change, then the finest type.
 func (s *source) suggestCursor() string {
 	rank := func(c databricks.Column) (n int) {
-		t := query.TypeOf(c.Type)
+		t := rows.TypeOf(c.Type)
 		for _, good := range []bool{changeNames.MatchString(c.Name), isTime(t) && t.Kind != schema.Date, isTime(t), slices.Contains(s.keys, c.Name)} {
 			if n *= 2; good {
 				n++
@@ -73,7 +73,7 @@ func (s *source) suggestCursor() string {
 		}
 		return n
 	}
-	fit := slices.DeleteFunc(slices.Clone(s.columns), func(c databricks.Column) bool { return !isCursor(query.TypeOf(c.Type)) })
+	fit := slices.DeleteFunc(slices.Clone(s.columns), func(c databricks.Column) bool { return !isCursor(rows.TypeOf(c.Type)) })
 	if len(fit) == 0 {
 		return "no column is a date, a timestamp or an integer, so use the mode changes or full"
 	}
@@ -152,7 +152,7 @@ func (s *source) startsAgain(from Position, horizon string) bool {
 // the window stays where rows are being written.
 func (s *source) horizon() string {
 	const furthestZone, clockError = 14 * time.Hour, 5 * time.Minute
-	switch now := s.plan.Began.Add(clockError); query.TypeOf(s.cursor.Type).Kind {
+	switch now := s.plan.Began.Add(clockError); rows.TypeOf(s.cursor.Type).Kind {
 	case schema.Timestamp:
 		return now.Format(time.RFC3339)
 	case schema.TimestampNTZ:
@@ -224,7 +224,7 @@ func (s *source) lookBack(watermark string) string {
 	switch start, back := literal(s.cursor, watermark), s.lookback; {
 	case back.Count > 0:
 		return fmt.Sprintf("CAST(%s AS DECIMAL(38,0)) - %d", databricks.Quote(watermark), back.Count)
-	case back.Time > 0 && query.TypeOf(s.cursor.Type).Kind == schema.Date:
+	case back.Time > 0 && rows.TypeOf(s.cursor.Type).Kind == schema.Date:
 		return start + fmt.Sprintf(" - INTERVAL %.0f DAYS", math.Ceil(back.Time.Hours()/24))
 	case back.Time > 0:
 		return start + fmt.Sprintf(" - INTERVAL %.0f SECONDS", math.Ceil(back.Time.Seconds()))

@@ -1,4 +1,4 @@
-// Package query runs one statement and writes its rows as text. It also judges whether a statement only reads.
+// Package query runs one statement and writes its rows as text. It also checks whether a statement only reads.
 package query
 
 import (
@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/lakesink/lakesink/internal/databricks"
+	"github.com/lakesink/lakesink/internal/rows"
 )
 
 // Open runs a statement, and returns its result unread. Unless st.Writes allows more, the statement must be
@@ -22,17 +23,17 @@ func Open(ctx context.Context, client *databricks.Client, st databricks.Statemen
 	case !st.Writes || !errors.Is(err, ErrWrites):
 		return nil, err
 	}
-	rows, err := client.Open(ctx, st)
+	result, err := client.Open(ctx, st)
 	if err != nil && ctx.Err() != nil {
 		err = interrupted(context.Cause(ctx), err)
 	}
 	if err != nil && st.Writes && !databricks.Settled(err) {
 		err = fmt.Errorf("%w. The write may have taken effect: look before you send it again", err)
 	}
-	return rows, err
+	return result, err
 }
 
-// interruption says what became of a statement that was given up.
+// interruption says what happened to a statement that was cancelled.
 type interruption struct {
 	text string
 	error
@@ -50,22 +51,32 @@ func interrupted(why, err error) error {
 	case databricks.Ended(err):
 		return interruption{fmt.Sprintf("%v, and the warehouse has stopped the statement", why), err}
 	default:
-		return interruption{fmt.Sprintf("%v, but the statement may still be running: look for it in the warehouse's query history (%v)", why, err), err}
+		const unknown = "%v, but the statement may still be running: look for it in the warehouse's query history (%v)"
+		return interruption{fmt.Sprintf(unknown, why, err), err}
 	}
 }
 
-// Write streams a result to w. After an error, what has been written is not the whole result.
-func Write(ctx context.Context, w io.Writer, rows *databricks.Rows, style Style) error {
-	out := NewEncoder(w, rows.Columns, style)
-	for batch, err := range rows.Batches(ctx, nil) {
-		if err == nil {
-			err = out.Write(batch)
-		}
+// Columns returns the columns of a result.
+func Columns(result *databricks.Rows) []rows.Column {
+	columns := make([]rows.Column, len(result.Columns))
+	for i, c := range result.Columns {
+		columns[i] = rows.Column(c)
+	}
+	return columns
+}
+
+// Write streams a result to w as text. After an error, what has been written is not the whole result.
+func Write(ctx context.Context, w io.Writer, result *databricks.Rows, style rows.Style) error {
+	out := rows.NewEncoder(w, Columns(result), style)
+	out.Truncated = result.Truncated
+	for batch, err := range result.Batches(ctx, nil) {
 		if err != nil {
 			return err
 		}
+		if err := out.Write(batch); err != nil {
+			return err
+		}
 	}
-	out.truncated = rows.Truncated
 	return out.Close()
 }
 
@@ -82,4 +93,9 @@ func ParseParameter(text string) (databricks.Parameter, error) {
 		p.Value = &m[3]
 	}
 	return p, nil
+}
+
+// WriteGrid is Write in the console's format.
+func WriteGrid(ctx context.Context, w io.Writer, result *databricks.Rows) error {
+	return Write(ctx, w, result, rows.Style{Format: rows.Grid})
 }

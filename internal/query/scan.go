@@ -35,7 +35,8 @@ func scan(sql string) (tokens, error) {
 		switch {
 		case unicode.IsSpace(r):
 		case strings.HasPrefix(rest, "--"):
-			if size = strings.IndexAny(rest, "\r\n"); size < 0 {
+			size = strings.IndexAny(rest, "\r\n")
+			if size < 0 {
 				size = len(rest)
 			} else if rest[size-1:size+1] == "\\\n" {
 				return nil, errors.New("a comment ends in a backslash, which can carry it over to the next line")
@@ -47,12 +48,14 @@ func scan(sql string) (tokens, error) {
 		case r == '\'' || r == '"' || r == '`':
 			text, size = rest[:1], quotedLength(rest, r != '`')
 		case inWord(r):
-			if size = strings.IndexFunc(rest, func(r rune) bool { return !inWord(r) }); size < 0 {
+			size = strings.IndexFunc(rest, func(r rune) bool { return !inWord(r) })
+			if size < 0 {
 				size = len(rest)
 			}
 			text = strings.ToUpper(rest[:size])
 			if text == "R" && strings.IndexAny(rest, `'"`) == 1 { // a raw string
-				if text, size = rest[1:2], quotedLength(rest[1:], false); size > 0 {
+				text, size = rest[1:2], quotedLength(rest[1:], false)
+				if size > 0 {
 					size++
 				}
 			}
@@ -62,7 +65,8 @@ func scan(sql string) (tokens, error) {
 		if size == 0 {
 			return nil, errors.New("a quote or a comment is never closed")
 		}
-		if text != "" && (text != "`" || i == 0 || sql[i-1] != '`' || ts.at(len(ts)-1) != "`") { // a doubled backtick continues a name
+		doubledBacktick := text == "`" && i > 0 && sql[i-1] == '`' && ts.at(len(ts)-1) == "`" // which continues a name
+		if text != "" && !doubledBacktick {
 			ts = append(ts, token{text, i})
 		}
 		i += size
@@ -81,7 +85,8 @@ func commentLength(s string) int {
 		if opensComment(s[i:]) {
 			i, depth = i+1, depth+1
 		} else if strings.HasPrefix(s[i:], "*/") {
-			if i, depth = i+1, depth-1; depth == 0 {
+			i, depth = i+1, depth-1
+			if depth == 0 {
 				return i + 1
 			}
 		}

@@ -122,7 +122,7 @@ func (s *Server) runQuery(w http.ResponseWriter, r *http.Request, client *databr
 	w.Header().Set("Content-Type", "application/json")
 	// A client that stalls must not keep the worker from stopping.
 	defer context.AfterFunc(r.Context(), func() { _ = http.NewResponseController(w).SetWriteDeadline(time.Now()) })()
-	if err := query.Write(r.Context(), w, rows, query.Style{Format: query.Grid}); err != nil {
+	if err := query.WriteGrid(r.Context(), w, rows); err != nil {
 		s.log.Warn("a query's result was cut short", "error", err)
 		panic(http.ErrAbortHandler) // so that the client cannot take it for the whole
 	}
@@ -137,7 +137,7 @@ func resultOfWrite(ctx context.Context, rows *databricks.Rows) json.RawMessage {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), resultTimeout)
 	defer cancel()
 	var result bytes.Buffer
-	if query.Write(ctx, &result, rows, query.Style{Format: query.Grid}) != nil {
+	if query.WriteGrid(ctx, &result, rows) != nil {
 		return json.RawMessage(`{"columns":[],"rows":[],"truncated":false}`)
 	}
 	return result.Bytes()

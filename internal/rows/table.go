@@ -1,4 +1,4 @@
-package query
+package rows
 
 import (
 	"bufio"
@@ -12,7 +12,6 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"github.com/rivo/uniseg"
 
-	"github.com/lakesink/lakesink/internal/databricks"
 	"github.com/lakesink/lakesink/schema"
 )
 
@@ -29,10 +28,10 @@ type table struct {
 	held    [][]string // the header and the first rows, until the widths are known
 }
 
-func newTable(w *bufio.Writer, columns []databricks.ResultColumn, types []schema.Type) *table {
+func newTable(w *bufio.Writer, columns []Column, types []schema.Type) *table {
 	t := &table{w: w, widths: make([]int, len(columns)), held: [][]string{nil}}
 	for i, c := range columns {
-		t.held[0] = append(t.held[0], printable(c.Name))
+		t.held[0] = append(t.held[0], Printable(c.Name))
 		t.numeric = append(t.numeric, schema.TinyInt <= types[i].Kind && types[i].Kind <= schema.Decimal)
 	}
 	return t
@@ -42,14 +41,16 @@ func newTable(w *bufio.Writer, columns []databricks.ResultColumn, types []schema
 func (t *table) add(arrays []arrow.Array, cells []Cell, row int) []byte {
 	texts := make([]string, len(cells))
 	for i, cell := range cells {
-		if texts[i] = "NULL"; !IsNull(arrays[i], row) {
-			texts[i] = printable(string(cell(nil, row)))
+		texts[i] = "NULL"
+		if !IsNull(arrays[i], row) {
+			texts[i] = Printable(string(cell(nil, row)))
 		}
 	}
 	if t.held == nil {
 		return t.appendLine(nil, texts)
 	}
-	if t.held = append(t.held, texts); len(t.held) > measuredRows {
+	t.held = append(t.held, texts)
+	if len(t.held) > measuredRows {
 		return t.release()
 	}
 	return nil
@@ -64,7 +65,8 @@ func (t *table) release() (text []byte) {
 		rule[i] = strings.Repeat("-", t.widths[i])
 	}
 	for i, texts := range t.held {
-		if text = t.appendLine(text, texts); i == 0 {
+		text = t.appendLine(text, texts)
+		if i == 0 {
 			text = t.appendLine(text, rule)
 		}
 	}
@@ -78,7 +80,8 @@ func (t *table) appendLine(dst []byte, texts []string) []byte {
 		if t.numeric[i] {
 			dst, padding = append(dst, padding...), nil
 		}
-		if dst = append(dst, text...); i < len(texts)-1 {
+		dst = append(dst, text...)
+		if i < len(texts)-1 {
 			dst = append(append(dst, padding...), "  "...)
 		}
 	}
@@ -93,11 +96,13 @@ func (t *table) finish(rows int64) {
 	fmt.Fprintf(t.w, "%s(%s)\n", t.release(), english.Plural(int(rows), "row", ""))
 }
 
-// printable keeps a value on its line, and from steering the terminal.
-func printable(text string) string {
+// Printable makes untrusted text safe for one line of a terminal. It escapes control characters, and those that
+// reorder or hide text, as Go does. The zero-width joiners stay, since emoji and some scripts need them. A byte that
+// is not UTF-8 becomes U+FFFD.
+func Printable(text string) string {
 	var b strings.Builder
 	for _, r := range text {
-		if unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) {
+		if unicode.In(r, unicode.Cc, unicode.Cf, unicode.Zl, unicode.Zp) && !unicode.Is(unicode.Join_Control, r) {
 			b.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
 		} else {
 			b.WriteRune(r)

@@ -1,8 +1,7 @@
-package export
+package rows
 
 import (
 	"bufio"
-	"io"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -11,8 +10,6 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/compress"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 
-	"github.com/lakesink/lakesink/internal/databricks"
-	"github.com/lakesink/lakesink/internal/query"
 	"github.com/lakesink/lakesink/schema"
 )
 
@@ -22,7 +19,7 @@ const rowGroupBytes = 12 << 20
 // parquetWriter takes its types from the first batch, or from the columns if there is none.
 type parquetWriter struct {
 	to      *bufio.Writer
-	columns []databricks.ResultColumn
+	columns []Column
 	schema  *arrow.Schema
 	file    *pqarrow.FileWriter
 
@@ -30,16 +27,13 @@ type parquetWriter struct {
 	bytes    uint64
 }
 
-func newParquetWriter(w io.Writer, columns []databricks.ResultColumn) *parquetWriter {
-	return &parquetWriter{to: bufio.NewWriterSize(w, 64<<10), columns: columns}
-}
-
 func (w *parquetWriter) start(typeOf func(column int) arrow.DataType) (err error) {
 	fields := make([]arrow.Field, len(w.columns))
-	for i, name := range query.UniqueNames(w.columns) {
+	for i, name := range UniqueNames(w.columns) {
 		fields[i] = arrow.Field{Name: name, Type: typeOf(i), Nullable: true}
 		// Parquet has no type for an interval.
-		if _, err := pqarrow.ToParquet(arrow.NewSchema(fields[i:i+1], nil), nil, pqarrow.DefaultWriterProps()); err != nil || fields[i].Type == arrow.Null {
+		_, unsupported := pqarrow.ToParquet(arrow.NewSchema(fields[i:i+1], nil), nil, pqarrow.DefaultWriterProps())
+		if unsupported != nil || fields[i].Type == arrow.Null {
 			fields[i].Type = arrow.BinaryTypes.String
 		}
 	}
@@ -60,7 +54,8 @@ func (w *parquetWriter) Write(batch arrow.RecordBatch) error {
 	}
 	arrays := make([]arrow.Array, len(w.columns))
 	for i, a := range batch.Columns() {
-		if arrays[i] = a; w.schema.Field(i).Type.ID() != a.DataType().ID() {
+		arrays[i] = a
+		if w.schema.Field(i).Type.ID() != a.DataType().ID() {
 			arrays[i] = asText(a)
 		}
 		w.bytes += arrays[i].Data().SizeInBytes()
@@ -86,9 +81,9 @@ func (w *parquetWriter) writeRowGroup() error {
 }
 
 func asText(a arrow.Array) arrow.Array {
-	b, text := array.NewStringBuilder(memory.DefaultAllocator), query.Text(a, schema.Type{})
+	b, text := array.NewStringBuilder(memory.DefaultAllocator), Text(a, schema.Type{})
 	for i := range a.Len() {
-		if query.IsNull(a, i) {
+		if IsNull(a, i) {
 			b.AppendNull()
 		} else {
 			b.Append(string(text(nil, i)))
@@ -99,7 +94,7 @@ func asText(a arrow.Array) arrow.Array {
 
 func (w *parquetWriter) Close() error {
 	if w.file == nil {
-		if err := w.start(func(i int) arrow.DataType { return arrowType(query.TypeOf(w.columns[i].Type)) }); err != nil {
+		if err := w.start(func(i int) arrow.DataType { return arrowType(TypeOf(w.columns[i].Type)) }); err != nil {
 			return err
 		}
 	}

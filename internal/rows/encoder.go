@@ -1,8 +1,9 @@
-package query
+package rows
 
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -11,11 +12,10 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"github.com/lakesink/lakesink/internal/databricks"
 	"github.com/lakesink/lakesink/schema"
 )
 
-// Format is a way to write rows as text.
+// Format is a way to write rows.
 type Format string
 
 // The formats.
@@ -24,12 +24,13 @@ const (
 	CSV       Format = "csv"   // RFC 4180, with a header; NULL is an empty field, and an empty string is ""
 	JSONArray Format = "json"  // an array of objects
 	JSONLines Format = "jsonl" // an object on each line
+	Parquet   Format = "parquet"
 	// Grid is {"columns":[{"name","type"}],"rows":[[…]],"truncated":false}. Each cell is text or null, so that
 	// JavaScript rounds none.
 	Grid Format = "grid"
 )
 
-// Style is a format and its options.
+// Style is a format and its options. Exports store a digest of it, so a change to its fields restarts interrupted runs.
 type Style struct {
 	Format Format
 	// EscapeFormulas puts an apostrophe before text in CSV that a spreadsheet would run.
@@ -38,20 +39,36 @@ type Style struct {
 	Delimiter string
 }
 
-// Encoder writes batches of rows in a Style.
-type Encoder struct {
-	w         *bufio.Writer
-	style     Style
-	columns   []databricks.ResultColumn
-	types     []schema.Type
-	rows      int64
-	truncated bool
-	table     *table
-	scratch   []byte
+// Writer writes batches of rows. Its output is whole only once it is closed, which does not close the io.Writer.
+type Writer interface {
+	Write(arrow.RecordBatch) error
+	Close() error
 }
 
-// NewEncoder returns an Encoder, which has written all its rows only once it is closed.
-func NewEncoder(w io.Writer, columns []databricks.ResultColumn, style Style) *Encoder {
+// NewWriter returns the Writer for a style.
+func NewWriter(w io.Writer, columns []Column, style Style) Writer {
+	if style.Format == Parquet {
+		return &parquetWriter{to: bufio.NewWriterSize(w, 64<<10), columns: columns}
+	}
+	return NewEncoder(w, columns, style)
+}
+
+// Encoder is the Writer for the text formats.
+type Encoder struct {
+	// Truncated tells the reader of a Grid that rows were left out.
+	Truncated bool
+
+	w       *bufio.Writer
+	style   Style
+	columns []Column
+	types   []schema.Type
+	rows    int64
+	table   *table
+	scratch []byte
+}
+
+// NewEncoder returns an Encoder, which has begun with the header.
+func NewEncoder(w io.Writer, columns []Column, style Style) *Encoder {
 	e := &Encoder{w: bufio.NewWriterSize(w, 64<<10), style: style, columns: columns}
 	for _, c := range columns {
 		e.types = append(e.types, TypeOf(c.Type))
@@ -61,19 +78,15 @@ func NewEncoder(w io.Writer, columns []databricks.ResultColumn, style Style) *En
 	case Table:
 		e.table = newTable(e.w, columns, e.types)
 	case CSV:
-		if style.Delimiter == "" {
-			e.style.Delimiter = ","
-		}
 		for i, c := range columns {
-			head = e.appendField(head, []byte(c.Name), true)
+			head = style.AppendCSVField(head, []byte(c.Name), true)
 			head = append(head, e.afterField(i)...)
 		}
 	case JSONArray:
 		head = []byte("[")
 	case Grid:
-		described, _ := json.Marshal(append([]databricks.ResultColumn{}, columns...)) // strings always marshal
+		described, _ := json.Marshal(append([]Column{}, columns...)) // strings always marshal
 		head = fmt.Appendf(nil, `{"columns":%s,"rows":[`, described)
-	case JSONLines:
 	}
 	_, _ = e.w.Write(head) // an error stays in the writer
 	return e
@@ -85,7 +98,10 @@ func (e *Encoder) Write(batch arrow.RecordBatch) error {
 	for row := range int(batch.NumRows()) {
 		dst := e.w.AvailableBuffer()
 		if between {
-			dst = append(dst, ",\n"[1-min(e.rows, 1):]...)
+			if e.rows > 0 {
+				dst = append(dst, ',')
+			}
+			dst = append(dst, '\n')
 		}
 		if _, err := e.w.Write(line(dst, row)); err != nil {
 			return err
@@ -128,7 +144,7 @@ func (e *Encoder) line(batch arrow.RecordBatch) Cell {
 		for i, a := range arrays {
 			if !IsNull(a, row) {
 				e.scratch = cells[i](e.scratch[:0], row)
-				dst = e.appendField(dst, e.scratch, a.DataType().ID() == arrow.STRING || a.DataType().ID() == arrow.BINARY)
+				dst = e.style.AppendCSVField(dst, e.scratch, a.DataType().ID() == arrow.STRING || a.DataType().ID() == arrow.BINARY)
 			}
 			dst = append(dst, e.afterField(i)...)
 		}
@@ -140,22 +156,24 @@ func (e *Encoder) afterField(i int) string {
 	if i == len(e.columns)-1 {
 		return "\n"
 	}
-	return e.style.Delimiter
+	return cmp.Or(e.style.Delimiter, ",")
 }
 
 var signedNumber = regexp.MustCompile(`^[-+]\d+(\.\d+)?$`)
 
-// appendField does not use encoding/csv, which cannot tell an empty string from NULL.
-func (e *Encoder) appendField(dst, field []byte, text bool) []byte {
-	if e.style.EscapeFormulas && text && len(field) > 0 && strings.IndexByte("=+-@\t\r", field[0]) >= 0 && !signedNumber.Match(field) {
+// AppendCSVField appends a field that is not NULL. Only text can be taken for a formula. It does not use encoding/csv,
+// which cannot tell an empty string from NULL.
+func (s Style) AppendCSVField(dst, field []byte, text bool) []byte {
+	if s.EscapeFormulas && text && len(field) > 0 && strings.IndexByte("=+-@\t\r", field[0]) >= 0 && !signedNumber.Match(field) {
 		field = append([]byte("'"), field...)
 	}
-	if len(field) > 0 && !bytes.ContainsAny(field, "\"\r\n") && !bytes.Contains(field, []byte(e.style.Delimiter)) {
+	if len(field) > 0 && !bytes.ContainsAny(field, "\"\r\n") && !bytes.Contains(field, []byte(cmp.Or(s.Delimiter, ","))) {
 		return append(dst, field...)
 	}
 	dst = append(dst, '"')
 	for _, c := range field {
-		if dst = append(dst, c); c == '"' {
+		dst = append(dst, c)
+		if c == '"' {
 			dst = append(dst, c)
 		}
 	}
@@ -168,16 +186,18 @@ func (e *Encoder) Close() error {
 	case Table:
 		e.table.finish(e.rows)
 	case JSONArray:
-		fmt.Fprint(e.w, "\n]\n"[1-min(e.rows, 1):])
+		if e.rows > 0 {
+			fmt.Fprintln(e.w)
+		}
+		fmt.Fprintln(e.w, "]")
 	case Grid:
-		fmt.Fprintf(e.w, "],\"truncated\":%t}\n", e.truncated)
-	case CSV, JSONLines:
+		fmt.Fprintf(e.w, "],\"truncated\":%t}\n", e.Truncated)
 	}
 	return e.w.Flush()
 }
 
 // UniqueNames returns the columns' names, with _2, _3 and so on after one that is taken, as a join's can be.
-func UniqueNames(columns []databricks.ResultColumn) []string {
+func UniqueNames(columns []Column) []string {
 	names, given, used := make([]string, len(columns)), map[string]bool{}, map[string]bool{}
 	for _, c := range columns {
 		given[c.Name] = true

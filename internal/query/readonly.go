@@ -10,14 +10,14 @@ import (
 // ErrWrites is in the chain of the error for a statement that is not known to only read.
 var ErrWrites = errors.New("only one SELECT, WITH, SHOW, DESCRIBE or EXPLAIN is read-only")
 
-// ReadOnly returns the statement without its final semicolons, or else why it may write. It judges the statement,
+// ReadOnly returns the statement without its final semicolons, or else why it may write. It checks the statement,
 // and cannot see into the functions that it calls: only grants can stop those.
-func ReadOnly(sql string) (string, error) { return judge(sql, tokens.statement) }
+func ReadOnly(sql string) (string, error) { return checkReadOnly(sql, tokens.statement) }
 
 // Subquery is ReadOnly for a statement that must be a query, so that it can stand in parentheses.
-func Subquery(sql string) (string, error) { return judge(sql, tokens.query) }
+func Subquery(sql string) (string, error) { return checkReadOnly(sql, tokens.query) }
 
-func judge(sql string, rule func(tokens) error) (string, error) {
+func checkReadOnly(sql string, rule func(tokens) error) (string, error) {
 	ts, err := scan(sql)
 	for err == nil && ts.at(len(ts)-1) == ";" {
 		sql, ts = sql[:ts[len(ts)-1].offset], ts[:len(ts)-1]
@@ -44,7 +44,7 @@ func (ts tokens) statement() error {
 	case "EXPLAIN":
 		return ts[1:].explained()
 	case "VALUES", "TABLE":
-		return ts.refusal()
+		return ts.notAQuery()
 	}
 	return ts.query()
 }
@@ -70,11 +70,12 @@ func (ts tokens) query() error {
 			ts = ts[1:]
 		case "WITH":
 			var err error
-			if ts, err = ts.afterWith(); err != nil {
+			ts, err = ts.afterWith()
+			if err != nil {
 				return err
 			}
 		default:
-			return ts.refusal()
+			return ts.notAQuery()
 		}
 	}
 }
@@ -86,8 +87,8 @@ func (ts tokens) afterWith() (tokens, error) {
 	}
 	for more := true; more; more = ts.at(0) == "," {
 		ts = ts[min(2, len(ts)):] // WITH or the comma, and the name
-		if _, rest := ts.group(); ts.at(0) == "(" && (rest.at(0) == "AS" || rest.at(0) == "MAX") {
-			ts = rest
+		if _, after := ts.group(); ts.at(0) == "(" && (after.at(0) == "AS" || after.at(0) == "MAX") {
+			ts = after
 		}
 		if ts.at(0) == "MAX" {
 			ts = ts[min(4, len(ts)):]
@@ -108,14 +109,15 @@ func (ts tokens) afterWith() (tokens, error) {
 }
 
 // group splits tokens that begin with a parenthesis into what is inside it and what follows.
-func (ts tokens) group() (inside, rest tokens) {
+func (ts tokens) group() (inside, after tokens) {
 	depth := 0
 	for i, t := range ts {
 		switch t.text {
 		case "(":
 			depth++
 		case ")":
-			if depth--; depth == 0 {
+			depth--
+			if depth == 0 {
 				return ts[1:i], ts[i+1:]
 			}
 		}
@@ -123,7 +125,7 @@ func (ts tokens) group() (inside, rest tokens) {
 	return nil, nil
 }
 
-func (ts tokens) refusal() error {
+func (ts tokens) notAQuery() error {
 	if len(ts) == 0 {
 		return errors.New("the statement is not complete")
 	}
