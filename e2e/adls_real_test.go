@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/lakesink/lakesink/e2e/azurite"
 	"github.com/lakesink/lakesink/internal/staging"
-	"github.com/lakesink/lakesink/internal/staging/azurite"
 	"github.com/lakesink/lakesink/testenv/workspace"
 )
 

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"net/http"
 	"sync"
@@ -17,6 +18,9 @@ type description struct {
 var loadDescription = sync.OnceValues(func() (description, error) {
 	d := description{http.NewServeMux(), map[string]*openapi3.Operation{}}
 	doc, err := openapi3.NewLoader().LoadFromFile("../internal/server/openapi.yaml")
+	if err == nil {
+		err = doc.Validate(context.Background())
+	}
 	if err != nil {
 		return d, err
 	}

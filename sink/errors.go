@@ -59,7 +59,7 @@ func classify(err error) error {
 		return nil
 	}
 	switch databricks.KindOf(err) {
-	case databricks.Passing, databricks.Conflict, databricks.Timeout, databricks.MissingFile:
+	case databricks.Transient, databricks.Conflict, databricks.Timeout, databricks.MissingFile:
 		return kindError{err, ErrPassing}
 	case databricks.BadData:
 		return kindError{err, ErrRejected}

@@ -108,11 +108,11 @@ func (m *Monitor) candidates(ctx context.Context) ([]databricks.Name, error) {
 	if databricks.InHiveMetastore(target[0]) && m.feed.topic.NamesBySource() {
 		return names, nil // it has no listing, so its tables are known as their events come
 	}
-	catalogs, err := matching(target[0], func() ([]databricks.Listed, error) { return client.Catalogs(ctx) })
+	catalogs, err := matching(target[0], func() ([]databricks.Listed, error) { return client.Catalog.Catalogs(ctx) })
 	for _, catalog := range catalogs {
-		schemas, schemasErr := matching(target[1], func() ([]databricks.Listed, error) { return client.Schemas(ctx, catalog) })
+		schemas, schemasErr := matching(target[1], func() ([]databricks.Listed, error) { return client.Catalog.Schemas(ctx, catalog) })
 		for _, schema := range schemas {
-			tables, tablesErr := matching(target[2], func() ([]databricks.Listed, error) { return client.Tables(ctx, catalog, schema) })
+			tables, tablesErr := matching(target[2], func() ([]databricks.Listed, error) { return client.Catalog.Tables(ctx, catalog, schema) })
 			for _, table := range tables {
 				if name := (databricks.Name{Catalog: catalog, Schema: schema, Table: table}); !slices.Contains(names, name) {
 					names = append(names, name)

@@ -124,7 +124,7 @@ func (f *Feed) cancelQueued(ctx context.Context, table databricks.Name) error {
 
 func (f preparer) create(ctx context.Context, p *part) (*databricks.Table, error) {
 	client, state := f.sink.client, f.state(p.name)
-	if err := client.EnsureSchema(ctx, p.name); err != nil {
+	if err := client.Catalog.EnsureSchema(ctx, p.name); err != nil {
 		return nil, err
 	}
 	if state.exists || f.wrote() {

@@ -168,7 +168,7 @@ func (p *permissions) include(ctx context.Context, g grant) bool {
 	held, asked := p.held[g.on]
 	if !asked {
 		var err error
-		held, err = p.workspace.client.Privileges(ctx, g.on.kind(), g.on.String(), p.workspace.principal)
+		held, err = p.workspace.client.Catalog.Privileges(ctx, g.on.kind(), g.on.String(), p.workspace.principal)
 		p.held[g.on], p.read = held, p.read || err == nil
 	}
 	return slices.Contains(held, "ALL_PRIVILEGES") || slices.Contains(held, strings.ReplaceAll(g.privilege, " ", "_"))

@@ -108,7 +108,7 @@ func (w *workspace) checkCatalog(ctx context.Context, name string) presence {
 		return present
 	}
 	catalog := object{catalog: name}
-	found, err := w.client.CatalogExists(ctx, name)
+	found, err := w.client.Catalog.CatalogExists(ctx, name)
 	seen := w.presenceOf(catalog, found, err)
 	switch w.catalogs[name] = seen; seen {
 	case present:
@@ -125,7 +125,7 @@ func (w *workspace) checkCatalog(ctx context.Context, name string) presence {
 func (w *workspace) enterSchema(ctx context.Context, name databricks.Name) presence {
 	schema := object{catalog: name.Catalog, schema: name.Schema}
 	if w.schemas[schema] == 0 {
-		found, err := w.client.SchemaExists(ctx, name)
+		found, err := w.client.Catalog.SchemaExists(ctx, name)
 		if w.schemas[schema] = w.presenceOf(schema, found, err); w.schemas[schema] == absent {
 			w.need(schema.parent(), "CREATE SCHEMA") // whoever creates a schema owns it, and needs no more
 		} else {
@@ -191,7 +191,7 @@ func (w *workspace) checkVolume(ctx context.Context, name databricks.Name) bool 
 		return false
 	}
 	volume := object{name.Catalog, name.Schema, name.Table, "volume"}
-	found, err := w.client.VolumeExists(ctx, name)
+	found, err := w.client.Catalog.VolumeExists(ctx, name)
 	seen := w.presenceOf(volume, found, err)
 	if seen == absent && name != staging.DefaultVolume(name.Catalog) {
 		w.report.add(failed, "staging", "there is no volume %s; create it, or change staging.volume", name).details = []string{"CREATE VOLUME " + name.SQL() + ";"}

@@ -350,3 +350,10 @@ value.converter.schema.registry.url: https://me:hush@registry
 		t.Errorf("a secret shows in: %s", shown[i])
 	}
 }
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}

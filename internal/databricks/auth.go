@@ -45,7 +45,7 @@ func (t *Tokens) Get(ctx context.Context) (*oauth2.Token, error) {
 	case t.turn <- struct{}{}:
 		defer func() { <-t.turn }()
 	case <-ctx.Done():
-		return nil, &Error{Kind: Passing, Op: "sign in", Message: ctx.Err().Error(), Settled: true, Err: ctx.Err()}
+		return nil, &Error{Kind: Transient, Op: "sign in", Message: ctx.Err().Error(), Settled: true, Err: ctx.Err()}
 	}
 	if l := t.current.Load(); l != nil && (l.token.Expiry.IsZero() || time.Now().Before(l.renew)) {
 		return l.token, nil
@@ -65,11 +65,11 @@ func (t *Tokens) discard(token *oauth2.Token) {
 	}
 }
 
-func (c *Client) workspaceTokens() *Tokens {
+func (c *rest) workspaceTokens() *Tokens {
 	grant := clientcredentials.Config{ClientID: c.cfg.ClientID, TokenURL: c.cfg.Host + "/oidc/v1/token", Scopes: c.cfg.Scopes}
 	switch c.cfg.Auth {
 	case AuthEntra:
-		return c.EntraTokens(c.cfg.Entra, entraDatabricks)
+		return c.entraTokens(c.cfg.Entra, entraDatabricks)
 	case AuthFederation:
 		return newTokens(func(ctx context.Context) (*oauth2.Token, error) { return c.federate(ctx, grant) })
 	case AuthOAuth:
@@ -84,8 +84,7 @@ func (c *Client) workspaceTokens() *Tokens {
 	}
 }
 
-// EntraTokens signs a service principal in to a resource of Azure's, through the client's proxy.
-func (c *Client) EntraTokens(principal Entra, resource string) *Tokens {
+func (c *rest) entraTokens(principal Entra, resource string) *Tokens {
 	grant := clientcredentials.Config{
 		ClientID:       principal.ClientID,
 		ClientSecret:   string(principal.ClientSecret),
@@ -103,11 +102,11 @@ func (e Entra) loginURL() string {
 }
 
 // federate exchanges the JWT of another issuer for a token. Kubernetes rotates the file, so it is read every time,
-// and a refusal may mend.
-func (c *Client) federate(ctx context.Context, grant clientcredentials.Config) (*oauth2.Token, error) {
+// and a refusal is transient.
+func (c *rest) federate(ctx context.Context, grant clientcredentials.Config) (*oauth2.Token, error) {
 	jwt, err := os.ReadFile(c.cfg.TokenFile)
 	if err != nil {
-		return nil, &Error{Kind: Passing, Op: "sign in", Message: err.Error(), Hint: "check databricks.oidc.token.file", Settled: true, Err: err}
+		return nil, &Error{Kind: Transient, Op: "sign in", Message: err.Error(), Hint: "check databricks.oidc.token.file", Settled: true, Err: err}
 	}
 	grant.AuthStyle = oauth2.AuthStyleInParams
 	grant.EndpointParams = url.Values{
@@ -115,11 +114,11 @@ func (c *Client) federate(ctx context.Context, grant clientcredentials.Config) (
 		"subject_token_type": {"urn:ietf:params:oauth:token-type:jwt"},
 		"subject_token":      {strings.TrimSpace(string(jwt))},
 	}
-	return c.signIn(ctx, grant, Passing, "check that the service principal's federation policy names the issuer, the audience and the subject of the token")
+	return c.signIn(ctx, grant, Transient, "check that the service principal's federation policy names the issuer, the audience and the subject of the token")
 }
 
 // signIn asks for a token. If the server refuses, the error has the given kind and hint.
-func (c *Client) signIn(ctx context.Context, grant clientcredentials.Config, refusal Kind, hint string) (*oauth2.Token, error) {
+func (c *rest) signIn(ctx context.Context, grant clientcredentials.Config, refusal Kind, hint string) (*oauth2.Token, error) {
 	client := c.retrying(callTimeout).StandardClient()
 	client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	token, err := grant.Token(context.WithValue(ctx, oauth2.HTTPClient, client))
@@ -140,7 +139,7 @@ func (c *Client) signIn(ctx context.Context, grant clientcredentials.Config, ref
 			e.Kind, e.Hint = refusal, hint
 		}
 	}
-	e.Message = tidy(hide(e.Message, grant.ClientSecret, grant.EndpointParams.Get("subject_token")))
+	e.Message = sanitize(hide(e.Message, grant.ClientSecret, grant.EndpointParams.Get("subject_token")))
 	e.Op, e.Settled = "sign in at "+grant.TokenURL, true
 	return nil, e
 }

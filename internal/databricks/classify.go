@@ -56,10 +56,10 @@ var kindOfClass = map[string]Kind{
 	"DELTA_EXCEED_CHAR_VARCHAR_LIMIT":      BadData,
 	"EXCEED_LIMIT_LENGTH":                  BadData,
 
-	"DELTA_MERGE_MATERIALIZE_SOURCE_FAILED_REPEATEDLY": Passing,
-	"FAILED_READ_FILE.NO_HINT":                         Passing,
-	"TASK_WRITE_FAILED":                                Passing,
-	"INTERNAL_ERROR":                                   Passing,
+	"DELTA_MERGE_MATERIALIZE_SOURCE_FAILED_REPEATEDLY": Transient,
+	"FAILED_READ_FILE.NO_HINT":                         Transient,
+	"TASK_WRITE_FAILED":                                Transient,
+	"INTERNAL_ERROR":                                   Transient,
 
 	// Its SQLSTATE is that of a data error, but no row is at fault.
 	"DELTA_FAILED_TO_MERGE_FIELDS": Refused,
@@ -74,16 +74,16 @@ var kindOfState = map[string]Kind{
 	"22005": Refused,
 	"22":    BadData,
 	"23":    BadData,
-	"08":    Passing,
-	"40":    Passing,
-	"53":    Passing,
-	"57":    Passing,
-	"58":    Passing,
-	"XX":    Passing,
+	"08":    Transient,
+	"40":    Transient,
+	"53":    Transient,
+	"57":    Transient,
+	"58":    Transient,
+	"XX":    Transient,
 }
 
-// passingCodes are the values of error_code that blame the service, not the request.
-var passingCodes = map[string]bool{
+// transientCodes are the values of error_code that blame the service, not the request.
+var transientCodes = map[string]bool{
 	"ABORTED":                           true,
 	"CANCELLED":                         true,
 	"DEADLINE_EXCEEDED":                 true,
@@ -124,8 +124,8 @@ func statementError(code, state, message string) *Error {
 	explained := class != "" || state != ""
 	switch {
 	case kind != 0:
-	case !explained && passingCodes[code]:
-		kind = Passing
+	case !explained && transientCodes[code]:
+		kind = Transient
 	default:
 		kind = Refused
 	}
@@ -133,9 +133,9 @@ func statementError(code, state, message string) *Error {
 		Kind:    kind,
 		Code:    code,
 		Class:   class,
-		Message: cmp.Or(tidy(message), code, "failed with no message"),
+		Message: cmp.Or(sanitize(message), code, "failed with no message"),
 		// A warehouse that broke may have done so just after the commit.
-		Settled: explained && kind != Passing,
+		Settled: explained && kind != Transient,
 		Ended:   explained,
 	}
 }
@@ -160,11 +160,11 @@ func responseError(status int, body []byte) *Error {
 
 	e := &Error{Kind: KindOfStatus(status), Status: status, Code: code}
 	e.Message = strings.TrimSpace(fmt.Sprintf("HTTP %d %s", status, cmp.Or(code, http.StatusText(status))))
-	if message = tidy(message); message != "" {
+	if message = sanitize(message); message != "" {
 		e.Message += ": " + message
 	}
-	if passingCodes[code] && !e.tokenRefused() {
-		e.Kind = Passing
+	if transientCodes[code] && !e.tokenRefused() {
+		e.Kind = Transient
 	}
 	return e
 }
@@ -173,7 +173,7 @@ func responseError(status int, body []byte) *Error {
 func KindOfStatus(status int) Kind {
 	busy := status == http.StatusRequestTimeout || status == http.StatusTooManyRequests
 	if busy || status >= 500 && status != http.StatusNotImplemented {
-		return Passing
+		return Transient
 	}
 	return Refused
 }
@@ -195,7 +195,7 @@ func alreadyExists(err error) bool {
 	return strings.HasSuffix(e.Code, "ALREADY_EXISTS") || strings.HasSuffix(e.Class, "ALREADY_EXISTS")
 }
 
-// tidy makes a message from outside fit for a log: one short line, with no signature of a link.
-func tidy(message string) string {
+// sanitize makes a message from outside fit for a log: one short line, with no signature of a link.
+func sanitize(message string) string {
 	return shorten(signedPattern.ReplaceAllString(message, "$1"), maxMessage)
 }

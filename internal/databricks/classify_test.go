@@ -23,8 +23,8 @@ func TestStatementErrors(t *testing.T) {
 		{"BAD_REQUEST", "[SOMETHING_NEW] x SQLSTATE: 22023", BadData, "SOMETHING_NEW", true},
 		{"BAD_REQUEST", "[DELTA_FAILED_TO_MERGE_FIELDS] x SQLSTATE: 22005", Refused, "DELTA_FAILED_TO_MERGE_FIELDS", true},
 		{"BAD_REQUEST", "PERMISSION_DENIED: User does not have MODIFY", Refused, "PERMISSION_DENIED", true},
-		{"BAD_REQUEST", "[INTERNAL_ERROR] x SQLSTATE: XX000", Passing, "INTERNAL_ERROR", false},
-		{"TEMPORARILY_UNAVAILABLE", "try later", Passing, "", false},
+		{"BAD_REQUEST", "[INTERNAL_ERROR] x SQLSTATE: XX000", Transient, "INTERNAL_ERROR", false},
+		{"TEMPORARILY_UNAVAILABLE", "try later", Transient, "", false},
 		{"BAD_REQUEST", "no class at all", Refused, "", false},
 	} {
 		e := statementError(c.code, "", c.message)
@@ -63,7 +63,7 @@ func FuzzErrors(f *testing.F) {
 			if e.Kind == 0 || len(e.Message) > maxMessage+100 || strings.ContainsAny(e.Message, "\r\n") {
 				t.Errorf("got kind %v and message %q", e.Kind, e.Message)
 			}
-			if e.Kind == Passing && e.Settled {
+			if e.Kind == Transient && e.Settled {
 				t.Errorf("a warehouse that broke cannot settle a write: %v", e)
 			}
 		}

@@ -1,5 +1,5 @@
 // Package databricks is the client of a workspace's REST API: signing in, statements, files and Unity Catalog.
-// It also spells names and strings for Databricks SQL.
+// It also quotes names and strings for Databricks SQL, and renders CREATE TABLE.
 package databricks
 
 import (
@@ -19,13 +19,15 @@ import (
 	"time"
 )
 
-// Client talks to one workspace and one of its SQL warehouses. It is safe for concurrent use.
+// Client talks to one workspace and one of its SQL warehouses. Its own methods run statements and describe tables; its
+// fields reach the workspace's other APIs. It is safe for concurrent use.
 type Client struct {
-	cfg       Config
-	log       *slog.Logger
-	transport *http.Transport
-	tokens    *Tokens
-	userAgent string
+	Catalog Catalog
+	Volumes Volumes
+	DBFS    DBFS
+
+	rest      *rest
+	warehouse warehouse
 }
 
 // New checks cfg and returns a client. It sends nothing. log may be nil.
@@ -38,24 +40,31 @@ func New(cfg Config, log *slog.Logger) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{
+	api := &rest{
 		cfg:       cfg,
 		log:       cmp.Or(log, slog.New(slog.DiscardHandler)),
 		transport: transport,
 		userAgent: "lakesink_lakesink/" + version(),
 	}
-	c.tokens = c.workspaceTokens()
+	api.tokens = api.workspaceTokens()
+	c := &Client{Volumes: Volumes{api}, DBFS: DBFS{api}, rest: api, warehouse: warehouse{api}}
+	c.Catalog = Catalog{c}
 	return c, nil
 }
 
 // Host returns the workspace's origin.
-func (c *Client) Host() string { return c.cfg.Host }
+func (c *Client) Host() string { return c.rest.cfg.Host }
 
-// Transport returns the way out to the network, with the proxy and the certificates of the config and no credentials.
-func (c *Client) Transport() http.RoundTripper { return c.transport }
+// Transport returns an HTTP transport with the config's proxy and certificates, and no credentials.
+func (c *Client) Transport() http.RoundTripper { return c.rest.transport }
+
+// EntraTokens signs a service principal in to an Azure resource, through the client's proxy.
+func (c *Client) EntraTokens(principal Entra, resource string) *Tokens {
+	return c.rest.entraTokens(principal, resource)
+}
 
 // Close closes the connections that are idle.
-func (c *Client) Close() { c.transport.CloseIdleConnections() }
+func (c *Client) Close() { c.rest.transport.CloseIdleConnections() }
 
 // Verify checks the host, the credentials and the warehouse, without starting it.
 func (c *Client) Verify(ctx context.Context) error {
@@ -64,7 +73,7 @@ func (c *Client) Verify(ctx context.Context) error {
 		return err
 	}
 	if strings.HasPrefix(warehouse.State, "DELET") {
-		return &Error{Kind: Refused, Op: c.warehouseOp(), Message: "it has been deleted", Hint: "name another in databricks.warehouse.id"}
+		return &Error{Kind: Refused, Op: c.warehouse.describeOp(), Message: "it has been deleted", Hint: "name another in databricks.warehouse.id"}
 	}
 	return nil
 }
@@ -80,25 +89,7 @@ type Warehouse struct {
 }
 
 // Warehouse describes the client's warehouse, without starting it.
-func (c *Client) Warehouse(ctx context.Context) (*Warehouse, error) {
-	var w Warehouse
-	err := c.call(ctx, get(c.warehouseOp(), "/api/2.0/sql/warehouses/"+c.cfg.Warehouse), &w)
-	switch e := errorIn(err); {
-	case e.Status == http.StatusForbidden:
-		return nil, withHint(err, "give this principal CAN USE on the warehouse")
-	case e.Status == http.StatusNotFound && e.Code == "":
-		return nil, withHint(err, "check databricks.host and databricks.warehouse.id")
-	case err != nil:
-		return nil, withHint(err, "set databricks.warehouse.id to the id or the HTTP path of a SQL warehouse in this workspace")
-	case w.State == "":
-		return nil, &Error{Kind: Refused, Op: c.warehouseOp(), Message: "the reply describes no warehouse", Hint: hintHost}
-	}
-	return &w, nil
-}
-
-func (c *Client) warehouseOp() string {
-	return fmt.Sprintf("look up warehouse %s at %s", c.cfg.Warehouse, c.cfg.Host)
-}
+func (c *Client) Warehouse(ctx context.Context) (*Warehouse, error) { return c.warehouse.describe(ctx) }
 
 // User is a user or a service principal.
 type User struct {
@@ -110,7 +101,7 @@ type User struct {
 // Me returns who the client is signed in as.
 func (c *Client) Me(ctx context.Context) (*User, error) {
 	var user User
-	if err := c.call(ctx, get("ask who is signed in", "/api/2.0/preview/scim/v2/Me"), &user); err != nil {
+	if err := c.rest.call(ctx, get("ask who is signed in", "/api/2.0/preview/scim/v2/Me"), &user); err != nil {
 		return nil, err
 	}
 	return &user, nil
@@ -166,3 +157,6 @@ func version() string {
 	}
 	return "0.0.0"
 }
+
+// Config returns the client's settings, resolved, for another client of the same workspace.
+func (c *Client) Config() Config { return c.rest.cfg }

@@ -17,34 +17,37 @@ const (
 	hintDBFS     = "if the DBFS root is disabled in this workspace, set staging to volume"
 )
 
-// PutDBFS writes a file in DBFS and replaces any that is there. Until it returns, the file may be partial.
-func (c *Client) PutDBFS(ctx context.Context, file string, content *io.SectionReader) (err error) {
+// DBFS reaches the files in the DBFS root.
+type DBFS struct{ rest *rest }
+
+// Put writes a file in DBFS and replaces any that is there. Until it returns, the file may be partial.
+func (d DBFS) Put(ctx context.Context, file string, content *io.SectionReader) (err error) {
 	// A block has no offset, so one that may have arrived cannot be sent again: the file starts over.
 	for range dbfsAttempts {
-		err = c.streamDBFS(ctx, file, io.NewSectionReader(content, 0, content.Size()))
-		if KindOf(err) != Passing || Settled(err) || ctx.Err() != nil {
+		err = d.stream(ctx, file, io.NewSectionReader(content, 0, content.Size()))
+		if KindOf(err) != Transient || Settled(err) || ctx.Err() != nil {
 			break
 		}
 	}
 	return withHint(err, hintDBFS)
 }
 
-func (c *Client) streamDBFS(ctx context.Context, file string, content io.Reader) error {
+func (d DBFS) stream(ctx context.Context, file string, content io.Reader) error {
 	op := "upload dbfs:" + file
 	var stream struct {
 		Handle int64  `json:"handle"`
 		Data   []byte `json:"data,omitempty"`
 	}
-	if err := c.call(ctx, post(op, dbfsPath+"create", map[string]any{"path": file, "overwrite": true}), &stream); err != nil {
+	if err := d.rest.call(ctx, post(op, dbfsPath+"create", map[string]any{"path": file, "overwrite": true}), &stream); err != nil {
 		return err
 	}
 	send := func(step string, data []byte) error {
 		stream.Data = data
 		r := post(op, dbfsPath+step, stream)
 		r.once = true
-		err := c.call(ctx, r, nil)
+		err := d.rest.call(ctx, r, nil)
 		if NotFound(err) {
-			return &Error{Kind: Passing, Op: op, Message: "the workspace dropped the upload"}
+			return &Error{Kind: Transient, Op: op, Message: "the workspace dropped the upload"}
 		}
 		return err
 	}
@@ -63,24 +66,24 @@ func (c *Client) streamDBFS(ctx context.Context, file string, content io.Reader)
 	}
 }
 
-// DeleteDBFS deletes a file in DBFS. One that is missing counts as deleted.
-func (c *Client) DeleteDBFS(ctx context.Context, file string) error {
-	err := c.call(ctx, post("delete dbfs:"+file, dbfsPath+"delete", map[string]any{"path": file, "recursive": false}), nil)
+// Delete deletes a file in DBFS. One that is missing counts as deleted.
+func (d DBFS) Delete(ctx context.Context, file string) error {
+	err := d.rest.call(ctx, post("delete dbfs:"+file, dbfsPath+"delete", map[string]any{"path": file, "recursive": false}), nil)
 	if NotFound(err) {
 		return nil
 	}
 	return withHint(err, hintDBFS)
 }
 
-// ListDBFS returns the names of the files directly in a directory of DBFS. A missing directory is empty.
-func (c *Client) ListDBFS(ctx context.Context, dir string) ([]string, error) {
+// List returns the names of the files directly in a directory of DBFS. A missing directory is empty.
+func (d DBFS) List(ctx context.Context, dir string) ([]string, error) {
 	var reply struct {
 		Files []struct {
 			Path  string `json:"path"`
 			IsDir bool   `json:"is_dir"`
 		} `json:"files"`
 	}
-	err := c.call(ctx, get("list dbfs:"+dir, dbfsPath+"list?"+url.Values{"path": {dir}}.Encode()), &reply)
+	err := d.rest.call(ctx, get("list dbfs:"+dir, dbfsPath+"list?"+url.Values{"path": {dir}}.Encode()), &reply)
 	if err != nil && !NotFound(err) {
 		return nil, withHint(err, hintDBFS)
 	}

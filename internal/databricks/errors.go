@@ -11,7 +11,7 @@ type Kind int
 
 // The kinds of error. The zero Kind is that of an error that is not the workspace's.
 const (
-	Passing     Kind = iota + 1 // the network, a busy or broken service, a sign-in that may mend: try again
+	Transient   Kind = iota + 1 // the network, a busy or broken service, a sign-in that may succeed later: try again
 	Conflict                    // another writer committed first: try again
 	Timeout                     // the statement ran past its timeout and was cancelled
 	MissingFile                 // the statement reads a file that is not there
@@ -21,7 +21,7 @@ const (
 )
 
 func (k Kind) String() string {
-	names := [...]string{"other", "passing", "conflict", "timeout", "missing file", "bad data", "stale schema", "refused"}
+	names := [...]string{"other", "transient", "conflict", "timeout", "missing file", "bad data", "stale schema", "refused"}
 	if k < 0 || int(k) >= len(names) {
 		return fmt.Sprintf("Kind(%d)", int(k))
 	}
@@ -78,7 +78,7 @@ func errorIn(err error) Error {
 	return Error{}
 }
 
-// withHint says what to do about err, unless it already does or will pass.
+// withHint says what to do about err, unless it already does or is transient.
 func withHint(err error, hint string) error {
 	if e, ok := errors.AsType[*Error](err); ok && e.Hint == "" && e.Kind == Refused {
 		e.Hint = hint

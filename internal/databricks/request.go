@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"log/slog"
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptrace"
@@ -29,6 +30,15 @@ const (
 	hintStorage = "check that the workspace's result storage can be reached from here"
 )
 
+// rest sends requests to one workspace: it signs them in, retries them and classifies their failures.
+type rest struct {
+	cfg       Config
+	log       *slog.Logger
+	transport *http.Transport
+	tokens    *Tokens
+	userAgent string
+}
+
 // request is one call of the API, with its retries.
 type request struct {
 	op     string // for errors
@@ -48,20 +58,20 @@ func post(op, path string, body any) request {
 }
 
 // call sends r to the workspace, signed in, and decodes the reply into out unless that is nil.
-func (c *Client) call(ctx context.Context, r request, out any) error {
+func (c *rest) call(ctx context.Context, r request, out any) error {
 	r.url = c.cfg.Host + r.url
 	body, err := c.sendSigned(ctx, r)
 	if err != nil || out == nil {
 		return err
 	}
 	if err := json.Unmarshal(body, out); err != nil {
-		return &Error{Kind: Passing, Op: r.op, Message: "the reply is not the JSON that a workspace sends", Hint: hintHost, Err: err}
+		return &Error{Kind: Transient, Op: r.op, Message: "the reply is not the JSON that a workspace sends", Hint: hintHost, Err: err}
 	}
 	return nil
 }
 
 // sendSigned replaces a refused token once. An expired token can be a 403 like any other, so every 403 counts.
-func (c *Client) sendSigned(ctx context.Context, r request) ([]byte, error) {
+func (c *rest) sendSigned(ctx context.Context, r request) ([]byte, error) {
 	renewable := c.cfg.Auth != AuthToken
 	for mayRenew := renewable; ; mayRenew = false {
 		token, err := c.tokens.Get(ctx)
@@ -83,7 +93,7 @@ func (c *Client) sendSigned(ctx context.Context, r request) ([]byte, error) {
 		failure.Message = hide(failure.Message, token.AccessToken)
 		switch {
 		case failure.tokenRefused() && renewable:
-			failure.Kind = Passing
+			failure.Kind = Transient
 			failure.Hint = "a new token was refused too: check that the service principal is in this workspace and that its scopes allow the call"
 		case failure.tokenRefused():
 			failure.Hint = "check that databricks.token belongs to this workspace and has not expired"
@@ -93,13 +103,13 @@ func (c *Client) sendSigned(ctx context.Context, r request) ([]byte, error) {
 }
 
 // send sends r until it succeeds, fails for good or runs out of retries, and returns the reply's body.
-func (c *Client) send(ctx context.Context, r request) ([]byte, *Error) {
+func (c *rest) send(ctx context.Context, r request) ([]byte, *Error) {
 	// inDoubt is true from the moment that an attempt has a connection until the server turns it away.
 	var inDoubt atomic.Bool
 	trace := &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { inDoubt.Store(true) }}
 	req, timeout, err := r.build(httptrace.WithClientTrace(ctx, trace))
 	if err != nil {
-		return nil, &Error{Kind: Refused, Op: r.op, Message: tidy(err.Error()), Settled: true}
+		return nil, &Error{Kind: Refused, Op: r.op, Message: sanitize(err.Error()), Settled: true}
 	}
 	req.Header.Set("User-Agent", c.userAgent)
 
@@ -111,10 +121,10 @@ func (c *Client) send(ctx context.Context, r request) ([]byte, *Error) {
 		if failure == nil {
 			return false, nil
 		}
-		if failure.Status != 0 && turnedAway(failure) {
+		if failure.Status != 0 && hadNoEffect(failure) {
 			inDoubt.Store(false)
 		}
-		retry := failure.Kind == Passing && ctx.Err() == nil && (!r.once || !inDoubt.Load())
+		retry := failure.Kind == Transient && ctx.Err() == nil && (!r.once || !inDoubt.Load())
 		if retry {
 			c.log.DebugContext(ctx, "request failed", "op", r.op, "status", failure.Status)
 		}
@@ -163,7 +173,7 @@ func (r request) build(ctx context.Context) (req *retryablehttp.Request, timeout
 }
 
 // retrying returns a client that gives each attempt the timeout.
-func (c *Client) retrying(timeout time.Duration) *retryablehttp.Client {
+func (c *rest) retrying(timeout time.Duration) *retryablehttp.Client {
 	return &retryablehttp.Client{
 		HTTPClient: &http.Client{
 			Transport: c.transport,
@@ -193,7 +203,7 @@ func readReply(resp *http.Response, err error) ([]byte, *Error) {
 		return nil, responseError(resp.StatusCode, body)
 	case resp.StatusCode >= 300:
 		e := responseError(resp.StatusCode, nil)
-		e.Message += " to " + tidy(strings.SplitN(resp.Header.Get("Location"), "?", 2)[0])
+		e.Message += " to " + sanitize(strings.SplitN(resp.Header.Get("Location"), "?", 2)[0])
 		e.Hint = hintHost + ", and that a private endpoint is reached from inside its network"
 		return nil, e
 	case err != nil:
@@ -202,9 +212,9 @@ func readReply(resp *http.Response, err error) ([]byte, *Error) {
 	return body, nil
 }
 
-// turnedAway reports whether a reply proves that the request had no effect. A 503 does not: a gateway sends one
+// hadNoEffect reports whether a reply proves that the request had no effect. A 503 does not: a gateway sends one
 // when it loses the server, which may have read the request by then.
-func turnedAway(e *Error) bool {
+func hadNoEffect(e *Error) bool {
 	return e.Status < 500 && e.Status != http.StatusRequestTimeout || e.Code == "REQUEST_LIMIT_EXCEEDED"
 }
 
@@ -219,7 +229,7 @@ func networkError(err error) *Error {
 	if wrapped, ok := errors.AsType[*url.Error](err); ok {
 		err = wrapped.Err // the wrapper quotes the URL, which may be signed
 	}
-	e := &Error{Kind: Passing, Message: tidy(err.Error()), Err: err}
+	e := &Error{Kind: Transient, Message: sanitize(err.Error()), Err: err}
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		e.Kind, e.Hint = Refused, "if a private CA signed the certificate, name its PEM file in databricks.ca.file"
 	} else if errors.Is(err, http.ErrSchemeMismatch) {
@@ -231,7 +241,7 @@ func networkError(err error) *Error {
 }
 
 // pages calls visit with each page of a listing. Only a missing token ends one: a page may be empty.
-func pages[P interface{ next() string }](ctx context.Context, c *Client, op, path string, query url.Values, visit func(P)) error {
+func pages[P interface{ next() string }](ctx context.Context, c *rest, op, path string, query url.Values, visit func(P)) error {
 	for {
 		var page P
 		if err := c.call(ctx, get(op, path+"?"+query.Encode()), &page); err != nil {
@@ -242,7 +252,7 @@ func pages[P interface{ next() string }](ctx context.Context, c *Client, op, pat
 		case "":
 			return nil
 		case query.Get("page_token"):
-			return &Error{Kind: Passing, Op: op, Message: "the listing repeats a page"}
+			return &Error{Kind: Transient, Op: op, Message: "the listing repeats a page"}
 		}
 		query.Set("page_token", page.next())
 	}

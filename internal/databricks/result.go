@@ -9,7 +9,7 @@ import (
 	"strconv"
 )
 
-// Result is the rows of a statement. A cell is text as the warehouse spells it, or nil for NULL.
+// Result is the rows of a statement. A cell is text as the warehouse formats it, or nil for NULL.
 type Result struct {
 	Columns []string
 	Rows    [][]*string
@@ -23,6 +23,14 @@ func (r *Result) Count(name string) (int64, bool) {
 	}
 	n, err := strconv.ParseInt(cell(r.Rows[0], i), 10, 64)
 	return n, err == nil
+}
+
+// Text returns a cell of the first row, or nothing if it is NULL or missing.
+func (r *Result) Text(name string) string {
+	if i := slices.Index(r.Columns, name); i >= 0 && len(r.Rows) > 0 {
+		return cell(r.Rows[0], i)
+	}
+	return ""
 }
 
 // cell returns the text of a cell, or nothing if it is NULL or missing.
@@ -62,10 +70,10 @@ type link struct {
 }
 
 // fetch gathers the whole result of a statement that has succeeded.
-func (c *Client) fetch(ctx context.Context, s *statement) (*Result, error) {
+func (w warehouse) fetch(ctx context.Context, s *statement) (*Result, error) {
 	op := s.readOp()
 	if s.Status.State == "CLOSED" {
-		return nil, &Error{Kind: Passing, Op: op, Message: "it has expired"}
+		return nil, &Error{Kind: Transient, Op: op, Message: "it has expired"}
 	}
 	if s.Manifest.Truncated {
 		return nil, &Error{Kind: Refused, Op: op, Message: "the warehouse cut it short", Hint: "ask for fewer rows"}
@@ -78,41 +86,41 @@ func (c *Client) fetch(ctx context.Context, s *statement) (*Result, error) {
 		part := s.Result
 		if i > 0 || part == nil {
 			part = &chunk{}
-			if err := c.call(ctx, get(op, fmt.Sprintf("%s/result/chunks/%d", s.path(), i)), part); err != nil {
+			if err := w.rest.call(ctx, get(op, fmt.Sprintf("%s/result/chunks/%d", s.path(), i)), part); err != nil {
 				return nil, err
 			}
 		}
 		// Links to later chunks are left, since they could expire before their turn.
 		if at := slices.IndexFunc(part.Links, func(l link) bool { return l.Index == i }); at >= 0 {
-			if err := c.download(ctx, op, part.Links[at], &part.Rows); err != nil {
+			if err := w.download(ctx, op, part.Links[at], &part.Rows); err != nil {
 				return nil, err
 			}
 		}
 		result.Rows = append(result.Rows, part.Rows...)
 	}
 	if len(result.Rows) != s.Manifest.Rows {
-		return nil, &Error{Kind: Passing, Op: op, Message: fmt.Sprintf("%d rows of %d arrived", len(result.Rows), s.Manifest.Rows)}
+		return nil, &Error{Kind: Transient, Op: op, Message: fmt.Sprintf("%d rows of %d arrived", len(result.Rows), s.Manifest.Rows)}
 	}
 	return result, nil
 }
 
 // download reads a chunk from cloud storage. The link is signed, and must not be sent the workspace's token.
-func (c *Client) download(ctx context.Context, op string, l link, rows *[][]*string) error {
+func (w warehouse) download(ctx context.Context, op string, l link, rows *[][]*string) error {
 	r := get(op, string(l.URL))
 	r.header = http.Header{}
 	for key, value := range l.Header {
 		r.header.Set(key, string(value))
 	}
-	body, failure := c.send(ctx, r)
+	body, failure := w.rest.send(ctx, r)
 	if failure != nil {
 		if failure.Status != 0 {
 			failure.Message = fmt.Sprintf("the result storage answered HTTP %d", failure.Status) // its body can quote the signature
 		}
-		failure.Kind, failure.Hint = Passing, hintStorage
+		failure.Kind, failure.Hint = Transient, hintStorage
 		return failure
 	}
 	if err := json.Unmarshal(body, rows); err != nil {
-		return &Error{Kind: Passing, Op: op, Message: "the result storage did not send rows", Err: err}
+		return &Error{Kind: Transient, Op: op, Message: "the result storage did not send rows", Err: err}
 	}
 	return nil
 }

@@ -2,7 +2,6 @@ package databricks
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"iter"
 	"net/http"
@@ -13,6 +12,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"golang.org/x/sync/semaphore"
+
+	"github.com/lakesink/lakesink/internal/backoff"
 )
 
 const (
@@ -20,22 +21,6 @@ const (
 	chunksAhead     = 4 // of the one being visited
 	downloadTimeout = 10 * time.Minute
 )
-
-// Statement is a statement whose result may be large.
-type Statement struct {
-	SQL             string
-	Parameters      []Parameter
-	Catalog, Schema string // for names that lack them
-	RowLimit        int64  // 0 means all the rows
-	Writes          bool   // it is never sent again once it may have arrived
-}
-
-// Parameter is the value of a :name marker.
-type Parameter struct {
-	Name  string  `json:"name"`
-	Value *string `json:"value,omitempty"` // nil is NULL
-	Type  string  `json:"type,omitempty"`  // STRING unless set
-}
 
 // ResultColumn is a column of a result.
 type ResultColumn struct {
@@ -49,33 +34,8 @@ type Rows struct {
 	Count     int64
 	Truncated bool // there are more rows than RowLimit
 
-	client    *Client
+	rest      *rest
 	statement *statement
-}
-
-// Open runs a statement, and fetches none of its rows yet. It waits and cancels as Exec does. A write has committed
-// if there is no error.
-func (c *Client) Open(ctx context.Context, st Statement) (*Rows, error) {
-	s, err := c.run(ctx, st, "EXTERNAL_LINKS", "ARROW_STREAM")
-	if e, ok := errors.AsType[*Error](err); ok && e.Kind == Timeout {
-		e.Hint = "raise --timeout or databricks.statement.timeout, or use a larger warehouse"
-	}
-	if err != nil {
-		return nil, err
-	}
-	m := s.Manifest
-	rows := &Rows{Count: int64(m.Rows), Truncated: m.Truncated, client: c, statement: s}
-	for _, column := range m.Schema.Columns {
-		rows.Columns = append(rows.Columns, ResultColumn{column.Name, column.Type})
-	}
-	switch {
-	case st.Writes:
-	case s.Status.State == "CLOSED":
-		return nil, &Error{Kind: Passing, Op: s.readOp(), Message: "it has expired"}
-	case m.Truncated && (st.RowLimit == 0 || rows.Count < st.RowLimit):
-		return nil, &Error{Kind: Refused, Op: s.readOp(), Message: "the warehouse cut it short, as it does at 100 GiB", Hint: "ask for fewer rows at a time"}
-	}
-	return rows, nil
 }
 
 // Budget bounds the bytes of chunks that are held in memory. A chunk that is larger than all of it is read alone.
@@ -124,12 +84,14 @@ func (r *Rows) Batches(ctx context.Context, budget *Budget) iter.Seq2[arrow.Reco
 		var count int64
 		visit := func(d *download) bool {
 			defer finish(d)
-			if <-d.done; d.err != nil {
+			<-d.done
+			if d.err != nil {
 				yield(nil, d.err)
 				return false
 			}
 			for _, batch := range d.batches {
-				if count += batch.NumRows(); !yield(batch, nil) {
+				count += batch.NumRows()
+				if !yield(batch, nil) {
 					return false
 				}
 			}
@@ -141,7 +103,8 @@ func (r *Rows) Batches(ctx context.Context, budget *Budget) iter.Seq2[arrow.Reco
 			}
 		}
 		if count != r.Count {
-			e := &Error{Kind: Passing, Op: r.statement.readOp(), Message: fmt.Sprintf("%d rows of %d arrived", count, r.Count), Err: ctx.Err()}
+			e := &Error{Kind: Transient, Op: r.statement.readOp(), Err: ctx.Err()}
+			e.Message = fmt.Sprintf("%d rows of %d arrived", count, r.Count)
 			if e.Err != nil {
 				e.Message = e.Err.Error()
 			}
@@ -172,7 +135,8 @@ func (r *Rows) prefetch(ctx context.Context, budget *Budget, queue chan<- *downl
 
 // chunk downloads one chunk. Each cloud refuses an expired link in its own way, so every retry has a new link.
 func (r *Rows) chunk(ctx context.Context, index int) ([]arrow.RecordBatch, error) {
-	c, op := r.client, fmt.Sprintf("read chunk %d of %s", index, r.statement.op())
+	c, op := r.rest, fmt.Sprintf("read chunk %d of %s", index, r.statement.op())
+	retry := backoff.Backoff{Min: c.cfg.RetryWait, Max: maxRetryWait}
 	for attempt := 0; ; attempt++ {
 		var part chunk
 		if err := c.call(ctx, get(op, fmt.Sprintf("%s/result/chunks/%d", r.statement.path(), index)), &part); err != nil {
@@ -180,29 +144,27 @@ func (r *Rows) chunk(ctx context.Context, index int) ([]arrow.RecordBatch, error
 		}
 		at := slices.IndexFunc(part.Links, func(l link) bool { return l.Index == index })
 		if at < 0 {
-			return nil, &Error{Kind: Passing, Op: op, Message: "the workspace sent no link to it"}
+			return nil, &Error{Kind: Transient, Op: op, Message: "the workspace sent no link to it"}
 		}
-		batches, failure := r.follow(ctx, part.Links[at])
+		batches, failure := r.readLink(ctx, part.Links[at])
 		if failure == nil {
 			return batches, nil
 		}
 		failure.Op = op
-		if attempt == maxRetries || failure.Kind != Passing {
+		if attempt == maxRetries || failure.Kind != Transient {
 			return nil, failure
 		}
-		select {
-		case <-time.After(c.cfg.RetryWait << attempt):
-		case <-ctx.Done():
+		if !retry.Wait(ctx) {
 			return nil, NetworkError(op, ctx.Err())
 		}
 	}
 }
 
-// follow decodes a chunk as it arrives from cloud storage, which must not be sent the workspace's token.
-func (r *Rows) follow(ctx context.Context, l link) (batches []arrow.RecordBatch, failure *Error) {
+// readLink decodes a chunk as it arrives from cloud storage, which must not be sent the workspace's token.
+func (r *Rows) readLink(ctx context.Context, l link) (batches []arrow.RecordBatch, failure *Error) {
 	broken := func(format string, args ...any) *Error {
 		release(batches)
-		return &Error{Kind: Passing, Message: tidy(fmt.Sprintf(format, args...)), Hint: hintStorage}
+		return &Error{Kind: Transient, Message: sanitize(fmt.Sprintf(format, args...)), Hint: hintStorage}
 	}
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, string(l.URL), nil)
 	if err != nil {
@@ -211,8 +173,8 @@ func (r *Rows) follow(ctx context.Context, l link) (batches []arrow.RecordBatch,
 	for key, value := range l.Header {
 		req.Header.Set(key, string(value))
 	}
-	req.Header.Set("User-Agent", r.client.userAgent)
-	resp, err := r.client.retrying(downloadTimeout).HTTPClient.Do(req)
+	req.Header.Set("User-Agent", r.rest.userAgent)
+	resp, err := r.rest.retrying(downloadTimeout).HTTPClient.Do(req)
 	if err != nil {
 		return nil, networkError(err)
 	}

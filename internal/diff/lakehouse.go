@@ -68,7 +68,7 @@ func (l *lakehouse) tables(ctx context.Context, within string) (names []string, 
 	}
 	schemas := []databricks.Listed{{Name: only}}
 	if only == "" {
-		if schemas, err = l.client.Schemas(ctx, catalog); err != nil {
+		if schemas, err = l.client.Catalog.Schemas(ctx, catalog); err != nil {
 			return nil, err
 		}
 	}
@@ -76,7 +76,7 @@ func (l *lakehouse) tables(ctx context.Context, within string) (names []string, 
 		if s.Name == "information_schema" && only == "" {
 			continue
 		}
-		tables, err := l.client.Tables(ctx, catalog, s.Name)
+		tables, err := l.client.Catalog.Tables(ctx, catalog, s.Name)
 		if err != nil {
 			return nil, err
 		}

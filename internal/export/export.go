@@ -354,5 +354,5 @@ func (r *run) copyRows(ctx context.Context, p *part, w rows.Writer) error {
 // Passing reports whether the error of a Result may go away by itself.
 func Passing(err error) bool {
 	kind := databricks.KindOf(err)
-	return errors.As(err, &passing{}) || kind == databricks.Passing || kind == databricks.Timeout || kind == databricks.Conflict
+	return errors.As(err, &passing{}) || kind == databricks.Transient || kind == databricks.Timeout || kind == databricks.Conflict
 }

@@ -66,7 +66,7 @@ func Expand(ctx context.Context, client *databricks.Client, names []string, cata
 
 func tablesIn(ctx context.Context, client *databricks.Client, in databricks.Name) (names []string, _ error) {
 	if !databricks.InHiveMetastore(in.Catalog) {
-		listed, err := client.Tables(ctx, in.Catalog, in.Schema)
+		listed, err := client.Catalog.Tables(ctx, in.Catalog, in.Schema)
 		for _, table := range listed {
 			names = append(names, table.Name)
 		}

@@ -3,24 +3,24 @@ package server
 import (
 	"maps"
 	"slices"
+	"strings"
 	"testing"
 
-	"github.com/getkin/kin-openapi/openapi3"
+	"go.yaml.in/yaml/v3"
 )
 
-// The end-to-end tests hold each reply to the same description.
+// The end-to-end tests validate the description, and check each reply against it.
 func TestOpenAPIDescribesEachOfOurRoutes(t *testing.T) {
-	doc, err := openapi3.NewLoader().LoadFromData(openAPI)
-	if err == nil {
-		err = doc.Validate(t.Context())
-	}
-	if err != nil {
+	var doc struct{ Paths map[string]map[string]any }
+	if err := yaml.Unmarshal(openAPI, &doc); err != nil {
 		t.Fatal(err)
 	}
 	var described []string
-	for path, item := range doc.Paths.Map() {
-		for method := range item.Operations() {
-			described = append(described, method+" "+path)
+	for path, item := range doc.Paths {
+		for method := range item {
+			if method != "parameters" {
+				described = append(described, strings.ToUpper(method)+" "+path)
+			}
 		}
 	}
 	slices.Sort(described)

@@ -62,13 +62,13 @@ func browse(_ http.ResponseWriter, r *http.Request, client *databricks.Client) (
 	var listed []databricks.Listed
 	switch name := (databricks.Name{Catalog: params.Get("catalog"), Schema: params.Get("schema"), Table: params.Get("table")}); {
 	case name.Catalog == "":
-		listed, err = client.Catalogs(ctx)
+		listed, err = client.Catalog.Catalogs(ctx)
 	case databricks.InHiveMetastore(name.Catalog):
 		err = errors.New("listing hive_metastore would start the warehouse: use SHOW and DESCRIBE")
 	case name.Schema == "":
-		listed, err = client.Schemas(ctx, name.Catalog)
+		listed, err = client.Catalog.Schemas(ctx, name.Catalog)
 	case name.Table == "":
-		listed, err = client.Tables(ctx, name.Catalog, name.Schema)
+		listed, err = client.Catalog.Tables(ctx, name.Catalog, name.Schema)
 	default:
 		table, err := client.Table(ctx, name)
 		if err != nil || table == nil {

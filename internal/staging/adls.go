@@ -205,7 +205,7 @@ func storageError(op string, err error) error {
 	}
 	switch {
 	case bloberror.HasCode(err, bloberror.ContainerBeingDeleted):
-		e.Kind = databricks.Passing
+		e.Kind = databricks.Transient
 	case reply.StatusCode == http.StatusUnauthorized || reply.StatusCode == http.StatusForbidden:
 		e.Hint = "check staging.adls.key, or give the service principal the role Storage Blob Data Contributor, " +
 			"and check that the account's firewall lets this machine in"

@@ -22,15 +22,15 @@ func (d *dbfs) Put(ctx context.Context, name string, f *os.File) error {
 	if err != nil {
 		return err
 	}
-	return d.client.PutDBFS(ctx, under(d.root, name), content)
+	return d.client.DBFS.Put(ctx, under(d.root, name), content)
 }
 
 func (d *dbfs) Delete(ctx context.Context, name string) error {
-	return d.client.DeleteDBFS(ctx, under(d.root, name))
+	return d.client.DBFS.Delete(ctx, under(d.root, name))
 }
 
 func (d *dbfs) List(ctx context.Context, dir string) ([]string, error) {
-	return d.client.ListDBFS(ctx, under(d.root, dir))
+	return d.client.DBFS.List(ctx, under(d.root, dir))
 }
 
 func (d *dbfs) Path(name string) string { return "dbfs:" + under(d.root, name) }

@@ -53,7 +53,7 @@ func (v *volume) Put(ctx context.Context, name string, f *os.File) error {
 	if err != nil {
 		return err
 	}
-	err = v.client.PutFile(ctx, v.Path(name), content)
+	err = v.client.Volumes.Put(ctx, v.Path(name), content)
 	if !databricks.NotFound(err) {
 		return err
 	}
@@ -63,21 +63,21 @@ func (v *volume) Put(ctx context.Context, name string, f *os.File) error {
 	if err := v.create(ctx); err != nil {
 		return err
 	}
-	return v.client.PutFile(ctx, v.Path(name), content)
+	return v.client.Volumes.Put(ctx, v.Path(name), content)
 }
 
 func (v *volume) create(ctx context.Context) error {
 	v.creating.Lock()
 	defer v.creating.Unlock()
-	return v.client.EnsureVolume(ctx, v.name)
+	return v.client.Catalog.EnsureVolume(ctx, v.name)
 }
 
 func (v *volume) Delete(ctx context.Context, name string) error {
-	return v.client.DeleteFile(ctx, v.Path(name))
+	return v.client.Volumes.Delete(ctx, v.Path(name))
 }
 
 func (v *volume) List(ctx context.Context, dir string) ([]string, error) {
-	return v.client.ListFiles(ctx, v.Path(dir))
+	return v.client.Volumes.List(ctx, v.Path(dir))
 }
 
 func (v *volume) Path(name string) string { return under(v.root, name) }

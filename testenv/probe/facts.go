@@ -27,13 +27,13 @@ var facts = []check{
 }
 
 func (p *probe) put(ctx context.Context, path, content string) error {
-	return p.client.PutFile(ctx, path, io.NewSectionReader(strings.NewReader(content), 0, int64(len(content))))
+	return p.client.Volumes.Put(ctx, path, io.NewSectionReader(strings.NewReader(content), 0, int64(len(content))))
 }
 
 func (p *probe) files(ctx context.Context) (string, error) {
 	dir := p.path("a/t-shop.public.orders")
 	lists := func(want ...string) error {
-		names, err := p.client.ListFiles(ctx, dir)
+		names, err := p.client.Volumes.List(ctx, dir)
 		if err == nil && !slices.Equal(names, want) {
 			err = fmt.Errorf("the folder lists %q, not %q", names, want)
 		}
@@ -41,7 +41,7 @@ func (p *probe) files(ctx context.Context) (string, error) {
 	}
 	file := dir + "/one"
 	err := errors.Join(lists(), p.put(ctx, file, "1"), p.put(ctx, file, "2"), lists("one"),
-		p.client.DeleteFile(ctx, file), lists(), p.client.DeleteFile(ctx, file))
+		p.client.Volumes.Delete(ctx, file), lists(), p.client.Volumes.Delete(ctx, file))
 	// That is how lakesink learns that it must create its volume.
 	if refusal := p.put(ctx, strings.Replace(file, "/files/a/", "/absent/a/", 1), "1"); !databricks.NotFound(refusal) {
 		err = errors.Join(err, errors.New("an upload to a missing volume is not answered with Not Found"), refusal)
@@ -126,10 +126,10 @@ func principal(ctx context.Context, t table) (string, error) {
 	if config := t.client.Config(); me.Name == "" || config.Auth == databricks.AuthOAuth && me.Name != config.ClientID {
 		return "", errors.New("its name is missing, or is not its application id")
 	}
-	if _, err := t.client.Privileges(ctx, "table", t.name.String(), me.Name); err != nil {
+	if _, err := t.client.Catalog.Privileges(ctx, "table", t.name.String(), me.Name); err != nil {
 		return "", err
 	}
-	tables, err := t.client.Tables(ctx, t.name.Catalog, t.name.Schema)
+	tables, err := t.client.Catalog.Tables(ctx, t.name.Catalog, t.name.Schema)
 	if err == nil && !slices.ContainsFunc(tables, func(l databricks.Listed) bool { return l.Name == t.name.Table }) {
 		err = errors.New("a new table is not listed")
 	}

@@ -45,7 +45,7 @@ func (p *probe) deletedFile(ctx context.Context) (string, error) {
 	path := p.path("fence/batch-1.parquet")
 	merge := "MERGE INTO $t AS t USING (SELECT b.c0 FROM parquet." + databricks.Ident(path).String() + " AS b) AS s ON t.id = s.c0 " +
 		"WHEN NOT MATCHED THEN INSERT (id) VALUES (s.c0)"
-	err = errors.Join(p.put(ctx, path, file.String()), t.exec(ctx, merge), t.expect(ctx, "DELETE FROM $t WHERE id = 2", "1"), p.client.DeleteFile(ctx, path))
+	err = errors.Join(p.put(ctx, path, file.String()), t.exec(ctx, merge), t.expect(ctx, "DELETE FROM $t WHERE id = 2", "1"), p.client.Volumes.Delete(ctx, path))
 	if err != nil {
 		return "", err
 	}

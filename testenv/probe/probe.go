@@ -72,7 +72,7 @@ func Run(ctx context.Context, opts Options, report io.Writer) (err error) {
 	fmt.Fprintf(report, "Warehouse: %s, serverless %t, %s. Sign-in: %s. Scratch schema: %s.%s\n\n",
 		warehouse.Size, warehouse.Serverless, strings.ToLower(warehouse.State), p.Workspace.Auth, p.Catalog, p.schema)
 	defer func() { err = errors.Join(err, p.cleanUp(ctx, report)) }()
-	if err := p.client.EnsureVolume(ctx, p.volume()); err != nil {
+	if err := p.client.Catalog.EnsureVolume(ctx, p.volume()); err != nil {
 		return err
 	}
 	return p.runAll(ctx, checks, report)

@@ -1,4 +1,4 @@
-package databricks
+package databricks_test
 
 import (
 	"bytes"
@@ -22,6 +22,8 @@ import (
 	"time"
 
 	"github.com/lakesink/lakesink/testenv/workspace"
+
+	. "github.com/lakesink/lakesink/internal/databricks"
 )
 
 func startWorkspace(t *testing.T) *workspace.Server {
@@ -153,21 +155,11 @@ func TestReadsAreRetried(t *testing.T) {
 		inject(ws, "warehouses", 5, f)
 		must(t, c.Verify(t.Context()))
 		inject(ws, "warehouses", 6, f)
-		wantError(t, c.Verify(t.Context()), Passing, "look up warehouse")
+		wantError(t, c.Verify(t.Context()), Transient, "look up warehouse")
 		equal(t, name+": requests", requests(ws, "warehouses"), 12)
 	}
 	inject(ws, "warehouses", 3, loseAnswer)
 	must(t, c.Verify(t.Context()))
-}
-
-func TestBackoffFollowsRetryAfter(t *testing.T) {
-	backoff := connect(t, &workspace.Server{URL: "http://localhost", Token: "t", WarehouseID: "w"}).retrying(0).Backoff
-	for header, want := range map[string]time.Duration{"7": 7 * time.Second, "": 4 * time.Second, "86400": maxRetryWait} {
-		wait := backoff(time.Second, maxRetryWait, 2, &http.Response{StatusCode: http.StatusTooManyRequests, Header: http.Header{"Retry-After": {header}}})
-		if wait < want || wait > want+want/4 {
-			t.Errorf("Retry-After %q: waits %s, want %s and some jitter", header, wait, want)
-		}
-	}
 }
 
 func TestSignIn(t *testing.T) {
@@ -179,10 +171,12 @@ func TestSignIn(t *testing.T) {
 		hint    string
 	}{
 		"oauth": {ws.ClientSecret, func(c *Config, s string) { c.ClientID, c.ClientSecret = ws.ClientID, Secret(s) }, Refused, "databricks.client.secret"},
-		"entra": {ws.ClientSecret, func(c *Config, s string) { c.Entra = Entra{ws.TenantID, ws.ClientID, Secret(s), ws.URL} }, Refused, "Entra ID"},
+		"entra": {ws.ClientSecret, func(c *Config, s string) {
+			c.Entra = Entra{TenantID: ws.TenantID, ClientID: ws.ClientID, ClientSecret: Secret(s), LoginURL: ws.URL}
+		}, Refused, "Entra ID"},
 		"federation": {ws.FederatedToken, func(c *Config, s string) {
 			c.ClientID, c.TokenFile = ws.ClientID, writeFile(t, []byte(s+"\n"))
-		}, Passing, "federation policy"},
+		}, Transient, "federation policy"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			with := func(secret string) *Client {
@@ -204,7 +198,7 @@ func TestSignIn(t *testing.T) {
 			equal(t, "token requests and statements after expiry", []int{requests(ws, "/token"), len(ws.Statements())}, []int{3, 1})
 
 			inject(ws, "warehouses", 100, answer(403, `{"error_code":403,"message":"Invalid access token."}`))
-			wantError(t, client.Verify(t.Context()), Passing, "a new token was refused too")
+			wantError(t, client.Verify(t.Context()), Transient, "a new token was refused too")
 			equal(t, "token requests after a lasting refusal", requests(ws, "/token"), 4)
 
 			_, err = with("wrong").Exec(t.Context(), "SELECT 1")
@@ -218,20 +212,9 @@ func TestFederationReadsTheRotatedFile(t *testing.T) {
 	ws := startWorkspace(t)
 	path := writeFile(t, []byte("stale"))
 	c := connect(t, ws, func(c *Config) { c.Token, c.TokenFile = "", path })
-	wantError(t, c.Verify(t.Context()), Passing, "invalid_grant")
+	wantError(t, c.Verify(t.Context()), Transient, "invalid_grant")
 	must(t, os.WriteFile(path, []byte(ws.FederatedToken), 0o600))
 	must(t, c.Verify(t.Context()))
-}
-
-func TestTokensAreRenewedBeforeTheyExpire(t *testing.T) {
-	ws := startWorkspace(t)
-	c := connect(t, ws, func(c *Config) { c.Token, c.ClientID, c.ClientSecret = "", ws.ClientID, Secret(ws.ClientSecret) })
-	must(t, c.Verify(t.Context()))
-	l := c.tokens.current.Load()
-	equal(t, "margin", l.token.Expiry.Sub(l.renew), renewEarly)
-	l.renew = time.Now().Add(-time.Second)
-	must(t, c.Verify(t.Context()))
-	equal(t, "token and warehouse requests", []int{requests(ws, "/token"), requests(ws, "warehouses")}, []int{2, 2})
 }
 
 func TestEchoedSecretsAreMasked(t *testing.T) {
@@ -285,7 +268,7 @@ func TestPrivateCAThroughAProxy(t *testing.T) {
 	must(t, through("me:hush", ca).Verify(t.Context()))
 	equal(t, "went through the proxy", tunnels.Load() > 0, true)
 	wantError(t, through("me:hush", "").Verify(t.Context()), Refused, "databricks.ca.file")
-	wantError(t, through("me:wrong", ca).Verify(t.Context()), Passing, "Proxy Authentication Required")
+	wantError(t, through("me:wrong", ca).Verify(t.Context()), Transient, "Proxy Authentication Required")
 }
 
 func tunnel(w http.ResponseWriter, address string) {

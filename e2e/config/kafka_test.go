@@ -1,4 +1,4 @@
-package config
+package config_test
 
 import (
 	"crypto/tls"
@@ -7,13 +7,17 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"path/filepath"
+	"reflect"
 	"strings"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/sasl"
+
+	. "github.com/lakesink/lakesink/internal/config"
 )
 
 // kafkaClient returns a client made from the minimal config, a broker's address and some more lines.
@@ -21,7 +25,7 @@ func kafkaClient(t *testing.T, address, lines string) *kgo.Client {
 	t.Helper()
 	isolate(t)
 	c := mustParse(t, "test.yaml", strings.Replace(minimal, "localhost:9092", address, 1)+lines).Connectors[0]
-	client, err := kgo.NewClient(append(c.KafkaOptions(), kgo.RequestRetries(0))...)
+	client, err := kgo.NewClient(append(c.Kafka(), kgo.RequestRetries(0))...)
 	must(t, err)
 	t.Cleanup(client.Close)
 	return client
@@ -50,11 +54,12 @@ func stores(t *testing.T, ending string, truststore, keystore []byte) string {
 
 func TestMutualTLSWithEveryKindOfStore(t *testing.T) {
 	ca := newIdentity(t, nil, "ca")
-	me := newIdentity(t, ca, "me")
+	me, clientCAs := newIdentity(t, ca, "me"), x509.NewCertPool()
+	clientCAs.AddCert(ca.cert)
 	address := startBroker(t, kfake.TLS(&tls.Config{
 		Certificates: newIdentity(t, ca, "127.0.0.1").tls(),
 		ClientAuth:   tls.RequireAndVerifyClientCert,
-		ClientCAs:    pool([]*x509.Certificate{ca.cert}),
+		ClientCAs:    clientCAs,
 	}))
 	oneLine := strings.NewReplacer("\n", " ").Replace
 	for name, lines := range map[string]string{
@@ -180,5 +185,50 @@ func TestMSKSignsWithTheRightCredentials(t *testing.T) {
 		must(t, json.Unmarshal([]byte(message), &signed))
 		key, scope, _ := strings.Cut(signed["x-amz-credential"], "/")
 		equal(t, options, []any{key, strings.HasSuffix(scope, "/eu-west-1/kafka-cluster/aws4_request")}, []any{want, true})
+	}
+}
+
+// minimal is six lines long, so what a test adds begins on line 7.
+const minimal = `name: shop
+bootstrap.servers: localhost:9092
+databricks.host: https://ws.example.com
+databricks.token: dapi-hush
+databricks.warehouse.id: abc123
+topics.regex: .*
+`
+
+// isolate hides the developer's own workspace from a test.
+func isolate(t testing.TB) {
+	t.Helper()
+	for _, variable := range os.Environ() {
+		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "DATABRICKS_") || strings.HasPrefix(name, "ARM_") {
+			t.Setenv(name, "")
+		}
+	}
+	t.Setenv("DATABRICKS_CONFIG_FILE", filepath.Join(t.TempDir(), "none"))
+}
+
+func mustParse(t *testing.T, name, text string) *File {
+	t.Helper()
+	file, err := Parse(name, []byte(text))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return file
+}
+
+func writeFile(t *testing.T, name string, content []byte) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), name)
+	if err := os.WriteFile(path, content, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func equal[T any](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("%s:\n got %+v\nwant %+v", what, got, want)
 	}
 }

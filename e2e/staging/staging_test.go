@@ -1,4 +1,4 @@
-package staging
+package staging_test
 
 import (
 	"bytes"
@@ -22,6 +22,8 @@ import (
 
 	"github.com/lakesink/lakesink/internal/databricks"
 	"github.com/lakesink/lakesink/testenv/workspace"
+
+	. "github.com/lakesink/lakesink/internal/staging"
 )
 
 func must(t *testing.T, err error) {
@@ -215,8 +217,8 @@ func TestADLSErrorsClassify(t *testing.T) {
 		code   string
 		kind   databricks.Kind
 	}{
-		{503, "ServerBusy", databricks.Passing},
-		{409, "ContainerBeingDeleted", databricks.Passing},
+		{503, "ServerBusy", databricks.Transient},
+		{409, "ContainerBeingDeleted", databricks.Transient},
 		{403, "AuthorizationPermissionMismatch", databricks.Refused},
 	} {
 		storage := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
@@ -227,7 +229,7 @@ func TestADLSErrorsClassify(t *testing.T) {
 		wantError(t, area.Put(t.Context(), "a", f), c.kind,
 			fmt.Sprintf("upload abfss://lakesink-staging@acme.dfs.core.windows.net/a: HTTP %d %s", c.status, c.code))
 		storage.Close()
-		wantError(t, area.Delete(t.Context(), "a"), databricks.Passing, "refused")
+		wantError(t, area.Delete(t.Context(), "a"), databricks.Transient, "refused")
 	}
 
 	wrong := databricks.Entra{TenantID: l.TenantID, ClientID: l.ClientID, ClientSecret: "wrong", LoginURL: l.URL}

@@ -1,4 +1,4 @@
-package databricks
+package databricks_test
 
 import (
 	"context"
@@ -6,16 +6,20 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/lakesink/lakesink/testenv/workspace"
+
+	. "github.com/lakesink/lakesink/internal/databricks"
 )
 
 const (
-	insert = "INSERT INTO main.s.t VALUES (1)"
-	submit = "POST " + statementsPath
+	insert         = "INSERT INTO main.s.t VALUES (1)"
+	statementsPath = "/api/2.0/sql/statements"
+	submit         = "POST " + statementsPath
 )
 
 func startWithTable(t *testing.T) *workspace.Server {
@@ -82,7 +86,7 @@ func TestQueryReadsEveryChunk(t *testing.T) {
 
 	inject(ws, "/chunks/1", 1, answer(200, `{}`))
 	_, err := c.Query(t.Context(), sql)
-	wantError(t, err, Passing, "15 rows of 25")
+	wantError(t, err, Transient, "15 rows of 25")
 }
 
 func TestQuotedStringsSurviveTheWarehouse(t *testing.T) {
@@ -117,13 +121,13 @@ func TestAWriteIsResentOnlyIfItWasTurnedAway(t *testing.T) {
 		if tc.resent {
 			equal(t, name, []any{err, requests(ws, submit)}, []any{nil, 2})
 		} else {
-			equal(t, name, []any{KindOf(err), Settled(err), Ended(err), requests(ws, submit)}, []any{Passing, false, false, 1})
+			equal(t, name, []any{KindOf(err), Settled(err), Ended(err), requests(ws, submit)}, []any{Transient, false, false, 1})
 		}
 	}
 
 	inject(ws, submit, 100, answer(429, ""))
 	_, err := c.Exec(t.Context(), insert)
-	equal(t, "always busy", []any{KindOf(err), Settled(err)}, []any{Passing, true})
+	equal(t, "always busy", []any{KindOf(err), Settled(err)}, []any{Transient, true})
 }
 
 func TestAWriteThatReachedNobodyIsSettled(t *testing.T) {
@@ -131,7 +135,7 @@ func TestAWriteThatReachedNobodyIsSettled(t *testing.T) {
 	must(t, err)
 	must(t, gone.Close())
 	_, err = connect(t, gone).Exec(t.Context(), insert)
-	equal(t, "kind and settled", []any{KindOf(err), Settled(err)}, []any{Passing, true})
+	equal(t, "kind and settled", []any{KindOf(err), Settled(err)}, []any{Transient, true})
 }
 
 func TestFailedStatements(t *testing.T) {
@@ -232,12 +236,16 @@ func TestClosedMeansCommitted(t *testing.T) {
 	result, err := c.Exec(t.Context(), insert)
 	equal(t, "a write", []any{result, err}, []any{&Result{}, nil})
 	_, err = c.Query(t.Context(), "SELECT 1")
-	wantError(t, err, Passing, "expired")
+	wantError(t, err, Transient, "expired")
 }
 
 func TestCancelMatching(t *testing.T) {
 	ws := startWithTable(t)
 	c := connect(t, ws)
+	var running sync.WaitGroup
+	defer running.Wait()
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
 	var all []*workspace.Statement
 	submitted := make(chan *workspace.Statement, 1)
 	for sql, hold := range map[string]func(*workspace.Statement){
@@ -249,8 +257,7 @@ func TestCancelMatching(t *testing.T) {
 			hold(st)
 			submitted <- st
 		})
-		_, err := c.submit(t.Context(), Statement{SQL: sql, Writes: true}, "INLINE", "JSON_ARRAY")
-		must(t, err)
+		running.Go(func() { _, _ = c.Exec(ctx, sql) })
 		all = append(all, <-submitted)
 	}
 	must(t, c.CancelMatching(t.Context(), "/* ours"))

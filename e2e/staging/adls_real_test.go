@@ -1,6 +1,6 @@
 //go:build real
 
-package staging
+package staging_test
 
 import (
 	"encoding/base64"
@@ -10,9 +10,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/lakesink/lakesink/e2e/azurite"
 	"github.com/lakesink/lakesink/internal/databricks"
-	"github.com/lakesink/lakesink/internal/staging/azurite"
 	"github.com/lakesink/lakesink/testenv/workspace"
+
+	. "github.com/lakesink/lakesink/internal/staging"
 )
 
 func TestADLSWithAKey(t *testing.T) {

@@ -1,6 +1,6 @@
 //go:build real
 
-package config
+package config_test
 
 import (
 	"encoding/base64"
@@ -15,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/lakesink/lakesink/testenv/realstack"
+
 )
 
 func TestRealBrokerOverTLSAndSASL(t *testing.T) {

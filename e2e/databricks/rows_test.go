@@ -1,4 +1,4 @@
-package databricks
+package databricks_test
 
 import (
 	"bytes"
@@ -7,9 +7,15 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/apache/arrow-go/v18/arrow/array"
+
+	. "github.com/lakesink/lakesink/internal/databricks"
+	"github.com/lakesink/lakesink/testenv/workspace"
 )
 
 // countUp reads a result whose one column counts up from 0, and returns how far it got.
@@ -47,19 +53,21 @@ func TestRowsSurviveTheirStorage(t *testing.T) {
 		"0 rows of 10":      cut(func(b []byte) []byte { return b[:4+bytes.Index(b[4:], b[:4])] }), // ends after the schema
 	}
 	ws := startWorkspace(t)
+	ids := make(chan string, 1)
+	ws.OnStatement(func(st *workspace.Statement) { ids <- st.ID })
 	rows, err := connect(t, ws).Open(t.Context(), Statement{SQL: ninetyFive})
 	must(t, err)
-	second := fmt.Sprintf("/results/%s/1", rows.statement.ID)
+	second := fmt.Sprintf("/results/%s/1", <-ids)
 	budget := NewBudget(1) // any that a failure kept would stop the next read
 	for text, f := range faults {
 		inject(ws, second, 2, f)
 		n, err := countUp(t, t.Context(), rows, nil)
 		must(t, err)
-		equal(t, "rows after a passing fault", n, 95)
+		equal(t, "rows after a transient fault", n, 95)
 
 		inject(ws, second, 100, f)
 		n, err = countUp(t, t.Context(), rows, budget)
-		wantError(t, err, Passing, text)
+		wantError(t, err, Transient, text)
 		equal(t, "rows before a lasting fault", n, 10)
 	}
 }
@@ -68,17 +76,34 @@ func TestRowsStayWithinTheirBudget(t *testing.T) {
 	ws := startWorkspace(t)
 	rows, err := connect(t, ws).Open(t.Context(), Statement{SQL: ninetyFive})
 	must(t, err)
-	budget, visited := NewBudget(2*rows.statement.Manifest.Parts[0].Bytes), 0
+	var chunkBytes atomic.Int64
+	inject(ws, "GET /results/", 1, func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		first := httptest.NewRecorder()
+		next.ServeHTTP(first, r)
+		chunkBytes.Store(int64(first.Body.Len()))
+		_, _ = first.Body.WriteTo(w)
+	})
+	_, err = countUp(t, t.Context(), rows, NewBudget(1))
+	must(t, err)
+	before := requests(ws, "GET /results/")
+	budget, visited := NewBudget(2*chunkBytes.Load()), 0
 	for _, err := range rows.Batches(t.Context(), budget) {
 		must(t, err)
-		if fetched := requests(ws, "GET /results/"); fetched > visited+2 {
+		if fetched := requests(ws, "GET /results/") - before; fetched > visited+2 {
 			t.Errorf("%d chunks were fetched while chunk %d was in use", fetched, visited)
 		}
 		if visited++; visited == 5 {
 			break
 		}
 	}
-	equal(t, "all of the budget is free", budget.free.TryAcquire(budget.size), true)
+
+	// A chunk that is larger than the budget waits until all of it is free.
+	wide, err := connect(t, ws).Open(t.Context(), Statement{SQL: "SELECT *, '" + strings.Repeat("x", 5000) + "' AS pad FROM range(1)"})
+	must(t, err)
+	limited, stop := context.WithTimeout(t.Context(), time.Minute)
+	defer stop()
+	_, err = countUp(t, limited, wide, budget)
+	must(t, err)
 
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
@@ -87,7 +112,7 @@ func TestRowsStayWithinTheirBudget(t *testing.T) {
 	}
 	rows.Count++
 	_, err = countUp(t, t.Context(), rows, nil)
-	wantError(t, err, Passing, "95 rows of 96")
+	wantError(t, err, Transient, "95 rows of 96")
 }
 
 func TestOpenTakesParametersAndALimit(t *testing.T) {
@@ -96,7 +121,7 @@ func TestOpenTakesParametersAndALimit(t *testing.T) {
 		Parameters: []Parameter{{Name: "n", Value: new("1.50"), Type: "DECIMAL(5,2)"}, {Name: "none"}},
 	})
 	must(t, err)
-	equal(t, "columns", rows.Columns, []ResultColumn{{"n", "DECIMAL(5,2)"}, {"s", "STRING"}})
+	equal(t, "columns", rows.Columns, []ResultColumn{{Name: "n", Type: "DECIMAL(5,2)"}, {Name: "s", Type: "STRING"}})
 	equal(t, "count and truncation", fmt.Sprint(rows.Count, rows.Truncated), "12 true")
 }
 
@@ -107,17 +132,17 @@ func TestListingsArePagedAndWakeNoWarehouse(t *testing.T) {
 		_, err := ws.Query(t.Context(), fmt.Sprintf("CREATE TABLE main.default.t%02d (id INT)", i))
 		must(t, err)
 	}
-	catalogs, err := c.Catalogs(t.Context())
+	catalogs, err := c.Catalog.Catalogs(t.Context())
 	must(t, err)
 	equal(t, "catalogs", catalogs, []Listed{{Name: "main"}})
-	schemas, err := c.Schemas(t.Context(), "main")
+	schemas, err := c.Catalog.Schemas(t.Context(), "main")
 	must(t, err)
 	equal(t, "schemas", schemas, []Listed{{Name: "default"}})
-	tables, err := c.Tables(t.Context(), "main", "default")
+	tables, err := c.Catalog.Tables(t.Context(), "main", "default")
 	must(t, err)
 	equal(t, "the last tables", tables[58:], []Listed{{Name: "t58", Type: "MANAGED"}, {Name: "t59", Type: "MANAGED"}})
 	equal(t, "pages", requests(ws, "unity-catalog/tables"), 2)
 	equal(t, "statements", len(ws.Statements()), 0)
-	_, err = c.Tables(t.Context(), "main", "nowhere")
+	_, err = c.Catalog.Tables(t.Context(), "main", "nowhere")
 	wantError(t, err, Refused, "does not exist")
 }
