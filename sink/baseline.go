@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lakesink/lakesink/internal/catalog"
 	"github.com/lakesink/lakesink/internal/config"
 	"github.com/lakesink/lakesink/internal/databricks"
 	"github.com/lakesink/lakesink/internal/mark"
@@ -118,7 +119,7 @@ func (f inspector) verify(ctx context.Context, name databricks.Name, table *data
 	if emitted == 0 {
 		emitted = max(f.lastDrop(ctx, name, table), time.Now().UnixNano())
 	}
-	properties := map[string]string{propVerified: databricks.PropertyJSON(baseline{commits[0].version, emitted})}
+	properties := map[string]string{propVerified: catalog.PropertyJSON(baseline{commits[0].version, emitted})}
 	maps.Copy(properties, more)
 	return f.setProperties(ctx, name, properties)
 }
@@ -132,7 +133,7 @@ func (f inspector) checkHistory(ctx context.Context, p *part, table *databricks.
 	}
 	since, ok := storedBaseline(table)
 	if !ok || since.Version > commits[0].version || p.rebuilds {
-		properties[propVerified] = databricks.PropertyJSON(baseline{commits[0].version, p.emitted})
+		properties[propVerified] = catalog.PropertyJSON(baseline{commits[0].version, p.emitted})
 		return nil, nil
 	}
 	if f.topic.Hooks != (config.Hooks{}) {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lakesink/lakesink/internal/catalog"
 	"github.com/lakesink/lakesink/internal/config"
 	"github.com/lakesink/lakesink/internal/databricks"
 	"github.com/lakesink/lakesink/internal/mark"
@@ -40,7 +41,7 @@ func (f preparer) createTable(p *part) string {
 	properties := f.properties(p, nil)
 	maps.Copy(properties, f.afterwards(p, nil))
 	maps.Copy(properties, mark.List{}.Changes(p.doubts...))
-	properties[propCreated], properties[propVerified] = "true", databricks.PropertyJSON(baseline{Emitted: p.emitted})
+	properties[propCreated], properties[propVerified] = "true", catalog.PropertyJSON(baseline{Emitted: p.emitted})
 	if _, set := properties["delta.enableDeletionVectors"]; !set {
 		properties["delta.enableDeletionVectors"] = "true"
 	}
@@ -121,10 +122,10 @@ func (f preparer) afterwards(p *part, table *databricks.Table) map[string]string
 	}
 	want[propMode] = string(p.mode)
 	if p.schema.revision() > storedSchema(table).revision() {
-		want[propSchema] = databricks.PropertyJSON(p.schema)
+		want[propSchema] = catalog.PropertyJSON(p.schema)
 	}
 	if hidden := hiddenAfter(&f.topic.Columns, table, p.schema); !maps.Equal(hidden, storedHidden(table)) {
-		want[propHidden] = databricks.PropertyJSON(hidden)
+		want[propHidden] = catalog.PropertyJSON(hidden)
 	}
 	maps.DeleteFunc(want, func(key, value string) bool { return property(table, key) == value })
 	return want

@@ -12,6 +12,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow/array"
 
+	"github.com/lakesink/lakesink/internal/catalog"
 	"github.com/lakesink/lakesink/internal/config"
 	"github.com/lakesink/lakesink/internal/databricks"
 	"github.com/lakesink/lakesink/schema"
@@ -99,7 +100,7 @@ func (h hider) hide(ctx context.Context, x exposure) error {
 		return h.record(ctx, x, x.how, nil)
 	}
 	purge := slices.Compact(slices.Sorted(slices.Values(append(h.unpurged(), x.name))))
-	if err := h.record(ctx, x, hiddenSoon, map[string]string{propPurge: databricks.PropertyJSON(purge)}); err != nil {
+	if err := h.record(ctx, x, hiddenSoon, map[string]string{propPurge: catalog.PropertyJSON(purge)}); err != nil {
 		return err
 	}
 	if strings.HasPrefix(x.how, hiddenHash) {
@@ -116,7 +117,7 @@ func (h hider) hide(ctx context.Context, x exposure) error {
 func (h hider) record(ctx context.Context, x exposure, how string, more map[string]string) error {
 	hidden := storedHidden(h.table)
 	hidden[strings.ToLower(x.name)] = how
-	properties := map[string]string{propHidden: databricks.PropertyJSON(hidden)}
+	properties := map[string]string{propHidden: catalog.PropertyJSON(hidden)}
 	maps.Copy(properties, more)
 	err := h.feed.setProperties(ctx, h.name, properties)
 	if err == nil {

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lakesink/lakesink/internal/catalog"
 	"github.com/lakesink/lakesink/internal/config"
-	"github.com/lakesink/lakesink/internal/databricks"
 	"github.com/lakesink/lakesink/internal/mark"
 	"github.com/lakesink/lakesink/schema"
 )
@@ -127,7 +127,7 @@ func (g *migration) plan() error {
 	}
 	g.blankDropped(g.next)
 	g.next.Revision, g.next.Time, g.next.Emitted = g.was.Revision, g.was.Time, g.was.Emitted
-	if g.was.Revision > 0 && databricks.PropertyJSON(g.next) == databricks.PropertyJSON(g.was) {
+	if g.was.Revision > 0 && catalog.PropertyJSON(g.next) == catalog.PropertyJSON(g.was) {
 		g.next = nil
 	} else {
 		g.next.Revision, g.next.Time, g.next.Emitted = g.was.Revision+1, g.event.SourceTime, g.event.Emitted

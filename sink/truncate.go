@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lakesink/lakesink/internal/catalog"
 	"github.com/lakesink/lakesink/internal/config"
 	"github.com/lakesink/lakesink/internal/databricks"
 	"github.com/lakesink/lakesink/internal/mark"
@@ -82,7 +83,7 @@ type truncation struct {
 func (b *Batch) afterTruncate(ctx context.Context, p *part) error {
 	f, properties := b.feed, map[string]string{}
 	if p.mode != config.History { // there each record is known by its offset
-		properties[propTruncated] = databricks.PropertyJSON(p.truncate.lastTruncate)
+		properties[propTruncated] = catalog.PropertyJSON(p.truncate.lastTruncate)
 	}
 	if !p.truncate.clears {
 		if err := f.setProperties(ctx, p.name, properties); err != nil {

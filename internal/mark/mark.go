@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/lakesink/lakesink/internal/databricks"
+	"github.com/lakesink/lakesink/internal/catalog"
 )
 
 // prefix opens the name of a reason's property. Each cause has its own, so two writers never undo each other's marks.
@@ -124,7 +124,7 @@ func (l List) Changes(reasons ...Reason) map[string]string {
 	changes := map[string]string{}
 	for _, r := range l.With(reasons...) {
 		if was, _ := l.Find(r.Cause); !reflect.DeepEqual(was, r) {
-			changes[r.Cause.Property()] = databricks.PropertyJSON(r)
+			changes[r.Cause.Property()] = catalog.PropertyJSON(r)
 		}
 	}
 	return changes

@@ -1,4 +1,4 @@
-package databricks
+package catalog
 
 import (
 	"encoding/json"

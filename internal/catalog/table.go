@@ -1,0 +1,95 @@
+// Package catalog describes a Delta table, whichever store holds it, and names the properties that lakesink keeps in one.
+package catalog
+
+import (
+	"encoding/json"
+	"strings"
+)
+
+// Format is the version of lakesink's properties and of the columns that a mode adds.
+const Format = "1"
+
+// The properties that lakesink keeps in a table. Their names and values are stored data.
+const (
+	PropFormat    = "lakesink.format"
+	PropCreated   = "lakesink.created" // lakesink made the table, so it may turn on Delta features
+	PropMode      = "lakesink.mode"
+	PropTopic     = "lakesink.topic" // the first topic that wrote to it
+	PropTopicID   = "lakesink.topic.id"
+	PropSource    = "lakesink.source" // the first source table that wrote to it
+	PropShared    = "lakesink.shared" // another source has written since
+	PropCluster   = "lakesink.cluster.by"
+	PropFence     = "lakesink.fence"
+	PropOwner     = "lakesink.owner"     // a digest of the consumer group that writes PropTopic to it
+	PropConnector = "lakesink.connector" // that group's connector, for people
+	PropSchema    = "lakesink.schema"    // the source's last columns and key
+	PropHidden    = "lakesink.hidden"    // how each hidden column is hidden
+	PropPurge     = "lakesink.purge"     // the columns that were hidden after rows had them in clear
+	PropVerified  = "lakesink.verified"  // a Baseline
+	PropTruncated = "lakesink.truncated" // the last truncate that was applied
+)
+
+// Baseline is the last moment at which a table was known to be complete.
+type Baseline struct {
+	Version int64 `json:"version"` // of the Delta table
+	Emitted int64 `json:"emitted"` // by Debezium's clock, in nanoseconds since 1970
+}
+
+// Name is the full name of a table.
+type Name struct {
+	Catalog, Schema, Table string
+}
+
+func (n Name) String() string { return n.Catalog + "." + n.Schema + "." + n.Table }
+
+// Table is a table as its store describes it. A nil *Table is one that does not exist, and its methods allow that.
+type Table struct {
+	ID         string // changes when the table is dropped and created again; empty if the store has none
+	Type       string // MANAGED, EXTERNAL, VIEW and so on
+	Format     string // DELTA, PARQUET and so on
+	Properties map[string]string
+	PrimaryKey []string
+	Columns    []Column
+	// SelfOptimizing says that the store compacts the table by itself.
+	SelfOptimizing bool
+}
+
+// Column is a column of a Table.
+type Column struct {
+	Name     string
+	Type     string // as SQL, in either case
+	Nullable bool
+	Filled   bool // has a default, or is generated or an identity
+}
+
+// Column returns the column of that name, in any case.
+func (t *Table) Column(name string) (Column, bool) {
+	if t != nil {
+		for _, c := range t.Columns {
+			if strings.EqualFold(c.Name, name) {
+				return c, true
+			}
+		}
+	}
+	return Column{}, false
+}
+
+// Property returns a property's value, or nothing if it is not set.
+func (t *Table) Property(key string) string {
+	if t == nil {
+		return ""
+	}
+	return t.Properties[key]
+}
+
+// Is reports whether a property is set to true.
+func (t *Table) Is(key string) bool { return t.Property(key) == "true" }
+
+// Decode returns the value of a property that holds JSON, or false if it is not set or cannot be read.
+func Decode[T any](t *Table, key string) (T, bool) {
+	var value, none T
+	if json.Unmarshal([]byte(t.Property(key)), &value) != nil {
+		return none, false
+	}
+	return value, true
+}
