@@ -30,7 +30,7 @@ type Client struct {
 func (c Client) Status(ctx context.Context) (status worker.Status, err error) {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	err = c.call(ctx, http.MethodGet, ownPrefix+"/status", nil, &status)
+	err = c.call(ctx, http.MethodGet, v1Prefix+"/status", nil, &status)
 	return status, err
 }
 
@@ -47,12 +47,12 @@ func (c Client) RetryConnector(ctx context.Context, connector string) error {
 
 // ReplaceCredentials gives a connector new ones.
 func (c Client) ReplaceCredentials(ctx context.Context, connector string, credentials map[string]string) error {
-	return c.call(ctx, http.MethodPut, ownPrefix+connectorPath(connector)+"/credentials", credentials, nil)
+	return c.call(ctx, http.MethodPut, v1Prefix+connectorPath(connector)+"/credentials", credentials, nil)
 }
 
 // Topic returns the client of one topic.
 func (c Client) Topic(connector, topic string) TopicClient {
-	return TopicClient{c, ownPrefix + connectorPath(connector) + "/topics/" + url.PathEscape(topic)}
+	return TopicClient{c, v1Prefix + connectorPath(connector) + "/topics/" + url.PathEscape(topic)}
 }
 
 func connectorPath(name string) string { return "/connectors/" + url.PathEscape(name) }
@@ -82,12 +82,12 @@ func (t TopicClient) Resume(ctx context.Context) error { return t.post(ctx, "res
 // Retry begins the topic again from its committed offsets.
 func (t TopicClient) Retry(ctx context.Context) error { return t.post(ctx, "retry", nil, nil) }
 
-// MarkComplete withdraws the doubts about the topic's tables.
+// MarkComplete clears the incomplete marks of the topic's tables.
 func (t TopicClient) MarkComplete(ctx context.Context) error {
 	return t.post(ctx, "complete", nil, nil)
 }
 
-// Accept has the topic go on from a stop before a doubtful write, with its table marked.
+// Accept resumes a topic that stopped before a write that may be wrong, and marks its table.
 func (t TopicClient) Accept(ctx context.Context) error { return t.post(ctx, "accept", nil, nil) }
 
 // Sweep removes the rows that a snapshot lacked, or keeps them.
@@ -96,7 +96,7 @@ func (t TopicClient) Sweep(ctx context.Context, keep bool) (result worker.Swept,
 	return result, err
 }
 
-// Skip passes over the record that has stopped the topic.
+// Skip skips the record that has stopped the topic.
 func (t TopicClient) Skip(ctx context.Context, at processor.Place) error {
 	return t.post(ctx, "skip", at, nil)
 }
@@ -144,12 +144,18 @@ func (c Client) call(ctx context.Context, method, path string, body, result any)
 	defer resp.Body.Close()
 
 	var refusal apiError
-	switch decoder := json.NewDecoder(resp.Body); {
+	if resp.StatusCode >= 300 {
+		result = &refusal
+	}
+	if result != nil {
+		err = json.NewDecoder(resp.Body).Decode(result)
+	}
+	switch {
 	case resp.StatusCode == http.StatusUnauthorized:
 		return fmt.Errorf("%s refused the sign-in: set LAKESINK_TOKEN, or LAKESINK_USERNAME and LAKESINK_PASSWORD", req.URL.Host)
-	case resp.StatusCode < 300 && (result == nil || decoder.Decode(result) == nil):
+	case resp.StatusCode < 300 && err == nil:
 		return nil
-	case decoder.Decode(&refusal) == nil && refusal.Message != "" && !strings.HasPrefix(refusal.Message, "HTTP "):
+	case err == nil && refusal.Message != "" && !strings.HasPrefix(refusal.Message, "HTTP "):
 		return &refusal
 	default:
 		return fmt.Errorf("%s answered %s, and not as a lakesink worker does; check --url", req.URL.Redacted(), resp.Status)
@@ -169,4 +175,14 @@ func (c Client) http() (*http.Client, error) {
 		}
 	}
 	return &http.Client{Transport: transport}, nil
+}
+
+// Hold pauses the topic as diff.Steering describes.
+func (t TopicClient) Hold(ctx context.Context, holder string) error {
+	return t.client.call(ctx, http.MethodPut, t.path+"/holds/"+url.PathEscape(holder), nil, nil)
+}
+
+// Release ends a hold early.
+func (t TopicClient) Release(ctx context.Context, holder string) error {
+	return t.client.call(ctx, http.MethodDelete, t.path+"/holds/"+url.PathEscape(holder), nil, nil)
 }

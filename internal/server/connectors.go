@@ -14,44 +14,13 @@ import (
 	"github.com/lakesink/lakesink/internal/worker"
 )
 
-// connectRoutes is Kafka Connect's REST API. A task is a connector on one worker.
-func (s *Server) connectRoutes() map[string]route {
-	return map[string]route{
-		"GET /connectors":                              s.listConnectors,
-		"POST /connectors":                             s.createConnector,
-		"GET /connectors/{name}":                       s.tagged(connector.info),
-		"DELETE /connectors/{name}":                    s.deleteConnector,
-		"GET /connectors/{name}/config":                s.tagged(func(c connector) any { return c.settings }),
-		"PUT /connectors/{name}/config":                s.putConfig,
-		"PATCH /connectors/{name}/config":              s.patchConfig,
-		"GET /connectors/{name}/status":                s.about(func(c connector) any { return c.status() }),
-		"PUT /connectors/{name}/pause":                 s.setState(worker.Paused, accepted),
-		"PUT /connectors/{name}/resume":                s.setState(worker.Running, accepted),
-		"PUT /connectors/{name}/stop":                  s.setState(worker.Stopped, nil),
-		"POST /connectors/{name}/restart":              s.restartConnector,
-		"GET /connectors/{name}/tasks":                 s.about(connector.tasks),
-		"GET /connectors/{name}/tasks-config":          s.about(connector.taskConfigs),
-		"GET /connectors/{name}/tasks/{task}/status":   s.taskStatus,
-		"POST /connectors/{name}/tasks/{task}/restart": s.restartTask,
-		"GET /connectors/{name}/topics":                s.about(connector.topics),
-		// The topics are looked up anew each time, so there is nothing to forget.
-		"PUT /connectors/{name}/topics/reset": s.about(func(connector) any { return accepted }),
-
-		"GET /connectors/{name}/offsets":    s.getOffsets,
-		"PATCH /connectors/{name}/offsets":  s.patchOffsets,
-		"DELETE /connectors/{name}/offsets": s.deleteOffsets,
-
-		"GET /connector-plugins":                          s.listPlugins,
-		"GET /connector-plugins/{plugin}/config":          pluginKeys,
-		"PUT /connector-plugins/{plugin}/config/validate": s.validate,
-
-		"GET /admin/loggers":          s.listLoggers,
-		"GET /admin/loggers/{logger}": s.getLogger,
-		"PUT /admin/loggers/{logger}": s.setLogger,
-	}
+// connectorsAPI serves Kafka Connect's /connectors. A task is a connector on one worker.
+type connectorsAPI struct {
+	worker  *worker.Worker
+	version string
 }
 
-// connector is all that Connect's replies are made of.
+// connector has what Connect's replies are built from.
 type connector struct {
 	worker.ConnectorStatus
 	settings map[string]string
@@ -59,30 +28,31 @@ type connector struct {
 	version  string
 }
 
-func (s *Server) connector(name string) (c connector, err error) {
-	c.self, c.version = s.worker.ID(), s.build.Version
-	if c.ConnectorStatus, err = s.worker.ConnectorStatus(name); err == nil {
-		c.settings, err = s.worker.Settings(name)
+func (a connectorsAPI) connector(name string) (c connector, err error) {
+	c.self, c.version = a.worker.ID(), a.version
+	c.ConnectorStatus, err = a.worker.Monitor.Connector(name)
+	if err == nil {
+		c.settings, err = a.worker.Connectors.Settings(name)
 	}
 	return c, err
 }
 
-func (s *Server) about(view func(connector) any) route {
+func (a connectorsAPI) view(render func(connector) any) route {
 	return func(_ http.ResponseWriter, r *http.Request) (any, error) {
-		c, err := s.connector(r.PathValue("name"))
+		c, err := a.connector(r.PathValue("name"))
 		if err != nil {
 			return nil, err
 		}
-		return view(c), nil
+		return render(c), nil
 	}
 }
 
-// tagged is about for a view with the settings, whose version a later change can name in If-Match.
-func (s *Server) tagged(view func(connector) any) route {
+// withETag is view for a reply with the settings, whose version a later change can name in If-Match.
+func (a connectorsAPI) withETag(render func(connector) any) route {
 	return func(w http.ResponseWriter, r *http.Request) (any, error) {
-		return s.about(func(c connector) any {
+		return a.view(func(c connector) any {
 			w.Header().Set("ETag", entityTag(c.settings))
-			return view(c)
+			return render(c)
 		})(w, r)
 	}
 }
@@ -144,25 +114,25 @@ func (c connector) topics() any {
 	return map[string]any{c.Name: map[string]any{"topics": topics}}
 }
 
-func (s *Server) listConnectors(_ http.ResponseWriter, r *http.Request) (any, error) {
+func (a connectorsAPI) list(_ http.ResponseWriter, r *http.Request) (any, error) {
 	expand, expanded := r.URL.Query()["expand"], map[string]map[string]any{}
-	for _, status := range s.worker.Status().Connectors {
-		settings, err := s.worker.Settings(status.Name)
+	for _, status := range a.worker.Monitor.Status().Connectors {
+		settings, err := a.worker.Connectors.Settings(status.Name)
 		if err != nil {
 			continue // it has just been deleted
 		}
-		c := connector{status, settings, s.worker.ID(), s.build.Version}
+		c := connector{status, settings, a.worker.ID(), a.version}
 		parts := map[string]any{"status": c.status(), "info": c.info()}
 		maps.DeleteFunc(parts, func(part string, _ any) bool { return !slices.Contains(expand, part) })
 		expanded[c.Name] = parts
 	}
 	if len(expand) == 0 {
-		return append([]string{}, slices.Sorted(maps.Keys(expanded))...), nil
+		return orEmpty(slices.Sorted(maps.Keys(expanded))), nil
 	}
 	return expanded, nil
 }
 
-func (s *Server) createConnector(w http.ResponseWriter, r *http.Request) (any, error) {
+func (a connectorsAPI) create(w http.ResponseWriter, r *http.Request) (any, error) {
 	var body struct {
 		Name         string   `json:"name"`
 		Config       settings `json:"config"`
@@ -178,35 +148,35 @@ func (s *Server) createConnector(w http.ResponseWriter, r *http.Request) (any, e
 	if state != worker.Running && state != worker.Paused && state != worker.Stopped {
 		return nil, fail(http.StatusBadRequest, "initial_state is one of RUNNING, PAUSED and STOPPED")
 	}
-	if err := s.worker.Create(r.Context(), name, body.Config.texts(), state); err != nil {
+	if err := a.worker.Connectors.Create(r.Context(), name, body.Config.texts(), state); err != nil {
 		return nil, err
 	}
-	return s.created(w, name)
+	return a.created(w, name)
 }
 
-func (s *Server) created(w http.ResponseWriter, name string) (any, error) {
-	c, err := s.connector(name)
+func (a connectorsAPI) created(w http.ResponseWriter, name string) (any, error) {
+	c, err := a.connector(name)
 	w.Header().Set("Location", "/connectors/"+url.PathEscape(name))
 	return reply{http.StatusCreated, c.info()}, err
 }
 
-func (s *Server) putConfig(w http.ResponseWriter, r *http.Request) (any, error) {
+func (a connectorsAPI) putConfig(w http.ResponseWriter, r *http.Request) (any, error) {
 	sent, err := decodeSettings(r)
 	if err != nil {
 		return nil, err
 	}
-	created, err := s.worker.Put(r.Context(), r.PathValue("name"), sent, precondition(r, "connector"))
+	created, err := a.worker.Connectors.Put(r.Context(), r.PathValue("name"), sent, precondition(r, "connector"))
 	switch {
 	case err != nil:
 		return nil, err
 	case created:
-		return s.created(w, r.PathValue("name"))
+		return a.created(w, r.PathValue("name"))
 	default:
-		return s.tagged(connector.info)(w, r)
+		return a.withETag(connector.info)(w, r)
 	}
 }
 
-func (s *Server) patchConfig(w http.ResponseWriter, r *http.Request) (any, error) {
+func (a connectorsAPI) patchConfig(w http.ResponseWriter, r *http.Request) (any, error) {
 	var sent settings
 	if err := decode(r, &sent); err != nil {
 		return nil, err
@@ -215,32 +185,33 @@ func (s *Server) patchConfig(w http.ResponseWriter, r *http.Request) (any, error
 	for key, value := range sent {
 		changes[key] = (*string)(value)
 	}
-	if err := s.worker.Patch(r.Context(), r.PathValue("name"), changes, precondition(r, "connector")); err != nil {
+	if err := a.worker.Connectors.Patch(r.Context(), r.PathValue("name"), changes, precondition(r, "connector")); err != nil {
 		return nil, err
 	}
-	return s.tagged(connector.info)(w, r)
+	return a.withETag(connector.info)(w, r)
 }
 
-func (s *Server) deleteConnector(_ http.ResponseWriter, r *http.Request) (any, error) {
-	return nil, s.worker.Delete(r.Context(), r.PathValue("name"))
+func (a connectorsAPI) delete(_ http.ResponseWriter, r *http.Request) (any, error) {
+	return nil, a.worker.Connectors.Delete(r.Context(), r.PathValue("name"))
 }
 
-func (s *Server) setState(state worker.State, answer any) route {
+func (a connectorsAPI) setState(state worker.State, answer any) route {
 	return func(_ http.ResponseWriter, r *http.Request) (any, error) {
-		return answer, s.worker.SetState(r.Context(), r.PathValue("name"), state)
+		return answer, a.worker.Connectors.SetState(r.Context(), r.PathValue("name"), state)
 	}
 }
 
-func (s *Server) restartConnector(_ http.ResponseWriter, r *http.Request) (any, error) {
-	c, err := s.connector(r.PathValue("name"))
+func (a connectorsAPI) restart(_ http.ResponseWriter, r *http.Request) (any, error) {
+	c, err := a.connector(r.PathValue("name"))
 	if err != nil {
 		return nil, err
 	}
 	flag := func(name string) bool { return strings.EqualFold(r.URL.Query().Get(name), "true") }
 	includeTasks, onlyFailed := flag("includeTasks"), flag("onlyFailed")
-	// Nothing here is like Connect's connector object. Without its tasks, to restart it is to try what has failed.
+	// lakesink has no connector object apart from its tasks, so a restart without them retries what has failed.
 	everything := includeTasks && !onlyFailed
-	if err := s.worker.Restart(context.WithoutCancel(r.Context()), c.Name, !everything); err != nil || !includeTasks && !onlyFailed {
+	err = a.worker.Control.Restart(context.WithoutCancel(r.Context()), c.Name, !everything)
+	if err != nil || !includeTasks && !onlyFailed {
 		return nil, err
 	}
 	for i, t := range c.Tasks {
@@ -254,8 +225,8 @@ func (s *Server) restartConnector(_ http.ResponseWriter, r *http.Request) (any, 
 	return reply{http.StatusAccepted, c.status()}, nil
 }
 
-func (s *Server) task(r *http.Request) (worker.Task, error) {
-	c, err := s.worker.ConnectorStatus(r.PathValue("name"))
+func (a connectorsAPI) task(r *http.Request) (worker.Task, error) {
+	c, err := a.worker.Monitor.Connector(r.PathValue("name"))
 	if err != nil {
 		return worker.Task{}, err
 	}
@@ -265,15 +236,23 @@ func (s *Server) task(r *http.Request) (worker.Task, error) {
 	return worker.Task{}, fail(http.StatusNotFound, "Unknown task: %s-%s", c.Name, r.PathValue("task"))
 }
 
-func (s *Server) taskStatus(_ http.ResponseWriter, r *http.Request) (any, error) {
-	t, err := s.task(r)
-	return taskStatus{t, s.build.Version}, err
+func (a connectorsAPI) taskStatus(_ http.ResponseWriter, r *http.Request) (any, error) {
+	t, err := a.task(r)
+	return taskStatus{t, a.version}, err
 }
 
-func (s *Server) restartTask(_ http.ResponseWriter, r *http.Request) (any, error) {
-	t, err := s.task(r)
+func (a connectorsAPI) restartTask(_ http.ResponseWriter, r *http.Request) (any, error) {
+	t, err := a.task(r)
 	if err != nil {
 		return nil, err
 	}
-	return nil, s.worker.Restart(r.Context(), r.PathValue("name"), false, t.Worker)
+	return nil, a.worker.Control.Restart(r.Context(), r.PathValue("name"), false, t.Worker)
+}
+
+func (a connectorsAPI) replaceCredentials(_ http.ResponseWriter, r *http.Request) (any, error) {
+	credentials, err := decodeSettings(r)
+	if err != nil {
+		return nil, err
+	}
+	return nil, a.worker.Connectors.ReplaceCredentials(r.Context(), r.PathValue("name"), credentials)
 }

@@ -19,20 +19,22 @@ import (
 const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 
+var probePaths = []string{"/health", "/readyz", "/livez"}
+
 // guard lets a request through only if it is for this host, from no other site's page, and signed in.
-func (s *Server) guard(next http.Handler) http.Handler {
+func guard(settings func() config.API, next http.Handler) http.Handler {
 	machine, _ := os.Hostname()
-	probes := s.probes()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		api := s.api()
+		api := settings()
 		for name, value := range map[string]string{
-			"Content-Security-Policy": contentPolicy, "X-Content-Type-Options": "nosniff", "Referrer-Policy": "same-origin", "Cache-Control": "no-store",
+			"Content-Security-Policy": contentPolicy, "X-Content-Type-Options": "nosniff",
+			"Referrer-Policy": "same-origin", "Cache-Control": "no-store",
 		} {
 			w.Header().Set(name, value)
 		}
 		host := strings.ToLower(strings.TrimSuffix((&url.URL{Host: r.Host}).Hostname(), "."))
 		switch {
-		case probes["GET "+r.URL.Path] != nil: // they say next to nothing, and whoever probes has no credentials
+		case slices.Contains(probePaths, r.URL.Path): // they reveal little, and a kubelet has no credentials
 		case !knownHost(api, machine, host):
 			// A page of another site can reach this port through a name of its own.
 			writeError(w, http.StatusForbidden, fmt.Sprintf("%.100q is not a name of this worker; add it to rest.host.names", host))
@@ -43,7 +45,8 @@ func (s *Server) guard(next http.Handler) http.Handler {
 		case r.URL.Path == "/metrics" && api.PublicMetrics:
 		case !signedIn(api, r):
 			w.Header().Set("WWW-Authenticate", `Basic realm="lakesink", charset="UTF-8"`)
-			writeError(w, http.StatusUnauthorized, "sign in with the worker's rest.auth.username and rest.auth.password, or its rest.auth.token")
+			writeError(w, http.StatusUnauthorized,
+				"sign in with the worker's rest.auth.username and rest.auth.password, or its rest.auth.token")
 			return
 		}
 		r.Body = http.MaxBytesReader(w, r.Body, api.MaxBodyBytes)
@@ -69,7 +72,7 @@ func knownHost(api config.API, machine, host string) bool {
 
 var origins = http.NewCrossOriginProtection()
 
-// crossOrigin holds reads to the standard library's rule for writes, as a read can wake a warehouse. A link to the
+// crossOrigin applies the standard library's rule for writes to reads too, as a read can wake a warehouse. A link to the
 // console may still be followed from anywhere.
 func crossOrigin(r *http.Request) bool {
 	if r.Method == http.MethodGet && (r.URL.Path == "/" || r.URL.Path == "/console/") && r.Header.Get("Origin") == "" {

@@ -4,7 +4,12 @@ import (
 	"log/slog"
 	"net/http"
 	"strings"
+
+	"github.com/lakesink/lakesink/internal/worker"
 )
+
+// loggersAPI serves Kafka Connect's /admin/loggers.
+type loggersAPI struct{ control *worker.Control }
 
 // rootLogger is the only one there is.
 const rootLogger = "root"
@@ -20,8 +25,8 @@ type loggerLevel struct {
 	LastModified *int64 `json:"last_modified"`
 }
 
-func (s *Server) level() (l loggerLevel) {
-	level, changed := s.worker.LogLevel()
+func (a loggersAPI) level() (l loggerLevel) {
+	level, changed := a.control.LogLevel()
 	for name, known := range levels {
 		if known == level {
 			l.Level = name
@@ -33,8 +38,8 @@ func (s *Server) level() (l loggerLevel) {
 	return l
 }
 
-func (s *Server) listLoggers(http.ResponseWriter, *http.Request) (any, error) {
-	return map[string]loggerLevel{rootLogger: s.level()}, nil
+func (a loggersAPI) list(http.ResponseWriter, *http.Request) (any, error) {
+	return map[string]loggerLevel{rootLogger: a.level()}, nil
 }
 
 func checkLogger(r *http.Request) error {
@@ -44,11 +49,11 @@ func checkLogger(r *http.Request) error {
 	return nil
 }
 
-func (s *Server) getLogger(_ http.ResponseWriter, r *http.Request) (any, error) {
-	return s.level(), checkLogger(r)
+func (a loggersAPI) get(_ http.ResponseWriter, r *http.Request) (any, error) {
+	return a.level(), checkLogger(r)
 }
 
-func (s *Server) setLogger(_ http.ResponseWriter, r *http.Request) (any, error) {
+func (a loggersAPI) set(_ http.ResponseWriter, r *http.Request) (any, error) {
 	var body loggerLevel
 	if err := decode(r, &body); err != nil {
 		return nil, err
@@ -62,8 +67,8 @@ func (s *Server) setLogger(_ http.ResponseWriter, r *http.Request) (any, error) 
 	case err != nil:
 		return nil, err
 	case strings.EqualFold(r.URL.Query().Get("scope"), "cluster"):
-		return nil, s.worker.SetLogLevel(r.Context(), level, true)
+		return nil, a.control.SetLogLevel(r.Context(), level, true)
 	default:
-		return []string{rootLogger}, s.worker.SetLogLevel(r.Context(), level, false)
+		return []string{rootLogger}, a.control.SetLogLevel(r.Context(), level, false)
 	}
 }

@@ -21,7 +21,11 @@ type topicMetric struct {
 }
 
 func perTopic(kind prometheus.ValueType, name, help string, value func(*processor.TopicStatus) *float64) topicMetric {
-	return topicMetric{prometheus.NewDesc(name, help, []string{"connector", "topic"}, nil), kind, value}
+	return topicMetric{describe(name, help, "connector", "topic"), kind, value}
+}
+
+func describe(name, help string, labels ...string) *prometheus.Desc {
+	return prometheus.NewDesc(name, help, labels, nil)
 }
 
 func number(n int64) *float64 { return new(float64(n)) }
@@ -35,7 +39,7 @@ func truth(b bool) *float64 {
 
 const gauge, counter = prometheus.GaugeValue, prometheus.CounterValue
 
-// The names are promised: docs/operations.md lists them.
+// The names are a public interface: docs/operations.md lists them.
 var (
 	topicMetrics = []topicMetric{
 		perTopic(gauge, "lakesink_lag_records", "Records past the committed offsets.",
@@ -67,7 +71,7 @@ var (
 			func(t *processor.TopicStatus) *float64 { return number(t.DeadLetters) }),
 		perTopic(gauge, "lakesink_topic_stopped", "1 if the topic has stopped.",
 			func(t *processor.TopicStatus) *float64 { return truth(t.State == processor.Stopped) }),
-		perTopic(gauge, "lakesink_topic_retrying", "1 if a passing fault holds the topic up.",
+		perTopic(gauge, "lakesink_topic_retrying", "1 if a transient error holds the topic up.",
 			func(t *processor.TopicStatus) *float64 { return truth(t.State == processor.Retrying) }),
 		perTopic(gauge, "lakesink_topic_paused", "1 if the topic is paused.",
 			func(t *processor.TopicStatus) *float64 { return truth(t.State == processor.Paused) }),
@@ -76,25 +80,32 @@ var (
 		perTopic(gauge, "lakesink_topic_warnings", "Warnings that the topic has.",
 			func(t *processor.TopicStatus) *float64 { return number(int64(len(t.Warnings))) }),
 	}
-	diffRows        = prometheus.NewDesc("lakesink_diff_rows", "Rows that the last scheduled diff found to differ.", []string{"connector", "topic", "kind"}, nil)
-	diffTime        = prometheus.NewDesc("lakesink_diff_timestamp_seconds", "When that diff began.", []string{"connector", "topic"}, nil)
-	diffFailed      = prometheus.NewDesc("lakesink_diff_failed", "1 if the latest scheduled diff could not compare the tables.", []string{"connector", "topic"}, nil)
-	diffEqual       = prometheus.NewDesc("lakesink_diff_equal", "1 if the latest scheduled diff proved the tables equal to what it compared them with.", []string{"connector", "topic"}, nil)
-	bufferBytes     = prometheus.NewDesc("lakesink_buffer_bytes", "Memory held by decoded events and open batches.", []string{"connector"}, nil)
-	connectorFailed = prometheus.NewDesc("lakesink_connector_failed", "1 if the connector cannot run on this worker.", []string{"connector"}, nil)
-	bufferLimit     = prometheus.NewDesc("lakesink_buffer_limit_bytes", "The setting buffer.bytes.", nil, nil)
-	configFault     = prometheus.NewDesc("lakesink_config_invalid", "1 if the worker cannot follow its config file or the config topic.", nil, nil)
-	buildInfo       = prometheus.NewDesc("lakesink_build_info", "Always 1.", []string{"version"}, nil)
+	diffRows = describe("lakesink_diff_rows",
+		"Rows that the last scheduled diff found to differ.", "connector", "topic", "kind")
+	diffTime   = describe("lakesink_diff_timestamp_seconds", "When that diff began.", "connector", "topic")
+	diffFailed = describe("lakesink_diff_failed",
+		"1 if the latest scheduled diff could not compare the tables.", "connector", "topic")
+	diffEqual = describe("lakesink_diff_equal",
+		"1 if the latest scheduled diff proved the tables equal to what it compared them with.", "connector", "topic")
+	bufferBytes     = describe("lakesink_buffer_bytes", "Memory held by decoded events and open batches.", "connector")
+	connectorFailed = describe("lakesink_connector_failed", "1 if the connector cannot run on this worker.", "connector")
+	bufferLimit     = describe("lakesink_buffer_limit_bytes", "The setting buffer.bytes.")
+	configFault     = describe("lakesink_config_invalid", "1 if the worker cannot follow its config file or the config topic.")
+	buildInfo       = describe("lakesink_build_info", "Always 1.", "version")
 )
 
 // metrics has only what this worker owns, so that a sum over all workers counts each topic once.
-func (s *Server) metrics() http.Handler {
+func metrics(w *worker.Worker, version string) http.Handler {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), collector{s})
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(collector{w, version})
 	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
 }
 
-type collector struct{ *Server }
+type collector struct {
+	worker  *worker.Worker
+	version string
+}
 
 // Describe says nothing, which leaves the collector unchecked: its series come and go with the topics.
 func (collector) Describe(chan<- *prometheus.Desc) {}
@@ -105,10 +116,10 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 			out <- prometheus.MustNewConstMetric(desc, kind, *value, labels...)
 		}
 	}
-	emit(buildInfo, gauge, number(1), c.build.Version)
+	emit(buildInfo, gauge, number(1), c.version)
 	emit(bufferLimit, gauge, number(c.worker.File().BufferBytes))
-	emit(configFault, gauge, truth(len(c.worker.Errors()) > 0))
-	for _, task := range c.worker.Tasks() {
+	emit(configFault, gauge, truth(len(c.worker.Monitor.Errors()) > 0))
+	for _, task := range c.worker.Monitor.Tasks() {
 		emit(bufferBytes, gauge, number(task.BufferBytes), task.Name)
 		emit(connectorFailed, gauge, truth(task.State == worker.Failed), task.Name)
 		for _, t := range slices.DeleteFunc(task.Topics, func(t processor.TopicStatus) bool { return t.State == processor.Unassigned }) {
@@ -122,7 +133,9 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 			}
 			if !d.Time.IsZero() {
 				emit(diffTime, gauge, number(d.Time.Unix()), task.Name, t.Topic)
-				for kind, n := range map[diff.Difference]int64{diff.Missing: d.Missing, diff.Extra: d.Extra, diff.Changed: d.Changed, diff.Duplicated: d.Duplicated} {
+				for kind, n := range map[diff.Difference]int64{
+					diff.Missing: d.Missing, diff.Extra: d.Extra, diff.Changed: d.Changed, diff.Duplicated: d.Duplicated,
+				} {
 					emit(diffRows, gauge, number(n), task.Name, t.Topic, string(kind))
 				}
 			}

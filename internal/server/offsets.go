@@ -9,10 +9,17 @@ import (
 
 	"github.com/lakesink/lakesink/internal/config"
 	source "github.com/lakesink/lakesink/internal/export/connector"
+	"github.com/lakesink/lakesink/internal/worker"
 	"github.com/lakesink/lakesink/processor"
 )
 
-// partitionOffset is Connect's spelling of a sink's offset. In a request, its numbers may be text.
+// offsetsAPI serves a connector's committed offsets.
+type offsetsAPI struct {
+	connectors *worker.Connectors
+	control    *worker.Control
+}
+
+// partitionOffset is Connect's form of a sink's offset. In a request, its numbers may be text.
 type partitionOffset struct {
 	Partition struct {
 		Topic     string      `json:"kafka_topic"`
@@ -47,17 +54,17 @@ var (
 	errNoPartition = fail(http.StatusBadRequest, "the request names no partition: send a list under offsets")
 )
 
-// sourceOf returns the request's connector if it is a source. The way of a sink reports one that is missing.
-func (s *Server) sourceOf(r *http.Request) (*config.Connector, bool) {
-	c, err := s.worker.Config(r.PathValue("name"))
+// sourceOf returns the request's connector if it is a source. The sink's path reports a missing connector.
+func (a offsetsAPI) sourceOf(r *http.Request) (*config.Connector, bool) {
+	c, err := a.connectors.Config(r.PathValue("name"))
 	return c, err == nil && c.Plugin == config.Source
 }
 
-func (s *Server) getOffsets(_ http.ResponseWriter, r *http.Request) (any, error) {
-	if c, ok := s.sourceOf(r); ok {
+func (a offsetsAPI) get(_ http.ResponseWriter, r *http.Request) (any, error) {
+	if c, ok := a.sourceOf(r); ok {
 		return sourceOffsets(r, c)
 	}
-	offsets, err := s.worker.Offsets(r.Context(), r.PathValue("name"))
+	offsets, err := a.control.Offsets(r.Context(), r.PathValue("name"))
 	list := offsetList{[]partitionOffset{}}
 	for _, topic := range slices.Sorted(maps.Keys(offsets)) {
 		for _, partition := range slices.Sorted(maps.Keys(offsets[topic])) {
@@ -69,9 +76,9 @@ func (s *Server) getOffsets(_ http.ResponseWriter, r *http.Request) (any, error)
 	return list, err
 }
 
-func (s *Server) patchOffsets(_ http.ResponseWriter, r *http.Request) (any, error) {
-	if c, ok := s.sourceOf(r); ok {
-		return offsetsAltered, s.patchSourceOffsets(r, c)
+func (a offsetsAPI) patch(_ http.ResponseWriter, r *http.Request) (any, error) {
+	if c, ok := a.sourceOf(r); ok {
+		return offsetsAltered, a.patchSourceOffsets(r, c)
 	}
 	var list offsetList
 	if err := decode(r, &list); err != nil {
@@ -88,20 +95,21 @@ func (s *Server) patchOffsets(_ http.ResponseWriter, r *http.Request) (any, erro
 		}
 		offset := int64(processor.NoOffset)
 		if o.Offset != nil {
-			if offset, err = o.Offset.Offset.Int64(); err != nil || offset < 0 {
+			offset, err = o.Offset.Offset.Int64()
+			if err != nil || offset < 0 {
 				return nil, fail(http.StatusBadRequest, "offsets[%d]: the offset must be null, or have a whole number as kafka_offset", i)
 			}
 		}
 		moves.Set(o.Partition.Topic, int32(partition), offset)
 	}
-	return offsetsAltered, s.worker.MoveOffsets(r.Context(), r.PathValue("name"), moves)
+	return offsetsAltered, a.control.MoveOffsets(r.Context(), r.PathValue("name"), moves)
 }
 
-func (s *Server) deleteOffsets(_ http.ResponseWriter, r *http.Request) (any, error) {
-	if c, ok := s.sourceOf(r); ok {
-		return offsetsReset, s.worker.MoveSourceOffsets(r.Context(), c, nil)
+func (a offsetsAPI) reset(_ http.ResponseWriter, r *http.Request) (any, error) {
+	if c, ok := a.sourceOf(r); ok {
+		return offsetsReset, a.control.MoveSourceOffsets(r.Context(), c, nil)
 	}
-	return offsetsReset, s.worker.MoveOffsets(r.Context(), r.PathValue("name"), nil)
+	return offsetsReset, a.control.MoveOffsets(r.Context(), r.PathValue("name"), nil)
 }
 
 func sourceOffsets(r *http.Request, c *config.Connector) (any, error) {
@@ -115,7 +123,7 @@ func sourceOffsets(r *http.Request, c *config.Connector) (any, error) {
 	return list, err
 }
 
-func (s *Server) patchSourceOffsets(r *http.Request, c *config.Connector) error {
+func (a offsetsAPI) patchSourceOffsets(r *http.Request, c *config.Connector) error {
 	var list tableOffsetList
 	if err := decode(r, &list); err != nil {
 		return err
@@ -130,5 +138,5 @@ func (s *Server) patchSourceOffsets(r *http.Request, c *config.Connector) error 
 		}
 		moves[o.Partition.Table] = o.Offset
 	}
-	return s.worker.MoveSourceOffsets(r.Context(), c, moves)
+	return a.control.MoveSourceOffsets(r.Context(), c, moves)
 }

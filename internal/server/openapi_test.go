@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/lakesink/lakesink/internal/worker"
 )
 
 // The end-to-end tests validate the description, and check each reply against it.
@@ -24,7 +26,7 @@ func TestOpenAPIDescribesEachOfOurRoutes(t *testing.T) {
 		}
 	}
 	slices.Sort(described)
-	if served := slices.Sorted(maps.Keys(new(Server).ownRoutes())); !slices.Equal(described, served) {
+	if served := slices.Sorted(maps.Keys(v1Routes(&worker.Worker{}, aboutAPI{}, nil))); !slices.Equal(described, served) {
 		t.Errorf("described: %q\nserved: %q", described, served)
 	}
 }

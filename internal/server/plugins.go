@@ -8,7 +8,14 @@ import (
 	"slices"
 
 	"github.com/lakesink/lakesink/internal/config"
+	"github.com/lakesink/lakesink/internal/worker"
 )
+
+// pluginsAPI serves Kafka Connect's /connector-plugins.
+type pluginsAPI struct {
+	connectors *worker.Connectors
+	version    string
+}
 
 // keyDefinition is a setting as Connect describes one. Its clients take only Connect's words for type, importance and width.
 type keyDefinition struct {
@@ -55,10 +62,10 @@ func orNull(text string) *string {
 	return &text
 }
 
-func (s *Server) listPlugins(http.ResponseWriter, *http.Request) (any, error) {
+func (a pluginsAPI) list(http.ResponseWriter, *http.Request) (any, error) {
 	var plugins []map[string]string
 	for _, p := range config.Plugins {
-		plugins = append(plugins, map[string]string{"class": p.Class, "type": p.Type, "version": s.build.Version})
+		plugins = append(plugins, map[string]string{"class": p.Class, "type": p.Type, "version": a.version})
 	}
 	return plugins, nil
 }
@@ -75,7 +82,7 @@ func pluginKeys(_ http.ResponseWriter, r *http.Request) (any, error) {
 	return keys, nil
 }
 
-func (s *Server) validate(_ http.ResponseWriter, r *http.Request) (any, error) {
+func (a pluginsAPI) validate(_ http.ResponseWriter, r *http.Request) (any, error) {
 	sent, err := decodeSettings(r)
 	if err != nil {
 		return nil, err
@@ -85,15 +92,16 @@ func (s *Server) validate(_ http.ResponseWriter, r *http.Request) (any, error) {
 		return nil, fail(http.StatusBadRequest, "%v", config.UnknownPlugin(r.PathValue("plugin")))
 	}
 	if named, _ := config.FindPlugin(cmp.Or(sent["connector.class"], plugin.Class)); named != plugin {
-		return nil, fail(http.StatusBadRequest, "Included connector type %s does not match request type %s", sent["connector.class"], r.PathValue("plugin"))
+		return nil, fail(http.StatusBadRequest, "Included connector type %s does not match request type %s",
+			sent["connector.class"], r.PathValue("plugin"))
 	}
 	sent["connector.class"] = plugin.Class
 
 	problems, count := map[string][]string{}, 0
-	_, _, err = s.worker.Validate(sent)
+	_, _, err = a.connectors.Validate(sent)
 	if invalid, ok := errors.AsType[*config.Error](err); ok {
 		for _, p := range invalid.Problems {
-			key := cmp.Or(p.Key, "connector.class") // where Connect puts those of the whole
+			key := cmp.Or(p.Key, "connector.class") // where Connect puts the problems that have no key
 			problems[key], count = append(problems[key], p.Message), count+1
 		}
 	} else if err != nil {
@@ -111,7 +119,7 @@ func (s *Server) validate(_ http.ResponseWriter, r *http.Request) (any, error) {
 	shown := config.Masked(sent)
 	for i, k := range keys {
 		groups = append(groups, k.Group)
-		value := keyValue{k.Name, orNull(cmp.Or(shown[k.Name], k.Default)), append([]string{}, k.Choices...), append([]string{}, problems[k.Name]...), true}
+		value := keyValue{k.Name, orNull(cmp.Or(shown[k.Name], k.Default)), orEmpty(k.Choices), orEmpty(problems[k.Name]), true}
 		configs = append(configs, map[string]any{"definition": define(k, i), "value": value})
 	}
 	return map[string]any{"name": plugin.Class, "error_count": count, "groups": slices.Compact(groups), "configs": configs}, nil

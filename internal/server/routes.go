@@ -1,54 +1,41 @@
 package server
 
 import (
-	"bytes"
-	"cmp"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"io"
+	"embed"
+	"log/slog"
 	"net/http"
 	"strings"
 
-	"github.com/go-json-experiment/json/jsontext"
-
+	"github.com/lakesink/lakesink/internal/config"
 	"github.com/lakesink/lakesink/internal/worker"
 )
 
-// ownPrefix begins the routes that Kafka Connect does not have. openapi.yaml describes each of them.
-const ownPrefix = "/lakesink/v1"
-
-// A route answers with a value as JSON, with nothing if that is nil, or with a reply. It may also write the
-// response itself, and return written.
-type route func(http.ResponseWriter, *http.Request) (any, error)
-
-// reply is an answer with a status of its own.
-type reply struct {
-	status int
-	body   any
-}
+// v1Prefix begins the routes that Kafka Connect does not have. openapi.yaml describes each of them.
+const v1Prefix = "/lakesink/v1"
 
 var (
-	accepted = reply{status: http.StatusAccepted}
-	written  = reply{}
+	//go:embed openapi.yaml
+	openAPI []byte
+	//go:embed console
+	console embed.FS
 )
 
-func (s *Server) handler() http.Handler {
-	mux := http.NewServeMux()
-	for pattern, r := range s.connectRoutes() {
-		mux.Handle(pattern, s.serve(s.caughtUp(r)))
+func handler(w *worker.Worker, build Build, log *slog.Logger) http.Handler {
+	mux, about := http.NewServeMux(), aboutAPI{w, build}
+	for pattern, r := range connectRoutes(w, build.Version) {
+		mux.Handle(pattern, serve(log, caughtUp(w, r)))
 	}
-	for pattern, r := range s.ownRoutes() {
-		mux.Handle(strings.Replace(pattern, " ", " "+ownPrefix, 1), s.serve(r))
+	for pattern, r := range v1Routes(w, about, log) {
+		mux.Handle(strings.Replace(pattern, " ", " "+v1Prefix, 1), serve(log, r))
 	}
-	for pattern, r := range s.probes() {
-		mux.Handle(pattern, s.serve(r))
-	}
-	mux.Handle("GET /{$}", s.serve(s.root))
-	mux.Handle("GET /metrics", s.metrics())
-	mux.Handle("GET /console/", consoleFiles())
+	mux.Handle("GET /{$}", serve(log, about.root))
+	mux.Handle("GET /health", serve(log, about.ready))
+	mux.Handle("GET /readyz", serve(log, about.ready))
+	mux.Handle("GET /livez", serve(log, about.live))
+	mux.Handle("GET /metrics", metrics(w, build.Version))
+	mux.Handle("GET /console/", http.FileServerFS(console))
 
-	return s.guard(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	return guard(func() config.API { return w.File().API }, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		// Connect takes any path with a slash at its end, and kcctl sends one.
 		if path := r.URL.EscapedPath(); len(path) > 1 && strings.HasSuffix(path, "/") && !strings.HasPrefix(path, "/console/") {
 			r.URL.Path, r.URL.RawPath = strings.TrimSuffix(r.URL.Path, "/"), strings.TrimSuffix(r.URL.RawPath, "/")
@@ -60,157 +47,101 @@ func (s *Server) handler() http.Handler {
 	}))
 }
 
-// jsonErrors turns the mux's own 404 and 405 into the error body that Connect's clients expect.
-type jsonErrors struct{ http.ResponseWriter }
+// connectRoutes is Kafka Connect's REST API. See https://kafka.apache.org/documentation/#connect_rest.
+func connectRoutes(w *worker.Worker, version string) map[string]route {
+	connectors, offsets := connectorsAPI{w, version}, offsetsAPI{w.Connectors, w.Control}
+	plugins, loggers := pluginsAPI{w.Connectors, version}, loggersAPI{w.Control}
+	return map[string]route{
+		"GET /connectors":                              connectors.list,
+		"POST /connectors":                             connectors.create,
+		"GET /connectors/{name}":                       connectors.withETag(connector.info),
+		"DELETE /connectors/{name}":                    connectors.delete,
+		"GET /connectors/{name}/config":                connectors.withETag(func(c connector) any { return c.settings }),
+		"PUT /connectors/{name}/config":                connectors.putConfig,
+		"PATCH /connectors/{name}/config":              connectors.patchConfig,
+		"GET /connectors/{name}/status":                connectors.view(connector.status),
+		"PUT /connectors/{name}/pause":                 connectors.setState(worker.Paused, accepted),
+		"PUT /connectors/{name}/resume":                connectors.setState(worker.Running, accepted),
+		"PUT /connectors/{name}/stop":                  connectors.setState(worker.Stopped, nil),
+		"POST /connectors/{name}/restart":              connectors.restart,
+		"GET /connectors/{name}/tasks":                 connectors.view(connector.tasks),
+		"GET /connectors/{name}/tasks-config":          connectors.view(connector.taskConfigs),
+		"GET /connectors/{name}/tasks/{task}/status":   connectors.taskStatus,
+		"POST /connectors/{name}/tasks/{task}/restart": connectors.restartTask,
+		"GET /connectors/{name}/topics":                connectors.view(connector.topics),
+		// The topics are looked up anew each time, so there is nothing to reset.
+		"PUT /connectors/{name}/topics/reset": connectors.view(func(connector) any { return accepted }),
 
-func (w *jsonErrors) WriteHeader(status int) {
-	writeError(w.ResponseWriter, status, fmt.Sprintf("HTTP %d %s", status, http.StatusText(status)))
+		"GET /connectors/{name}/offsets":    offsets.get,
+		"PATCH /connectors/{name}/offsets":  offsets.patch,
+		"DELETE /connectors/{name}/offsets": offsets.reset,
+
+		"GET /connector-plugins":                          plugins.list,
+		"GET /connector-plugins/{plugin}/config":          pluginKeys,
+		"PUT /connector-plugins/{plugin}/config/validate": plugins.validate,
+
+		"GET /admin/loggers":          loggers.list,
+		"GET /admin/loggers/{logger}": loggers.get,
+		"PUT /admin/loggers/{logger}": loggers.set,
+	}
 }
 
-func (w *jsonErrors) Write(text []byte) (int, error) { return len(text), nil }
+// v1Routes are under v1Prefix.
+func v1Routes(w *worker.Worker, about aboutAPI, log *slog.Logger) map[string]route {
+	const topic = "/connectors/{name}/topics/{topic}"
+	topics, setup, workspaces, diffs := topicsAPI{w.Monitor, w.Control}, setupAPI{w}, workspacesAPI{w, log, &queries{}}, diffAPI{w, log}
+	return map[string]route{
+		"GET /openapi.yaml": serveOpenAPI,
+		"GET /worker":       caughtUp(w, about.capabilities),
+		"GET /status":       about.status,
+
+		"GET " + topic:                   topics.status,
+		"GET " + topic + "/history":      topics.act(worker.History, nil),
+		"GET " + topic + "/dead-letters": topics.act(worker.DeadLetters, nil),
+		"POST " + topic + "/pause":       caughtUp(w, topics.pause(true)),
+		"POST " + topic + "/resume":      caughtUp(w, topics.pause(false)),
+		"POST " + topic + "/retry":       topics.act(worker.Retry, nil),
+		"POST " + topic + "/skip":        topics.act(worker.Skip, skipArguments),
+		"POST " + topic + "/rewind":      topics.act(worker.Rewind, rewindArguments),
+		"POST " + topic + "/replay":      topics.act(worker.Replay, nil),
+		"POST " + topic + "/complete":    topics.act(worker.Complete, nil),
+		"POST " + topic + "/accept":      topics.act(worker.Accept, nil),
+		"POST " + topic + "/sweep":       topics.act(worker.Sweep, sweepArguments),
+
+		"PUT " + topic + "/holds/{holder}":    topics.hold,
+		"DELETE " + topic + "/holds/{holder}": topics.release,
+
+		"PUT /connectors/{name}/credentials": caughtUp(w, connectorsAPI{worker: w}.replaceCredentials),
+
+		"GET /connections":               caughtUp(w, setup.listConnections),
+		"GET /connections/{name}":        caughtUp(w, setup.getConnection),
+		"PUT /connections/{name}":        setup.saveConnection,
+		"DELETE /connections/{name}":     setup.deleteConnection,
+		"POST /connections/{name}/check": caughtUp(w, setup.checkConnection),
+		"GET /topics":                    setup.listTopics,
+		"POST /check":                    caughtUp(w, setup.checkConnector),
+
+		"GET /workspaces/{workspace}/catalog": workspaces.inWorkspace(browse),
+		"POST /workspaces/{workspace}/query":  workspaces.inWorkspace(workspaces.runQuery),
+		"POST /workspaces/{workspace}/tables": workspaces.inWorkspace(workspaces.createTable),
+		"POST /queries/{id}/cancel":           workspaces.cancelQuery,
+
+		"POST /diff":        caughtUp(w, diffs.run),
+		"GET /diff/tables":  diffs.ofSide(sideTables),
+		"GET /diff/columns": diffs.ofSide(sideColumns),
+	}
+}
 
 // caughtUp lets a request see what another worker has just been told.
-func (s *Server) caughtUp(next route) route {
-	return func(w http.ResponseWriter, r *http.Request) (any, error) {
-		s.worker.CatchUp(r.Context())
-		return next(w, r)
+func caughtUp(w *worker.Worker, next route) route {
+	return func(rw http.ResponseWriter, r *http.Request) (any, error) {
+		w.CatchUp(r.Context())
+		return next(rw, r)
 	}
 }
 
-func (s *Server) serve(next route) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		body, err := next(w, r)
-		answer, isReply := body.(reply)
-		switch raw, isRaw := body.(json.RawMessage); {
-		case err != nil:
-			answer = reply{status: statusOf(err)}
-			writeError(w, answer.status, err.Error())
-		case isReply && answer.status == written.status:
-		case isReply:
-			writeJSON(w, answer.status, answer.body)
-		case body == nil, isRaw && raw == nil:
-			answer.status = http.StatusNoContent
-			writeJSON(w, answer.status, nil)
-		default:
-			answer.status = http.StatusOK
-			writeJSON(w, answer.status, body)
-		}
-		if r.Method != http.MethodGet && r.Method != http.MethodHead {
-			s.log.Info("request", "method", r.Method, "path", r.URL.Path, "status", answer.status, "from", r.RemoteAddr)
-		}
-	})
-}
-
-// apiError is the body of every error.
-type apiError struct {
-	Code    int    `json:"error_code"`
-	Message string `json:"message"`
-}
-
-func (e *apiError) Error() string { return e.Message }
-
-func fail(status int, format string, args ...any) error {
-	return &apiError{status, fmt.Sprintf(format, args...)}
-}
-
-func statusOf(err error) int {
-	if e, ok := errors.AsType[*apiError](err); ok {
-		return e.Code
-	}
-	switch worker.KindOf(err) {
-	case "":
-		return http.StatusInternalServerError
-	case worker.Invalid, worker.ReadOnly: // Connect's clients retry a 409, and show the message of a 400
-		return http.StatusBadRequest
-	case worker.NotFound:
-		return http.StatusNotFound
-	case worker.Conflict:
-		return http.StatusConflict
-	default:
-		return http.StatusServiceUnavailable
-	}
-}
-
-func writeError(w http.ResponseWriter, status int, message string) {
-	writeJSON(w, status, apiError{status, message})
-}
-
-func writeJSON(w http.ResponseWriter, status int, body any) {
-	if body != nil {
-		w.Header().Set("Content-Type", "application/json")
-	}
-	if w.WriteHeader(status); body != nil {
-		_ = json.NewEncoder(w).Encode(body) // it fails only if the client has gone
-	}
-}
-
-// decode reads a request's body. An unknown field is an error, since to ignore a misspelt one could do harm.
-func decode(r *http.Request, into any) error {
-	var body bytes.Buffer
-	decoder := json.NewDecoder(io.TeeReader(r.Body, &body))
-	decoder.DisallowUnknownFields()
-	err := decoder.Decode(into)
-	if err == nil && decoder.More() {
-		err = errors.New("there is more after its end")
-	}
-	if err == nil {
-		err = checkRepeats(&body)
-	}
-	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return fail(http.StatusRequestEntityTooLarge, "the body is over the worker's rest.max.body.bytes of %d", tooLarge.Limit)
-	}
-	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		err = fmt.Errorf("%s cannot be a JSON %s", cmp.Or(mismatch.Field, "it"), mismatch.Value)
-	}
-	switch {
-	case errors.Is(err, io.EOF):
-		return fail(http.StatusBadRequest, "the request needs a JSON body")
-	case err != nil:
-		return fail(http.StatusBadRequest, "the body is not the JSON that this route takes: %v", err)
-	}
-	return nil
-}
-
-// checkRepeats refuses a key that an object has twice, of which encoding/json would keep the last.
-func checkRepeats(body io.Reader) error {
-	_, err := jsontext.NewDecoder(body, jsontext.AllowInvalidUTF8(true)).ReadValue()
-	if repeat, ok := errors.AsType[*jsontext.SyntacticError](err); ok && errors.Is(err, jsontext.ErrDuplicateName) {
-		return fmt.Errorf("%s is set twice: keep one, with commas between the items of a list", repeat.JSONPointer.LastToken())
-	}
-	return err
-}
-
-// setting is a value of a config in a request. As in Connect, a number or a boolean stands for its text.
-type setting string
-
-func (s *setting) UnmarshalJSON(data []byte) error {
-	switch data[0] {
-	case '"':
-		return json.Unmarshal(data, (*string)(s))
-	case '{', '[':
-		return errors.New("a config is a flat map, whose values are text; write a list with commas")
-	default:
-		*s = setting(data)
-		return nil
-	}
-}
-
-// settings is a flat config in a request. A nil value is a JSON null.
-type settings map[string]*setting
-
-// texts leaves out the nulls.
-func (s settings) texts() map[string]string {
-	texts := map[string]string{}
-	for key, value := range s {
-		if value != nil {
-			texts[key] = string(*value)
-		}
-	}
-	return texts
-}
-
-func decodeSettings(r *http.Request) (map[string]string, error) {
-	var s settings
-	err := decode(r, &s)
-	return s.texts(), err
+func serveOpenAPI(w http.ResponseWriter, _ *http.Request) (any, error) {
+	w.Header().Set("Content-Type", "application/yaml")
+	_, _ = w.Write(openAPI) // it fails only if the client has gone
+	return written, nil
 }

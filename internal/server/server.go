@@ -30,8 +30,6 @@ type Server struct {
 	log       *slog.Logger
 	listeners []listener
 	http      *http.Server
-	worker    *worker.Worker
-	queries   queries
 }
 
 type listener struct {
@@ -45,9 +43,6 @@ func Listen(api config.API, build Build, log *slog.Logger) (*Server, error) {
 	s.http = &http.Server{
 		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
 		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelDebug),
-		TLSConfig: &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
-			return s.api().Certificate, nil // so that a renewed one is picked up
-		}},
 	}
 	if len(api.Listeners) == 0 {
 		if err := s.listen(DefaultListener); err != nil {
@@ -87,8 +82,10 @@ func (s *Server) WorkerID(api config.API) string {
 
 // Serve answers requests about a worker until Close.
 func (s *Server) Serve(w *worker.Worker) {
-	s.worker = w
-	s.http.Handler = s.handler()
+	s.http.Handler = handler(w, s.build, s.log)
+	s.http.TLSConfig = &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+		return w.File().API.Certificate, nil // so that a renewed one is picked up
+	}}
 	for _, l := range s.listeners {
 		scheme, serve := "http://", s.http.Serve
 		if l.secure {
@@ -107,13 +104,10 @@ func (s *Server) Serve(w *worker.Worker) {
 func (s *Server) Close() {
 	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
 	defer cancel()
-	if s.http.Shutdown(ctx) != nil {
+	if err := s.http.Shutdown(ctx); err != nil {
 		_ = s.http.Close()
 	}
 	for _, l := range s.listeners {
 		_ = l.Close() // one that was served is closed already
 	}
 }
-
-// api returns the settings as they are now.
-func (s *Server) api() config.API { return s.worker.File().API }

@@ -5,16 +5,18 @@ import (
 
 	"github.com/lakesink/lakesink/internal/check"
 	"github.com/lakesink/lakesink/internal/config"
+	"github.com/lakesink/lakesink/internal/worker"
 )
 
-// This file has the routes that lead up to a new connector. None of them starts a warehouse.
+// setupAPI serves the steps before a new connector: connections, topics and checks. None of them starts a warehouse.
+type setupAPI struct{ worker *worker.Worker }
 
-func (s *Server) listConnections(http.ResponseWriter, *http.Request) (any, error) {
-	return s.worker.Connections(), nil
+func (a setupAPI) listConnections(http.ResponseWriter, *http.Request) (any, error) {
+	return a.worker.Connections.List(), nil
 }
 
-func (s *Server) getConnection(w http.ResponseWriter, r *http.Request) (any, error) {
-	shown, ok := s.worker.Connections()[r.PathValue("name")]
+func (a setupAPI) getConnection(w http.ResponseWriter, r *http.Request) (any, error) {
+	shown, ok := a.worker.Connections.List()[r.PathValue("name")]
 	if !ok {
 		return nil, fail(http.StatusNotFound, "there is no connection %q", r.PathValue("name"))
 	}
@@ -22,46 +24,46 @@ func (s *Server) getConnection(w http.ResponseWriter, r *http.Request) (any, err
 	return shown, nil
 }
 
-func (s *Server) saveConnection(_ http.ResponseWriter, r *http.Request) (any, error) {
+func (a setupAPI) saveConnection(_ http.ResponseWriter, r *http.Request) (any, error) {
 	sent, err := decodeSettings(r)
 	if err != nil {
 		return nil, err
 	}
-	return nil, s.worker.SaveConnection(r.Context(), r.PathValue("name"), sent, precondition(r, "connection"))
+	return nil, a.worker.Connections.Save(r.Context(), r.PathValue("name"), sent, precondition(r, "connection"))
 }
 
-func (s *Server) deleteConnection(_ http.ResponseWriter, r *http.Request) (any, error) {
-	return nil, s.worker.DeleteConnection(r.Context(), r.PathValue("name"))
+func (a setupAPI) deleteConnection(_ http.ResponseWriter, r *http.Request) (any, error) {
+	return nil, a.worker.Connections.Delete(r.Context(), r.PathValue("name"))
 }
 
-func (s *Server) checkConnection(_ http.ResponseWriter, r *http.Request) (any, error) {
+func (a setupAPI) checkConnection(_ http.ResponseWriter, r *http.Request) (any, error) {
 	sent, err := decodeSettings(r)
 	if err != nil {
 		return nil, err
 	}
-	c, err := s.worker.Connection(r.PathValue("name"), sent)
+	c, err := a.worker.Connections.Build(r.PathValue("name"), sent)
 	if err != nil {
 		return nil, err
 	}
-	return check.Workspace(r.Context(), c, s.worker.File().SpoolDir), nil
+	return check.Workspace(r.Context(), c, a.worker.File().SpoolDir), nil
 }
 
-func (s *Server) listTopics(_ http.ResponseWriter, r *http.Request) (any, error) {
-	topics, err := s.worker.KafkaTopics(r.Context())
-	return append([]string{}, topics...), err
+func (a setupAPI) listTopics(_ http.ResponseWriter, r *http.Request) (any, error) {
+	topics, err := a.worker.KafkaTopics(r.Context())
+	return orEmpty(topics), err
 }
 
-func (s *Server) checkConnector(_ http.ResponseWriter, r *http.Request) (any, error) {
+func (a setupAPI) checkConnector(_ http.ResponseWriter, r *http.Request) (any, error) {
 	sent, err := decodeSettings(r)
 	if err != nil {
 		return nil, err
 	}
-	c, err := s.worker.Preview(sent)
+	c, err := a.worker.Connectors.Preview(sent)
 	if err != nil {
 		return nil, err
 	}
 	if c.Plugin != config.Sink {
 		return nil, fail(http.StatusBadRequest, "only a sink connector can be checked")
 	}
-	return check.Connector(r.Context(), c, s.worker.File().SpoolDir), nil
+	return check.Connector(r.Context(), c, a.worker.File().SpoolDir), nil
 }

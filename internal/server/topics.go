@@ -7,29 +7,36 @@ import (
 	"github.com/lakesink/lakesink/internal/worker"
 )
 
-func (s *Server) topicStatus(_ http.ResponseWriter, r *http.Request) (any, error) {
-	return s.worker.TopicStatus(r.PathValue("name"), r.PathValue("topic"))
+// topicsAPI serves the operations on one topic of a connector.
+type topicsAPI struct {
+	monitor *worker.Monitor
+	control *worker.Control
 }
 
-func (s *Server) act(action worker.Action, read func(*http.Request) (worker.Arguments, error)) route {
+func (a topicsAPI) status(_ http.ResponseWriter, r *http.Request) (any, error) {
+	return a.monitor.Topic(r.PathValue("name"), r.PathValue("topic"))
+}
+
+func (a topicsAPI) act(action worker.Action, read func(*http.Request) (worker.Arguments, error)) route {
 	return func(_ http.ResponseWriter, r *http.Request) (_ any, err error) {
 		var args worker.Arguments
 		if read != nil {
-			if args, err = read(r); err != nil {
-				return nil, err
-			}
+			args, err = read(r)
 		}
-		return s.worker.Act(r.Context(), r.PathValue("name"), r.PathValue("topic"), action, args)
+		if err != nil {
+			return nil, err
+		}
+		return a.control.Act(r.Context(), r.PathValue("name"), r.PathValue("topic"), action, args)
 	}
 }
 
-func (s *Server) pauseTopic(paused bool) route {
+func (a topicsAPI) pause(paused bool) route {
 	return func(_ http.ResponseWriter, r *http.Request) (any, error) {
-		return nil, s.worker.PauseTopic(r.Context(), r.PathValue("name"), r.PathValue("topic"), paused)
+		return nil, a.control.PauseTopic(r.Context(), r.PathValue("name"), r.PathValue("topic"), paused)
 	}
 }
 
-// skipArguments has the record named, so that a request which is sent twice skips no second one.
+// skipArguments requires the record's position, so that a request which is sent twice skips no second one.
 func skipArguments(r *http.Request) (args worker.Arguments, err error) {
 	var body struct {
 		Partition *int32 `json:"partition"`
@@ -49,7 +56,7 @@ type sweepBody struct {
 	Keep *bool `json:"keep"`
 }
 
-// sweepArguments has the choice spelled out, as one of the two removes rows.
+// sweepArguments has no default, as one choice removes rows.
 func sweepArguments(r *http.Request) (args worker.Arguments, err error) {
 	var body sweepBody
 	if err := decode(r, &body); err != nil {
@@ -71,16 +78,18 @@ func rewindArguments(r *http.Request) (args worker.Arguments, err error) {
 	if err := decode(r, &body); err != nil || body.To == "start" {
 		return args, err
 	}
-	if args.To, err = time.Parse(time.RFC3339, body.To); err != nil {
-		return args, fail(http.StatusBadRequest, "to is %q, which is neither start nor a time with its zone, such as 2026-01-31T09:30:00Z", body.To)
+	args.To, err = time.Parse(time.RFC3339, body.To)
+	if err != nil {
+		return args, fail(http.StatusBadRequest, "to is %q, which is neither start nor a time with its zone, such as 2026-01-31T09:30:00Z",
+			body.To)
 	}
 	return args, nil
 }
 
-func (s *Server) replaceCredentials(_ http.ResponseWriter, r *http.Request) (any, error) {
-	credentials, err := decodeSettings(r)
-	if err != nil {
-		return nil, err
-	}
-	return nil, s.worker.ReplaceCredentials(r.Context(), r.PathValue("name"), credentials)
+func (a topicsAPI) hold(_ http.ResponseWriter, r *http.Request) (any, error) {
+	return nil, a.control.Hold(r.Context(), r.PathValue("name"), r.PathValue("topic"), r.PathValue("holder"))
+}
+
+func (a topicsAPI) release(_ http.ResponseWriter, r *http.Request) (any, error) {
+	return nil, a.control.Release(r.Context(), r.PathValue("name"), r.PathValue("topic"), r.PathValue("holder"))
 }

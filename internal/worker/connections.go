@@ -15,56 +15,64 @@ const connectionSetting = "connection"
 
 var connectionName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$`)
 
-// Connections returns the settings of each saved connection, with secrets masked.
-func (w *Worker) Connections() map[string]map[string]string {
+// Connections are the saved workspace and staging settings that connectors share.
+type Connections struct {
+	file       *configFile
+	store      *store
+	local      *supervisor
+	connectors *Connectors
+}
+
+// List returns the settings of each saved connection, with secrets masked.
+func (cs *Connections) List() map[string]map[string]string {
 	all := map[string]map[string]string{}
-	for name, r := range w.store.all(connectionKey) {
+	for name, r := range cs.store.all(connectionKey) {
 		all[name] = config.Masked(r.Settings)
 	}
 	return all
 }
 
-// Connection builds a connector that has these settings of a connection, and no topic. A mask among them stands for
+// Build returns a connector that has these settings of a connection, and no topic. A mask among them stands for
 // the secret that is saved under the name.
-func (w *Worker) Connection(name string, sent map[string]string) (*config.Connector, error) {
-	_, c, err := w.buildConnection(sent, w.store.get(connectionKey+name))
+func (cs *Connections) Build(name string, sent map[string]string) (*config.Connector, error) {
+	_, c, err := cs.build(sent, cs.store.get(connectionKey+name))
 	return c, invalid(err)
 }
 
-// ownWorkspace names the one that the worker's file or its variables give.
+// ownWorkspace names the workspace that the worker's file or its variables give.
 const ownWorkspace = "worker"
 
-// Workspaces lists the ways into a workspace that Workspace takes.
-func (w *Worker) Workspaces() []string {
+// Workspaces lists the names that Workspace takes.
+func (cs *Connections) Workspaces() []string {
 	names := []string{}
-	for _, c := range w.snapshot() {
+	for _, c := range cs.local.snapshot() {
 		names = append(names, "connector:"+c.name)
 	}
-	for _, name := range slices.Sorted(maps.Keys(w.store.all(connectionKey))) {
+	for _, name := range slices.Sorted(maps.Keys(cs.store.all(connectionKey))) {
 		names = append(names, "connection:"+name)
 	}
-	if _, err := w.Workspace(ownWorkspace); err == nil {
+	if _, err := cs.Workspace(ownWorkspace); err == nil {
 		names = append(names, ownWorkspace)
 	}
 	return names
 }
 
 // Workspace returns a connector for its workspace and staging settings.
-func (w *Worker) Workspace(which string) (*config.Connector, error) {
+func (cs *Connections) Workspace(which string) (*config.Connector, error) {
 	switch kind, name, _ := strings.Cut(which, ":"); {
 	case which == ownWorkspace:
-		return w.Connection("", nil)
+		return cs.Build("", nil)
 	case kind == "connector":
-		return w.Config(name)
+		return cs.connectors.Config(name)
 	case kind == "connection":
-		if saved := w.store.get(connectionKey + name); saved != nil {
-			return w.Connection(name, saved.Settings)
+		if saved := cs.store.get(connectionKey + name); saved != nil {
+			return cs.Build(name, saved.Settings)
 		}
 	}
 	return nil, refuse(NotFound, "there is no workspace %q; name one as connector:NAME, connection:NAME or %s", which, ownWorkspace)
 }
 
-func (w *Worker) buildConnection(sent map[string]string, saved *record) (map[string]string, *config.Connector, error) {
+func (cs *Connections) build(sent map[string]string, saved *record) (map[string]string, *config.Connector, error) {
 	for _, key := range slices.Sorted(maps.Keys(sent)) {
 		if !config.IsConnectionSetting(key) {
 			return nil, nil, problem(key, "a connection has only databricks.* and staging.* settings")
@@ -79,32 +87,32 @@ func (w *Worker) buildConnection(sent map[string]string, saved *record) (map[str
 	}
 	whole := map[string]string{"name": "connection", "topics.regex": "$^"}
 	maps.Copy(whole, settings)
-	c, _, err := w.File().Connector(whole)
+	c, _, err := cs.file.get().Connector(whole)
 	return settings, c, err
 }
 
-// SaveConnection creates or replaces a connection. The connectors that use it follow.
-func (w *Worker) SaveConnection(ctx context.Context, name string, sent map[string]string, expected Precondition) error {
-	if !w.Editable() {
+// Save creates or replaces a connection. The connectors that use it follow.
+func (cs *Connections) Save(ctx context.Context, name string, sent map[string]string, expected Precondition) error {
+	if !cs.store.durable() {
 		return refuse(ReadOnly, "connections are saved in the config topic: set config.storage.topic")
 	}
 	if !connectionName.MatchString(name) {
 		return refuse(Invalid, "a connection's name has up to 100 letters, digits, dots, underscores and hyphens")
 	}
-	defer w.reconcile()
-	return invalid(w.store.update(ctx, connectionKey+name, func(saved *record) (*record, error) {
+	defer cs.local.reconcile()
+	return invalid(cs.store.update(ctx, connectionKey+name, func(saved *record) (*record, error) {
 		if err := expected.check(saved.settings()); err != nil {
 			return nil, err
 		}
-		settings, _, err := w.buildConnection(sent, saved)
+		settings, _, err := cs.build(sent, saved)
 		return &record{Settings: settings}, err
 	}))
 }
 
-// DeleteConnection removes a connection that no connector uses.
-func (w *Worker) DeleteConnection(ctx context.Context, name string) error {
-	return w.store.update(ctx, connectionKey+name, func(saved *record) (*record, error) {
-		users := w.store.all(connectorKey)
+// Delete removes a connection that no connector uses.
+func (cs *Connections) Delete(ctx context.Context, name string) error {
+	return cs.store.update(ctx, connectionKey+name, func(saved *record) (*record, error) {
+		users := cs.store.all(connectorKey)
 		maps.DeleteFunc(users, func(_ string, r *record) bool { return r.Settings[connectionSetting] != name })
 		switch {
 		case saved == nil:

@@ -19,8 +19,8 @@ const (
 	ReadOnly    Kind = "read-only"   // the config file is the truth
 	Unavailable Kind = "unavailable" // the same request may succeed later
 
-	elsewhere Kind = "elsewhere" // the topic has moved to another worker
-	gone      Kind = "gone"      // the worker that was asked has ended
+	notOwner Kind = "elsewhere" // the topic has moved to another worker
+	peerGone Kind = "gone"      // the worker that was asked has ended
 )
 
 // Refusal is an error that the caller can act on. It keeps its kind from one worker to another.
@@ -43,7 +43,7 @@ func KindOf(err error) Kind {
 	return ""
 }
 
-// invalid words the problems of a config as Kafka Connect does, since its clients go by the first words.
+// invalid phrases the problems of a config as Kafka Connect does, since its clients go by the first words.
 func invalid(err error) error {
 	bad, ok := errors.AsType[*config.Error](err)
 	if !ok {
@@ -56,7 +56,8 @@ func invalid(err error) error {
 		}
 		lines = append(lines, p.String())
 	}
-	return refuse(Invalid, "Connector configuration is invalid and contains the following %d error(s):\n%s", len(lines), strings.Join(lines, "\n"))
+	return refuse(Invalid, "Connector configuration is invalid and contains the following %d error(s):\n%s",
+		len(lines), strings.Join(lines, "\n"))
 }
 
 func problem(key, format string, args ...any) error {

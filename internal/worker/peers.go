@@ -4,17 +4,20 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
+	"log/slog"
 	"maps"
 	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/lakesink/lakesink/internal/config"
 )
 
 const (
-	// reportInterval is how often a worker tells the others its status. After silence they take it to be gone.
+	// reportInterval is how often a worker tells the others its status. After peerTimeout they take it to be gone.
 	reportInterval = 2 * time.Second
-	silence        = 5 * reportInterval
+	peerTimeout    = 5 * reportInterval
 	// messageFormat is the version of the status topic's records. They are of use for seconds, so none is migrated.
 	messageFormat = 1
 )
@@ -39,33 +42,46 @@ type answer struct {
 	Sealed []byte `json:"sealed,omitempty"`
 }
 
+func (a *answer) outcome() (json.RawMessage, error) {
+	if a.Refusal != nil {
+		return nil, a.Refusal
+	}
+	return a.Result, nil
+}
+
 // peers is how a worker talks to the others. It goes through Kafka, so workers need no route to each other and no
 // credentials for each other. Without a status topic there are none.
 type peers struct {
-	worker *Worker
-	topic  *topic
-	wake   chan struct{}
-	leave  func()
+	id      string // this worker's
+	log     *slog.Logger
+	keys    func() keyring
+	report  func() report
+	perform func(context.Context, request) *answer
+
+	topic *topic
+	wake  signal // has the status reported now
+	leave func()
 
 	mu      sync.Mutex
 	reports map[string]report
 	waiting map[string]chan *answer
 }
 
-func newPeers(w *Worker) *peers {
-	p := &peers{worker: w, wake: make(chan struct{}, 1), leave: func() {}, reports: map[string]report{}, waiting: map[string]chan *answer{}}
-	if name := w.File().Cluster.StatusTopic; name != "" {
-		p.topic = &topic{name: name, log: w.log, apply: p.receive}
+func newPeers(id, statusTopic string, keys func() keyring, log *slog.Logger) *peers {
+	p := &peers{id: id, keys: keys, log: log, wake: newSignal(), leave: func() {}}
+	p.reports, p.waiting = map[string]report{}, map[string]chan *answer{}
+	if statusTopic != "" {
+		p.topic = &topic{name: statusTopic, log: log, apply: p.receive}
 	}
 	return p
 }
 
-func (p *peers) join(ctx context.Context) error {
+func (p *peers) join(ctx context.Context, file *config.File) error {
 	if p.topic == nil {
 		return nil
 	}
-	tenMinutes := new("600000")
-	if err := p.topic.open(ctx, p.worker.File(), map[string]*string{"retention.ms": tenMinutes, "segment.ms": tenMinutes}, true); err != nil {
+	const tenMinutes = "600000"
+	if err := p.topic.open(ctx, file, map[string]string{"retention.ms": tenMinutes, "segment.ms": tenMinutes}, true); err != nil {
 		return err
 	}
 	reporting, stop := context.WithCancel(context.Background())
@@ -86,22 +102,14 @@ func (p *peers) close() {
 	p.topic.close()
 }
 
-// poke has the worker's status reported now.
-func (p *peers) poke() {
-	select {
-	case p.wake <- struct{}{}:
-	default:
-	}
-}
-
 func (p *peers) keepReporting(ctx context.Context) {
 	for failing := false; ctx.Err() == nil; {
-		err := p.send(ctx, message{Report: new(p.worker.report())})
+		err := p.send(ctx, message{Report: new(p.report())})
 		if err != nil && !failing && ctx.Err() == nil {
-			p.worker.log.Warn("the other workers cannot see this one's status", "error", err)
+			p.log.Warn("the other workers cannot see this one's status", "error", err)
 		}
 		failing = err != nil
-		time.Sleep(100 * time.Millisecond) // however often it is poked
+		time.Sleep(100 * time.Millisecond) // however often it is woken
 		select {
 		case <-ctx.Done():
 		case <-p.wake:
@@ -111,7 +119,7 @@ func (p *peers) keepReporting(ctx context.Context) {
 }
 
 func (p *peers) send(ctx context.Context, m message) error {
-	m.Format, m.From = messageFormat, p.worker.id
+	m.Format, m.From = messageFormat, p.id
 	value, err := json.Marshal(m)
 	if err == nil {
 		_, err = p.topic.write(ctx, m.From, value)
@@ -121,7 +129,10 @@ func (p *peers) send(ctx context.Context, m message) error {
 
 func (p *peers) receive(r *kgo.Record) {
 	var m message
-	if string(r.Key) == p.worker.id || json.Unmarshal(r.Value, &m) != nil || m.Format != messageFormat || m.To != "" && m.To != p.worker.id {
+	if string(r.Key) == p.id {
+		return
+	}
+	if err := json.Unmarshal(r.Value, &m); err != nil || m.Format != messageFormat || m.To != "" && m.To != p.id {
 		return
 	}
 	p.mu.Lock()
@@ -131,9 +142,9 @@ func (p *peers) receive(r *kgo.Record) {
 		delete(p.reports, m.From)
 	case m.Report != nil:
 		if known, ok := p.reports[m.From]; !ok || known.Started != m.Report.Started {
-			p.poke() // it has not heard from us yet
+			p.wake.notify() // it has not heard from us yet
 		}
-		m.Report.heard = time.Now()
+		m.Report.received = time.Now()
 		p.reports[m.From] = *m.Report
 	case m.Request != nil:
 		go p.serve(m)
@@ -150,17 +161,17 @@ func (p *peers) serve(m message) {
 	if ctx.Err() != nil {
 		return
 	}
-	a := p.worker.perform(ctx, *m.Request)
-	if keys := p.worker.store.keyring(); len(keys) > 0 && a.Result != nil {
+	a := p.perform(ctx, *m.Request)
+	if keys := p.keys(); len(keys) > 0 && a.Result != nil {
 		a.Result, a.Sealed = nil, keys.seal(a.Result, []byte(m.ID))
 	}
 	// With the report first, whoever asked sees the effect.
-	err := p.send(ctx, message{Report: new(p.worker.report())})
+	err := p.send(ctx, message{Report: new(p.report())})
 	if err == nil {
 		err = p.send(ctx, message{To: m.From, ID: m.ID, Answer: a})
 	}
 	if err != nil {
-		p.worker.log.Warn("a request was not answered", "from", m.From, "error", err)
+		p.log.Warn("a request was not answered", "from", m.From, "error", err)
 	}
 }
 
@@ -168,12 +179,12 @@ func (p *peers) serve(m message) {
 func (p *peers) others() map[string]report {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	maps.DeleteFunc(p.reports, func(_ string, r report) bool { return time.Since(r.heard) > silence })
+	maps.DeleteFunc(p.reports, func(_ string, r report) bool { return time.Since(r.received) > peerTimeout })
 	return maps.Clone(p.reports)
 }
 
 // ask sends a request to another worker, and waits for its answer for as long as that worker lives.
-func (p *peers) ask(ctx context.Context, to string, r request) (*answer, error) {
+func (p *peers) ask(ctx context.Context, to string, r request) (json.RawMessage, error) {
 	id, answered := rand.Text(), make(chan *answer, 1)
 	p.mu.Lock()
 	p.waiting[id] = answered
@@ -190,18 +201,19 @@ func (p *peers) ask(ctx context.Context, to string, r request) (*answer, error) 
 		select {
 		case a := <-answered:
 			if a.Sealed == nil {
-				return a, nil
+				return a.outcome()
 			}
-			result, place := p.worker.store.keyring().open(a.Sealed, []byte(id))
-			if place < 0 {
-				return nil, refuse(Conflict, "worker %s did as asked, but sealed its answer with a key that this worker lacks: add it to config.storage.key", to)
+			result, key := p.keys().open(a.Sealed, []byte(id))
+			if key < 0 {
+				return nil, refuse(Conflict, "worker %s did as asked, but sealed its answer with a key that this worker lacks: "+
+					"add it to config.storage.key", to)
 			}
-			return &answer{Result: result}, nil
+			return result, nil
 		case <-ctx.Done():
 			return nil, refuse(Unavailable, "worker %s has not answered; see the status for whether it did as asked", to)
 		case <-check:
 			if _, lives := p.others()[to]; !lives {
-				return nil, refuse(gone, "worker %s went away before it answered; see the status for whether it did as asked", to)
+				return nil, refuse(peerGone, "worker %s went away before it answered; see the status for whether it did as asked", to)
 			}
 		}
 	}

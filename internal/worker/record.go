@@ -29,17 +29,17 @@ type record struct {
 	State    State             `json:"state,omitempty"`    // that a connector is to be in
 	Paused   []string          `json:"paused,omitempty"`   // its topics that are paused on their own
 
-	secrets secrecy
+	secrets secretState
 }
 
-// secrecy is how a record's secrets lie in the topic.
-type secrecy int
+// secretState is how the topic holds a record's secrets.
+type secretState int
 
 const (
-	safe     secrecy = iota // it has none, or the first key sealed them
-	asText                  // nothing has sealed them
-	olderKey                // another of the keys sealed them
-	locked                  // no key opens them, so config.Sealed stands for each
+	safe      secretState = iota // it has none, or the first key sealed them
+	plaintext                    // nothing has sealed them
+	olderKey                     // another of the keys sealed them
+	locked                       // no key opens them, so config.Sealed stands for each
 )
 
 // settings is nil only if the record is.
@@ -53,10 +53,11 @@ func (r *record) settings() map[string]string {
 }
 
 // exposed reports whether the secrets are to be sealed anew.
-func (r *record) exposed() bool { return r != nil && (r.secrets == asText || r.secrets == olderKey) }
+func (r *record) exposed() bool { return r != nil && (r.secrets == plaintext || r.secrets == olderKey) }
 
 func (r *record) equal(other *record) bool {
-	return r != nil && other != nil && maps.Equal(r.Settings, other.Settings) && r.State == other.State && slices.Equal(r.Paused, other.Paused)
+	return r != nil && other != nil && maps.Equal(r.Settings, other.Settings) &&
+		r.State == other.State && slices.Equal(r.Paused, other.Paused)
 }
 
 // storedRecord is a value of the config topic. Only the secrets are sealed, so a lost key costs nothing else.
@@ -88,15 +89,19 @@ func decodeRecord(key string, value []byte, keys keyring) (*record, error) {
 	case err != nil || s.Format < plainFormat:
 		return nil, errors.New("is not lakesink's; Kafka Connect's own topic cannot be shared, so name another")
 	case len(config.WrittenSecrets(s.Settings)) > 0:
-		s.secrets = asText
+		s.secrets = plaintext
 	}
 	if s.Sealed == nil {
 		return &s.record, nil
 	}
-	switch text, place := keys.open(s.Sealed, s.context(key)); {
-	case place < 0 || json.Unmarshal(text, &s.Settings) != nil: // which adds to them
+	text, index := keys.open(s.Sealed, s.context(key))
+	if index >= 0 {
+		err = json.Unmarshal(text, &s.Settings) // which adds to them
+	}
+	switch {
+	case index < 0 || err != nil:
 		s.secrets = locked
-	case place > 0:
+	case index > 0:
 		s.secrets = olderKey
 	}
 	return &s.record, nil
@@ -126,8 +131,9 @@ func encodeRecord(key string, r *record, keys keyring) ([]byte, error) {
 func (k keyring) checkSealable(settings map[string]string) error {
 	var refused config.Error
 	for _, name := range config.WrittenSecrets(settings) {
-		refused.Problems = append(refused.Problems, config.Problem{Key: name, Message: "holds a secret, which the config topic would keep as text: " +
-			"set config.storage.key in the worker's file, or send a reference such as ${env:NAME}"})
+		const message = "holds a secret, which the config topic would keep as text: " +
+			"set config.storage.key in the worker's file, or send a reference such as ${env:NAME}"
+		refused.Problems = append(refused.Problems, config.Problem{Key: name, Message: message})
 	}
 	if len(k) > 0 || len(refused.Problems) == 0 {
 		return nil

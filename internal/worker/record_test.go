@@ -20,7 +20,7 @@ func TestSecretsOpenOnlyWithTheirKeyAndInTheirOwnRecord(t *testing.T) {
 		key   string
 		value []byte
 		keys  keyring
-		want  secrecy
+		want  secretState
 	}{
 		"its key":        {key, value, ring("one"), safe},
 		"a newer key":    {key, value, ring("two", "one"), olderKey},

@@ -8,26 +8,22 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+
+	"github.com/lakesink/lakesink/internal/backoff"
+	"github.com/lakesink/lakesink/internal/kafka"
 )
 
 // compactionLag is how long the brokers may keep a replaced record of the config topic, once one has held a secret.
 const compactionLag = 10 * time.Second
 
-// resealer gets the secrets that lie in the config topic as text, or under an older key, out of it.
+// resealer seals again the secrets that the config topic holds as text or under an older key.
 //
 // It works when the worker starts, when the keys change, and when a secret arrives as text. A record under an older key
 // does not wake it, or two workers that disagree on the first key would seal it in turn for ever.
 type resealer struct {
 	store *store
 	log   *slog.Logger
-	wake  chan struct{}
-}
-
-func (r *resealer) poke() {
-	select {
-	case r.wake <- struct{}{}:
-	default:
-	}
+	wake  signal
 }
 
 func (r *resealer) run(ctx context.Context) {
@@ -41,7 +37,7 @@ func (r *resealer) run(ctx context.Context) {
 		retry = nil
 		if err := r.reseal(ctx); err != nil && ctx.Err() == nil {
 			r.log.Error("the secrets in the config topic are not sealed yet; trying again", "error", err)
-			retry = time.After(longestPause)
+			retry = time.After(30 * time.Second)
 		}
 	}
 }
@@ -61,29 +57,27 @@ func (r *resealer) reseal(ctx context.Context) error {
 		}
 		r.log.Info("sealed the secrets", "record", key)
 	}
-	if !r.store.hasRemnants.Load() || !hasKey {
+	if !r.store.sawExposed.Load() || !hasKey {
 		return nil
 	}
-	if err := r.hastenCompaction(ctx); err != nil {
-		r.log.Warn("the config topic's earlier records hold secrets until the brokers compact it, which this worker could not hasten: "+
+	if err := r.lowerCompactionLag(ctx); err != nil {
+		r.log.Warn("the config topic's earlier records hold secrets until the brokers compact it, which this worker could not speed up: "+
 			"lower the topic's max.compaction.lag.ms, and replace the secrets", "topic", r.store.topic.name, "error", err)
 	}
 	// Brokers compact only segments that are closed, and close one only when a later record arrives.
-	select {
-	case <-ctx.Done():
+	if !backoff.Sleep(ctx, compactionLag+time.Second) {
 		return nil
-	case <-time.After(compactionLag + time.Second):
 	}
 	_, err := r.store.topic.write(ctx, "compaction", nil)
 	return err
 }
 
-func (r *resealer) hastenCompaction(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+func (r *resealer) lowerCompactionLag(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, kafka.RequestTimeout)
 	defer cancel()
 	client, _, _ := r.store.topic.state()
 	lag := kadm.AlterConfig{Name: "max.compaction.lag.ms", Value: new(strconv.FormatInt(compactionLag.Milliseconds(), 10))}
-	altered, err := kadm.NewClient(client).AlterTopicConfigs(ctx, []kadm.AlterConfig{lag}, r.store.topic.name)
+	altered, err := client.Admin.AlterTopicConfigs(ctx, []kadm.AlterConfig{lag}, r.store.topic.name)
 	for _, a := range altered {
 		err = errors.Join(err, a.Err)
 	}

@@ -3,6 +3,7 @@ package worker
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"maps"
 	"strings"
 	"sync"
@@ -25,29 +26,38 @@ type Diff struct {
 	Doubts  []string     `json:"doubts,omitempty"`
 }
 
-// diffs has the results by connector and topic. The inner maps are never changed.
-type diffs struct {
+// diffResults has the results by connector and topic. The inner maps are never changed.
+type diffResults struct {
 	mu    sync.Mutex
 	found map[string]map[string]Diff
 }
 
-func (d *diffs) of(connector string) map[string]Diff {
+func (d *diffResults) of(connector string) map[string]Diff {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return d.found[connector]
 }
 
-func (d *diffs) set(connector string, found map[string]Diff) {
+func (d *diffResults) set(connector string, found map[string]Diff) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.found[connector] = found; found == nil {
+	d.found[connector] = found
+	if found == nil {
 		delete(d.found, connector)
 	}
 }
 
-// compareOnSchedule runs each connector's diff at the multiples of its interval. Going by the clock, restarts put none
-// off, and all workers start the warehouse at once.
-func (w *Worker) compareOnSchedule(ctx context.Context) {
+// diffScheduler runs each connector's diff at the multiples of its interval. As it goes by the clock, a restart delays
+// no diff, and all workers start the warehouse at the same time.
+type diffScheduler struct {
+	log      *slog.Logger
+	local    *supervisor
+	comparer *Comparer
+	results  *diffResults
+	changed  func()
+}
+
+func (s *diffScheduler) run(ctx context.Context) {
 	for since, check := time.Now(), time.Tick(time.Second); ; {
 		select {
 		case <-ctx.Done():
@@ -55,12 +65,12 @@ func (w *Worker) compareOnSchedule(ctx context.Context) {
 		case <-check:
 		}
 		now := time.Now()
-		for _, c := range w.snapshot() {
+		for _, c := range s.local.snapshot() {
 			switch running, _ := c.task.state(); {
 			case c.config == nil || c.config.DiffInterval == 0 || c.plugin() != config.Sink:
-				w.diffs.set(c.name, nil)
+				s.results.set(c.name, nil)
 			case running != nil && now.Truncate(c.config.DiffInterval).After(since):
-				w.compareOwned(ctx, c, running.Status().Topics)
+				s.compareOwned(ctx, c, running.Status().Topics)
 			}
 		}
 		since = now
@@ -68,7 +78,7 @@ func (w *Worker) compareOnSchedule(ctx context.Context) {
 }
 
 // compareOwned compares the tables of the topics that this worker is writing.
-func (w *Worker) compareOwned(ctx context.Context, c connector, topics []processor.TopicStatus) {
+func (s *diffScheduler) compareOwned(ctx context.Context, c connector, topics []processor.TopicStatus) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(c.task.ctx, cancel)()
@@ -76,7 +86,7 @@ func (w *Worker) compareOwned(ctx context.Context, c connector, topics []process
 	if c.config.DiffSource != "" {
 		request.Source.From = fromSource + c.config.DiffSource
 	}
-	before, found := w.diffs.of(c.name), map[string]Diff{}
+	before, found := s.results.of(c.name), map[string]Diff{}
 	for _, t := range topics {
 		switch {
 		case t.State == processor.Unassigned, t.Mode == string(config.Append):
@@ -87,7 +97,7 @@ func (w *Worker) compareOwned(ctx context.Context, c connector, topics []process
 		}
 	}
 	if len(request.Topics) > 0 {
-		report, err := w.Compare(ctx, request, func(diff.Progress) {})
+		report, err := s.comparer.Compare(ctx, request, func(diff.Progress) {})
 		if ctx.Err() != nil {
 			return
 		}
@@ -95,15 +105,15 @@ func (w *Worker) compareOwned(ctx context.Context, c connector, topics []process
 	}
 	for _, topic := range request.Topics {
 		if d := found[topic]; d.Error != "" {
-			w.log.Warn("the scheduled diff failed", "connector", c.name, "topic", topic, "error", d.Error)
+			s.log.Warn("the scheduled diff failed", "connector", c.name, "topic", topic, "error", d.Error)
 		} else if d.Verdict == diff.Different {
-			w.log.Warn("the table differs from its source", "connector", c.name, "topic", topic, "rows", d.Differences(), "against", d.Against)
+			s.log.Warn("the table differs from its source", "connector", c.name, "topic", topic, "rows", d.Differences(), "against", d.Against)
 		} else if d.Verdict == diff.Unproven {
-			w.log.Warn("the table is not proven equal to its source", "connector", c.name, "topic", topic, "doubts", d.Doubts)
+			s.log.Warn("the table is not proven equal to its source", "connector", c.name, "topic", topic, "doubts", d.Doubts)
 		}
 	}
-	w.diffs.set(c.name, found)
-	w.peers.poke()
+	s.results.set(c.name, found)
+	s.changed()
 }
 
 // byTopic adds up each topic's tables. If one could not be compared, the topic keeps its counts from before.

@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/lakesink/lakesink/internal/config"
 	"github.com/lakesink/lakesink/processor"
 )
 
@@ -53,13 +52,13 @@ type TopicStatus struct {
 	Diff   Diff   `json:"diff,omitzero"`
 }
 
-// report is what a worker says of itself.
+// report is a worker's own status.
 type report struct {
 	Started time.Time    `json:"started"`
 	Errors  []string     `json:"errors,omitempty"`
 	Tasks   []TaskReport `json:"tasks"`
 
-	heard time.Time
+	received time.Time
 }
 
 // TaskReport is a connector as one worker sees it.
@@ -69,36 +68,44 @@ type TaskReport struct {
 	Diffs map[string]Diff `json:"diffs,omitempty"` // by topic
 }
 
+// Monitor reports the state of the cluster from memory. It sends no request.
+type Monitor struct {
+	file  *configFile
+	store *store
+	local *supervisor
+	peers *peers
+	diffs *diffResults
+}
+
 var processStart = time.Now().UTC().Truncate(time.Millisecond)
 
-func (w *Worker) report() report {
-	return report{Started: processStart, Errors: w.Errors(), Tasks: w.Tasks(), heard: time.Now()}
+func (m *Monitor) report() report {
+	return report{Started: processStart, Errors: m.Errors(), Tasks: m.Tasks(), received: time.Now()}
 }
 
 // Errors says why the worker does not follow its file or the config topic, if it does not.
-func (w *Worker) Errors() (texts []string) {
-	if err := w.store.fault(); err != nil {
+func (m *Monitor) Errors() (texts []string) {
+	if err := m.store.fault(); err != nil {
 		texts = append(texts, err.Error())
 	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.fileFault != "" {
-		texts = append(texts, w.fileFault)
+	if fault := m.file.fault.Load(); fault != nil {
+		texts = append(texts, *fault)
 	}
 	return texts
 }
 
-// Tasks returns the connectors on this worker, but for those that are stopped. It sends no request.
-func (w *Worker) Tasks() []TaskReport {
+// Tasks returns the connectors on this worker, except those that are stopped.
+func (m *Monitor) Tasks() []TaskReport {
 	var tasks []TaskReport
-	for _, c := range w.snapshot() {
-		t := TaskReport{Status: processor.Status{Name: c.name}, State: Unassigned, Diffs: w.diffs.of(c.name)}
+	for _, c := range m.local.snapshot() {
+		t := TaskReport{Status: processor.Status{Name: c.name}, State: Unassigned, Diffs: m.diffs.of(c.name)}
 		running, err := c.task.state()
 		switch {
 		case c.state == Stopped:
 			continue
 		case running != nil:
-			if t.Status, t.State = running.Status(), c.state; c.fault != nil {
+			t.Status, t.State = running.Status(), c.state
+			if c.fault != nil {
 				t.Error = "its last valid config stays in use: " + c.fault.Error()
 			}
 		case c.fault != nil || err != nil:
@@ -109,37 +116,37 @@ func (w *Worker) Tasks() []TaskReport {
 	return tasks
 }
 
-// Status returns the state of all workers and connectors. It sends no request.
-func (w *Worker) Status() Status {
-	reports := w.reports()
-	s := Status{Worker: w.id, Connectors: []ConnectorStatus{}}
+// Status returns the state of all workers and connectors.
+func (m *Monitor) Status() Status {
+	reports := m.reports()
+	s := Status{Worker: m.peers.id, Connectors: []ConnectorStatus{}}
 	for _, id := range slices.Sorted(maps.Keys(reports)) {
 		s.Workers = append(s.Workers, Peer{id, reports[id].Started, reports[id].Errors})
 	}
-	for _, c := range w.snapshot() {
+	for _, c := range m.local.snapshot() {
 		s.Connectors = append(s.Connectors, c.status(reports))
 	}
 	return s
 }
 
-func (w *Worker) reports() map[string]report {
-	reports := w.peers.others()
-	reports[w.id] = w.report()
+func (m *Monitor) reports() map[string]report {
+	reports := m.peers.others()
+	reports[m.peers.id] = m.report()
 	return reports
 }
 
-// ConnectorStatus is Status for one connector.
-func (w *Worker) ConnectorStatus(name string) (ConnectorStatus, error) {
-	c, err := w.lookUp(name)
+// Connector is Status for one connector.
+func (m *Monitor) Connector(name string) (ConnectorStatus, error) {
+	c, err := m.local.lookUp(name)
 	if err != nil {
 		return ConnectorStatus{}, err
 	}
-	return c.status(w.reports()), nil
+	return c.status(m.reports()), nil
 }
 
-// TopicStatus is Status for one topic.
-func (w *Worker) TopicStatus(name, topic string) (TopicStatus, error) {
-	s, err := w.ConnectorStatus(name)
+// Topic is Status for one topic.
+func (m *Monitor) Topic(name, topic string) (TopicStatus, error) {
+	s, err := m.Connector(name)
 	if err != nil {
 		return TopicStatus{}, err
 	}
@@ -152,27 +159,9 @@ func (w *Worker) TopicStatus(name, topic string) (TopicStatus, error) {
 	return TopicStatus{}, refuse(NotFound, "connector %s has no topic %s", name, topic)
 }
 
-// Settings returns a connector's own settings, with secrets masked.
-func (w *Worker) Settings(name string) (map[string]string, error) {
-	c, err := w.lookUp(name)
-	if err != nil {
-		return nil, err
-	}
-	settings := map[string]string{"connector.class": c.plugin().Class}
-	maps.Copy(settings, c.settings)
-	return settings, nil
-}
-
-func (c connector) plugin() config.Plugin {
-	if c.config != nil {
-		return c.config.Plugin
-	}
-	plugin, _ := config.FindPlugin(c.settings["connector.class"])
-	return cmp.Or(plugin, config.Sink)
-}
-
 func (c connector) status(reports map[string]report) ConnectorStatus {
-	s := ConnectorStatus{Name: c.name, Type: c.plugin().Type, State: c.state, InFile: c.inFile, Warnings: c.warnings, Tasks: []Task{}, Topics: []TopicStatus{}}
+	s := ConnectorStatus{Name: c.name, Type: c.plugin().Type, State: c.state, InFile: c.inFile, Warnings: c.warnings}
+	s.Tasks, s.Topics = []Task{}, []TopicStatus{}
 	if c.state == Stopped {
 		return s
 	}
@@ -185,13 +174,14 @@ func (c connector) status(reports map[string]report) ConnectorStatus {
 		}
 		t := reports[id].Tasks[i]
 		s.Tasks = append(s.Tasks, t.task(len(s.Tasks), id))
-		if tasks[t.State]++; t.Error != "" && !slices.Contains(faults, t.Error) {
+		tasks[t.State]++
+		if t.Error != "" && !slices.Contains(faults, t.Error) {
 			faults = append(faults, t.Error)
 		}
 		for _, topic := range t.Topics {
 			// A worker that has died still seems to own its topics for a while, so the later report counts.
 			known, listed := topics[topic.Topic]
-			if topic.State != processor.Unassigned && (known.Worker == "" || reports[id].heard.After(reports[known.Worker].heard)) {
+			if topic.State != processor.Unassigned && (known.Worker == "" || reports[id].received.After(reports[known.Worker].received)) {
 				topics[topic.Topic] = TopicStatus{topic, id, t.Diffs[topic.Topic]}
 			} else if !listed {
 				topics[topic.Topic] = TopicStatus{TopicStatus: topic}
@@ -201,7 +191,8 @@ func (c connector) status(reports map[string]report) ConnectorStatus {
 	for _, topic := range slices.Sorted(maps.Keys(topics)) {
 		s.Topics = append(s.Topics, topics[topic])
 	}
-	switch s.Error = strings.Join(faults, "; "); {
+	s.Error = strings.Join(faults, "; ")
+	switch {
 	case tasks[Running]+tasks[Paused] > 0:
 	case tasks[Failed] > 0:
 		s.State = Failed
@@ -218,7 +209,8 @@ func (t TaskReport) task(id int, worker string) Task {
 	}
 	for _, topic := range t.Topics {
 		if topic.State == processor.Stopped {
-			task.State, task.Trace = Failed, strings.TrimPrefix(fmt.Sprintf("%s\ntopic %s has stopped: %s", task.Trace, topic.Topic, topic.Error), "\n")
+			task.State = Failed
+			task.Trace = strings.TrimPrefix(fmt.Sprintf("%s\ntopic %s has stopped: %s", task.Trace, topic.Topic, topic.Error), "\n")
 		}
 	}
 	return task

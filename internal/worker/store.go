@@ -12,7 +12,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/lakesink/lakesink/internal/config"
@@ -26,7 +25,7 @@ type store struct {
 
 	resealer      *resealer
 	stopResealing func()
-	hasRemnants   atomic.Bool // a record with exposed secrets has been seen, and may outlast its replacement
+	sawExposed    atomic.Bool // a record with exposed secrets has been seen, and may outlast its replacement
 
 	mu       sync.Mutex
 	keys     keyring
@@ -47,18 +46,8 @@ func openStore(ctx context.Context, file *config.File, log *slog.Logger, changed
 		return s, nil
 	}
 	s.topic = &topic{name: file.Cluster.ConfigTopic, log: log, apply: s.apply}
-	s.keys, s.resealer = newKeyring(file.StorageKeys), &resealer{store: s, log: log, wake: make(chan struct{}, 1)}
-	err := s.topic.open(ctx, file, map[string]*string{"cleanup.policy": new("compact")}, false)
-	if err == nil {
-		err = s.checkCompacted(ctx)
-	}
-	if err == nil {
-		err = s.topic.catchUp(ctx)
-	}
-	if err == nil {
-		err = s.unreadable()
-	}
-	if err != nil {
+	s.keys, s.resealer = newKeyring(file.StorageKeys), &resealer{store: s, log: log, wake: newSignal()}
+	if err := s.load(ctx, file); err != nil {
 		s.close()
 		return nil, err
 	}
@@ -66,10 +55,28 @@ func openStore(ctx context.Context, file *config.File, log *slog.Logger, changed
 		log.Error(err.Error())
 	}
 	ctx, s.stopResealing = context.WithCancel(context.WithoutCancel(ctx))
-	s.resealer.poke()
+	s.resealer.wake.notify()
 	go s.resealer.run(ctx)
 	return s, nil
 }
+
+// load reads the whole topic. It refuses one from which connectors would expire, if it may read that setting.
+func (s *store) load(ctx context.Context, file *config.File) error {
+	if err := s.topic.open(ctx, file, map[string]string{"cleanup.policy": "compact"}, false); err != nil {
+		return err
+	}
+	client, _, _ := s.topic.state()
+	if policy := client.TopicConfig(ctx, s.topic.name, "cleanup.policy"); policy != "" && policy != "compact" {
+		return fmt.Errorf("%s has cleanup.policy=%s, so connectors would expire: set it to compact", s.topic.name, policy)
+	}
+	if err := s.topic.catchUp(ctx); err != nil {
+		return err
+	}
+	return s.unreadable()
+}
+
+// durable reports whether there is a config topic. Without one, only the file defines connectors.
+func (s *store) durable() bool { return s.topic != nil }
 
 // useKeys opens the records again, with other keys.
 func (s *store) useKeys(keys []config.Secret) {
@@ -82,32 +89,16 @@ func (s *store) useKeys(keys []config.Secret) {
 	for key, value := range s.values {
 		s.records[key], _ = decodeRecord(key, value, s.keys) // it was read before
 		if s.records[key].exposed() {
-			s.hasRemnants.Store(true)
+			s.sawExposed.Store(true)
 		}
 	}
-	s.resealer.poke()
+	s.resealer.wake.notify()
 }
 
 func (s *store) keyring() keyring {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.keys
-}
-
-// checkCompacted refuses a topic from which connectors would expire. It passes one whose settings it may not read.
-func (s *store) checkCompacted(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	client, _, _ := s.topic.state()
-	described, _ := kadm.NewClient(client).DescribeTopicConfigs(ctx, s.topic.name)
-	for _, d := range described {
-		for _, c := range d.Configs {
-			if c.Key == "cleanup.policy" && c.MaybeValue() != "compact" {
-				return fmt.Errorf("%s has cleanup.policy=%s, so connectors would expire: set it to compact", d.Name, c.MaybeValue())
-			}
-		}
-	}
-	return nil
 }
 
 func (s *store) close() {
@@ -120,8 +111,9 @@ func (s *store) apply(r *kgo.Record) {
 	s.mu.Lock()
 	decoded, err := decodeRecord(key, r.Value, s.keys)
 	if decoded.exposed() {
-		if s.hasRemnants.Store(true); decoded.secrets == asText {
-			s.resealer.poke()
+		s.sawExposed.Store(true)
+		if decoded.secrets == plaintext {
+			s.resealer.wake.notify()
 		}
 	}
 	if key == s.watched && s.replaced != nil {
@@ -154,13 +146,13 @@ func (s *store) unreadable() error {
 // fault says why the worker does not follow the whole topic, if it does not. Secrets that it cannot open do not keep
 // it from starting, or those of a lost key could never be sent again.
 func (s *store) fault() error {
-	shut := s.all("")
-	maps.DeleteFunc(shut, func(_ string, r *record) bool { return r.secrets != locked })
-	if err := s.unreadable(); err != nil || len(shut) == 0 {
+	unopened := s.all("")
+	maps.DeleteFunc(unopened, func(_ string, r *record) bool { return r.secrets != locked })
+	if err := s.unreadable(); err != nil || len(unopened) == 0 {
 		return err
 	}
 	return fmt.Errorf("the secrets of %s in %s are sealed with a key that this worker lacks, or the record was altered: "+
-		"add that key to config.storage.key, or send the secrets again", strings.Join(slices.Sorted(maps.Keys(shut)), ", "), s.topic.name)
+		"add that key to config.storage.key, or send the secrets again", strings.Join(slices.Sorted(maps.Keys(unopened)), ", "), s.topic.name)
 }
 
 // get returns a record, which must not be changed, or nil.
@@ -190,7 +182,7 @@ func (s *store) catchUp(ctx context.Context) error {
 	return s.topic.catchUp(ctx)
 }
 
-// update replaces a record with what change makes of it. Either may be nil, for none.
+// update replaces a record with the result of change. Either may be nil, for none.
 //
 // There is no leader, and the last record wins. So if another worker's record lands between our read and our write,
 // the change is made again on top of that one; or, if it no longer applies, that one is put back.
@@ -217,7 +209,8 @@ func (s *store) update(ctx context.Context, key string, change func(*record) (*r
 		next, refusal := change(old)
 		value := base
 		if refusal == nil && (!next.equal(old) || old.exposed() && len(keys) > 0) {
-			if value, refusal = encodeRecord(key, next, keys); refusal != nil {
+			value, refusal = encodeRecord(key, next, keys)
+			if refusal != nil {
 				value = base
 			}
 		}
@@ -240,8 +233,11 @@ func (s *store) write(ctx context.Context, key string, value []byte) (replaced [
 	var offset int64
 	if s.topic == nil {
 		s.apply(&kgo.Record{Key: []byte(key), Value: value})
-	} else if offset, err = s.topic.write(ctx, key, value); err == nil {
-		err = s.topic.await(ctx, offset+1)
+	} else {
+		offset, err = s.topic.write(ctx, key, value)
+		if err == nil {
+			err = s.topic.await(ctx, offset+1)
+		}
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -2,17 +2,15 @@ package worker
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"sync"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/lakesink/lakesink/internal/config"
+	"github.com/lakesink/lakesink/internal/kafka"
 )
 
 // topic is one of the workers' own topics: a single partition, which every worker writes to and follows.
@@ -22,42 +20,34 @@ type topic struct {
 	apply func(*kgo.Record) // is called for each record, in order
 
 	mu       sync.Mutex
-	client   *kgo.Client
+	client   *kafka.Client
 	followed chan struct{} // closed when nothing more is read through that client
 	next     int64         // the offset after the last record that was applied
 	advanced chan struct{} // closed and replaced whenever next moves
 }
 
 // open creates the topic with the given settings if it is missing, and follows it from its start or its end.
-func (t *topic) open(ctx context.Context, file *config.File, settings map[string]*string, fromEnd bool) error {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	admin, err := kadm.NewOptClient(file.KafkaOptions()...)
+func (t *topic) open(ctx context.Context, file *config.File, settings map[string]string, fromEnd bool) error {
+	client, err := file.Kafka().NewClient()
 	if err != nil {
 		return err
 	}
-	defer admin.Close()
-	// A worker that may not create topics can still use one that is there.
-	_, creating := admin.CreateTopic(ctx, 1, file.Cluster.Replicas, settings, t.name)
-	ends, err := admin.ListEndOffsets(ctx, t.name)
-	for err = errors.Join(err, ends.Error()); err != nil; err = errors.Join(err, ends.Error()) {
-		if creating != nil && !errors.Is(creating, kerr.TopicAlreadyExists) || ctx.Err() != nil {
-			return fmt.Errorf("%s cannot be read: %w; check bootstrap.servers and the security settings, or create the topic", t.name, errors.Join(creating, err))
-		}
-		time.Sleep(200 * time.Millisecond) // a new topic takes a moment to reach every broker
-		ends, err = admin.ListEndOffsets(ctx, t.name)
+	defer client.Close()
+	ends, err := client.EnsureTopic(ctx, kafka.Topic{Name: t.name, Partitions: 1, Replicas: file.Cluster.Replicas, Configs: settings})
+	if err != nil {
+		return fmt.Errorf("%s cannot be read: %w; check bootstrap.servers and the security settings, or create the topic", t.name, err)
 	}
-	if n := len(ends[t.name]); n != 1 {
-		return fmt.Errorf("%s has %d partitions, and must have one; name a topic that does not exist yet", t.name, n)
+	if len(ends) != 1 {
+		return fmt.Errorf("%s has %d partitions, and must have one; name a topic that does not exist yet", t.name, len(ends))
 	}
 	if fromEnd {
-		t.next = ends[t.name][0].Offset
+		t.next = ends[0]
 	}
 	t.advanced = make(chan struct{})
 	return t.connect(file)
 }
 
-// connect goes on with a new client. A worker that does without the topic has a nil one.
+// connect replaces the client. A worker that is not set up with the topic has a nil one.
 func (t *topic) connect(file *config.File) error {
 	if t == nil {
 		return nil
@@ -65,7 +55,7 @@ func (t *topic) connect(file *config.File) error {
 	t.close()
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	client, err := kgo.NewClient(append(file.KafkaOptions(),
+	client, err := file.Kafka().NewClient(
 		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{t.name: {0: kgo.NewOffset().At(t.next)}}),
 		kgo.KeepControlRecords(),
 		kgo.DefaultProduceTopic(t.name),
@@ -73,7 +63,7 @@ func (t *topic) connect(file *config.File) error {
 		// The broker's limit counts compressed bytes, and the status of many topics shrinks to a twentieth.
 		kgo.ProducerBatchCompression(kgo.GzipCompression()), kgo.ProducerBatchMaxBytes(32<<20),
 		kgo.DisableIdempotentWrite(), // an idempotent write cannot be given up
-	)...)
+	)
 	if err != nil {
 		return err
 	}
@@ -82,7 +72,7 @@ func (t *topic) connect(file *config.File) error {
 	return nil
 }
 
-func (t *topic) follow(client *kgo.Client, done chan struct{}) {
+func (t *topic) follow(client *kafka.Client, done chan struct{}) {
 	defer close(done)
 	for {
 		fetches := client.PollFetches(context.Background())
@@ -105,7 +95,7 @@ func (t *topic) follow(client *kgo.Client, done chan struct{}) {
 	}
 }
 
-func (t *topic) state() (*kgo.Client, int64, chan struct{}) {
+func (t *topic) state() (*kafka.Client, int64, chan struct{}) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.client, t.next, t.advanced
@@ -113,7 +103,7 @@ func (t *topic) state() (*kgo.Client, int64, chan struct{}) {
 
 // write returns the offset of a record that is durable. A nil value is a tombstone.
 func (t *topic) write(ctx context.Context, key string, value []byte) (int64, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, kafka.RequestTimeout)
 	defer cancel()
 	client, _, _ := t.state()
 	r, err := client.ProduceSync(ctx, &kgo.Record{Key: []byte(key), Value: value}).First()
@@ -125,14 +115,14 @@ func (t *topic) write(ctx context.Context, key string, value []byte) (int64, err
 
 // catchUp returns once all that the topic holds now has been applied.
 func (t *topic) catchUp(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, kafka.RequestTimeout)
 	defer cancel()
 	client, _, _ := t.state()
-	ends, err := kadm.NewClient(client).ListEndOffsets(ctx, t.name)
-	if err = errors.Join(err, ends.Error()); err != nil {
+	ends, err := client.EndOffsets(ctx, t.name)
+	if err != nil {
 		return refuse(Unavailable, "reading %s: %v", t.name, err)
 	}
-	return t.await(ctx, ends[t.name][0].Offset)
+	return t.await(ctx, ends[t.name][0])
 }
 
 // await returns once the records before an offset have been applied.

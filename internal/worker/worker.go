@@ -7,95 +7,105 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
-
 	"github.com/lakesink/lakesink/internal/config"
+	"github.com/lakesink/lakesink/internal/kafka"
 )
 
-const (
-	// checkInterval is how often the config file and the files that it refers to are compared with what was read.
-	checkInterval = 2 * time.Second
-	// requestTimeout bounds one exchange with the brokers.
-	requestTimeout = 20 * time.Second
-)
+// checkInterval is how often the config file and the files that it refers to are compared with what was read.
+const checkInterval = 2 * time.Second
 
-// Worker is safe for concurrent use.
+// Worker starts and stops the parts of one process. It and its exported parts are safe for concurrent use.
 type Worker struct {
-	id      string
-	log     *slog.Logger
-	levels  *levels
-	file    atomic.Pointer[config.File]
-	store   *store
-	peers   *peers
-	cluster atomic.Pointer[string] // Kafka's id, once known
+	Connectors  *Connectors
+	Connections *Connections
+	Monitor     *Monitor
+	Control     *Control
+	Comparer    *Comparer
+	Jobs        *Jobs
 
-	wake     chan struct{}
-	tasks    sync.WaitGroup
-	starting atomic.Bool
-	stopping atomic.Bool
-
-	comparing chan struct{} // full while a diff runs
-	diffs     diffs
-	holds     holds
-	jobs      jobs
-
-	mu         sync.Mutex
-	connectors map[string]*connector
-	fileFault  string // why the file as it is now is not in use
+	log       *slog.Logger
+	level     *logLevel
+	file      *configFile
+	store     *store
+	local     *supervisor
+	peers     *peers
+	wake      signal                 // the config topic has changed
+	clusterID atomic.Pointer[string] // Kafka's, once known
 }
 
-// New returns a worker that has read the config topic, if there is one. level is that of log.
-func New(ctx context.Context, id string, file *config.File, log *slog.Logger, level *slog.LevelVar) (*Worker, error) {
-	w := &Worker{id: id, log: log, levels: &levels{level: level}, wake: make(chan struct{}, 1), connectors: map[string]*connector{}}
-	w.comparing, w.diffs.found = make(chan struct{}, 1), map[string]map[string]Diff{}
-	w.file.Store(file)
-	w.starting.Store(true)
-	w.peers = newPeers(w)
-	var err error
-	if w.store, err = openStore(ctx, file, log, w.poke); err != nil {
-		return nil, fmt.Errorf("config.storage.topic: %w", err)
-	}
-	return w, nil
-}
+// signal wakes one goroutine. Notifications that arrive while it is busy count as one.
+type signal chan struct{}
 
-// ID names the worker to its peers.
-func (w *Worker) ID() string { return w.id }
+func newSignal() signal { return make(signal, 1) }
 
-// File returns the config file as it was last read without a fault.
-func (w *Worker) File() *config.File { return w.file.Load() }
-
-// Close releases the worker's connections.
-func (w *Worker) Close() { w.store.close() }
-
-func (w *Worker) poke() {
+func (s signal) notify() {
 	select {
-	case w.wake <- struct{}{}:
+	case s <- struct{}{}:
 	default:
 	}
 }
 
+// New returns a worker that has read the config topic, if there is one. level is that of log.
+func New(ctx context.Context, id string, initial *config.File, log *slog.Logger, level *slog.LevelVar) (*Worker, error) {
+	wake, file := newSignal(), &configFile{}
+	file.current.Store(initial)
+	store, err := openStore(ctx, initial, log, wake.notify)
+	if err != nil {
+		return nil, fmt.Errorf("config.storage.topic: %w", err)
+	}
+	peers := newPeers(id, initial.Cluster.StatusTopic, store.keyring, log)
+	local := &supervisor{file: file, store: store, log: log, changed: peers.wake.notify, connectors: map[string]*connector{}}
+	local.starting.Store(true)
+
+	w := &Worker{Jobs: newJobs(), log: log, level: &logLevel{LevelVar: level}, file: file, store: store, local: local, peers: peers, wake: wake}
+	executor := &executor{store, local, w.level}
+	w.Connectors = &Connectors{file, store, local}
+	w.Connections = &Connections{file, store, local, w.Connectors}
+	w.Monitor = &Monitor{file, store, local, peers, &diffResults{found: map[string]map[string]Diff{}}}
+	w.Control = &Control{store, local, w.Connectors, w.Monitor, peers, executor}
+	w.Comparer = &Comparer{file, log, local, w.Connections, w.Control, w.Jobs, make(chan struct{}, 1)}
+	peers.report, peers.perform = w.Monitor.report, executor.perform
+	return w, nil
+}
+
+// ID names the worker to its peers.
+func (w *Worker) ID() string { return w.peers.id }
+
+// File returns the last valid version of the config file.
+func (w *Worker) File() *config.File { return w.file.get() }
+
+// Editable reports whether connectors can be defined through the API.
+func (w *Worker) Editable() bool { return w.store.durable() }
+
+// Starting reports whether the worker has yet to start its connectors.
+func (w *Worker) Starting() bool { return w.local.starting.Load() }
+
+// Stopping reports whether the worker is finishing its writes, in order to end.
+func (w *Worker) Stopping() bool { return w.local.stopping.Load() }
+
+// Close releases the worker's connections.
+func (w *Worker) Close() { w.store.close() }
+
 // Join makes the worker known to the others, and starts its connectors. Run must follow.
 func (w *Worker) Join(ctx context.Context) error {
-	if err := w.peers.join(ctx); err != nil {
+	if err := w.peers.join(ctx, w.File()); err != nil {
 		return fmt.Errorf("status.storage.topic: %w", err)
 	}
-	w.reconcile()
+	w.local.reconcile()
 	return nil
 }
 
 // Run follows the file and the config topic until ctx ends. It then lets the connectors finish their writes.
 //
-// If the file is all there is, a connector that cannot start at first is an error, as someone is most likely
-// watching. Any other shows in the status, and is tried again.
+// With no config topic, a connector that cannot start at first is an error, as someone is most likely watching.
+// Any other failure shows in the status, and is retried.
 func (w *Worker) Run(ctx context.Context) error {
 	defer w.stop()
-	for _, c := range w.snapshot() {
+	for _, c := range w.local.snapshot() {
 		if w.Editable() || c.task == nil {
 			continue
 		}
@@ -103,67 +113,40 @@ func (w *Worker) Run(ctx context.Context) error {
 			return fmt.Errorf("connector %s: %w", c.name, err)
 		}
 	}
-	w.starting.Store(false)
-	w.tasks.Go(func() { w.compareOnSchedule(ctx) })
-	for check := time.Tick(checkInterval); ; w.reconcile() {
+	w.local.starting.Store(false)
+	scheduler := &diffScheduler{w.log, w.local, w.Comparer, w.Monitor.diffs, w.peers.wake.notify}
+	w.local.tasks.Go(func() { scheduler.run(ctx) })
+	check := time.Tick(checkInterval)
+	for {
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-w.wake:
 		case <-check:
 			w.reload()
-			w.forgetStale()
+			w.local.forgetStale()
 		}
+		w.local.reconcile()
 	}
 }
 
 func (w *Worker) stop() {
-	w.jobs.cancel()
-	w.mu.Lock()
-	w.stopping.Store(true)
-	for _, c := range w.connectors {
-		c.task.stop()
-	}
-	w.mu.Unlock()
-	w.tasks.Wait()
-	w.jobs.running.Wait()
+	w.Jobs.stop()
+	w.local.stop()
+	w.Jobs.running.Wait()
 	w.peers.close()
 }
 
-// reload reads the file again if it or its secrets have changed. One that does not validate replaces nothing.
+// reload applies the worker's own settings, if the file has changed them.
 func (w *Worker) reload() {
 	old := w.File()
-	w.mu.Lock()
-	before := w.fileFault
-	w.mu.Unlock()
-	if before == "" && !old.Stale() {
+	w.file.reload(w.log)
+	file := w.File()
+	if file == old {
 		return
 	}
-	file, err := config.Load(old.Path)
-	if err == nil && (file.Cluster != old.Cluster || !slices.Equal(file.API.Listeners, old.API.Listeners)) {
-		err = errors.New("listeners and the storage topics change only with a restart")
-	}
-	fault := ""
-	if err != nil {
-		if fault = "the config file has changed, but the last good one stays in use: " + err.Error(); fault != before {
-			w.log.Error(fault)
-		}
-	} else {
-		w.use(old, file)
-	}
-	w.mu.Lock()
-	w.fileFault = fault
-	w.mu.Unlock()
-}
-
-func (w *Worker) use(old, file *config.File) {
-	w.file.Store(file)
-	w.log.Info("read the config again")
-	for _, warning := range file.Warnings {
-		w.log.Warn(warning)
-	}
 	if file.LogLevel != old.LogLevel {
-		w.levels.set(file.LogLevel)
+		w.level.set(file.LogLevel)
 	}
 	if !slices.Equal(file.StorageKeys, old.StorageKeys) {
 		w.store.useKeys(file.StorageKeys)
@@ -175,58 +158,48 @@ func (w *Worker) use(old, file *config.File) {
 	}
 }
 
-// snapshot returns copies of the connectors, by name.
-func (w *Worker) snapshot() []connector {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	var all []connector
-	for _, name := range slices.Sorted(maps.Keys(w.connectors)) {
-		if c := w.connectors[name]; !c.deleted {
-			all = append(all, *c)
-		}
+// CatchUp applies all that other workers have changed so far, unless the brokers take over a second to answer.
+func (w *Worker) CatchUp(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	if err := w.store.catchUp(ctx); err == nil && w.Editable() {
+		w.local.reconcile()
 	}
-	return all
 }
 
-func (w *Worker) lookUp(name string) (connector, error) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if c := w.connectors[name]; c != nil && !c.deleted {
-		return *c, nil
-	}
-	return connector{}, refuse(NotFound, "Connector %s not found", name)
-}
+// RunOnce applies what the topics of every connector hold now. It leaves out what is paused or stopped.
+func (w *Worker) RunOnce(ctx context.Context) error { return w.local.runOnce(ctx) }
 
 // KafkaCluster returns the id of the worker's Kafka cluster, or nothing while that cannot be reached.
 func (w *Worker) KafkaCluster(ctx context.Context) string {
-	if id := w.cluster.Load(); id != nil {
+	if id := w.clusterID.Load(); id != nil {
 		return *id
 	}
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
 	defer cancel()
-	admin, err := kadm.NewOptClient(w.File().KafkaOptions()...)
+	client, err := w.File().Kafka().NewClient()
 	if err != nil {
 		return ""
 	}
-	defer admin.Close()
-	metadata, err := admin.BrokerMetadata(ctx)
+	defer client.Close()
+	metadata, err := client.Admin.BrokerMetadata(ctx)
 	if err == nil {
-		w.cluster.Store(&metadata.Cluster)
+		w.clusterID.Store(&metadata.Cluster)
 	}
 	return metadata.Cluster
 }
 
-// KafkaTopics lists the topics of the worker's Kafka cluster, but for its own and Kafka's.
+// KafkaTopics lists the topics of the worker's Kafka cluster, except its own and Kafka's.
 func (w *Worker) KafkaTopics(ctx context.Context) ([]string, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, kafka.RequestTimeout)
 	defer cancel()
 	file := w.File()
-	admin, err := kadm.NewOptClient(file.KafkaOptions()...)
+	client, err := file.Kafka().NewClient()
 	if err != nil {
 		return nil, err
 	}
-	defer admin.Close()
-	topics, err := admin.ListTopics(ctx)
+	defer client.Close()
+	topics, err := client.Admin.ListTopics(ctx)
 	if err != nil {
 		return nil, refuse(Unavailable, "listing the topics: %v", err)
 	}
@@ -234,9 +207,3 @@ func (w *Worker) KafkaTopics(ctx context.Context) ([]string, error) {
 		return name == file.Cluster.ConfigTopic || name == file.Cluster.StatusTopic
 	}), nil
 }
-
-// Starting reports whether the worker has yet to start its connectors.
-func (w *Worker) Starting() bool { return w.starting.Load() }
-
-// Stopping reports whether the worker is finishing its writes, in order to end.
-func (w *Worker) Stopping() bool { return w.stopping.Load() }

@@ -11,8 +11,8 @@ import (
 	"github.com/lakesink/lakesink/internal/worker"
 )
 
-// entityTag names a version of some settings, the same on every worker. It is made of them as they are shown, so it
-// tells nothing of a secret. A stale copy cannot undo a new secret anyway, as its mask keeps whichever is stored.
+// entityTag names a version of some settings, the same on every worker. It hashes the masked settings, so it
+// reveals no secret. A stale copy cannot undo a new secret anyway, as its mask keeps whichever is stored.
 func entityTag(shown map[string]string) string {
 	shown = maps.Clone(shown)
 	delete(shown, "connector.class") // which replies have whether or not it is stored
@@ -20,13 +20,14 @@ func entityTag(shown map[string]string) string {
 	return fmt.Sprintf(`"%.16x"`, sha256.Sum256(text))
 }
 
-// precondition holds a change to the request's If-Match and If-None-Match, if it has them.
+// precondition checks a change against the request's If-Match and If-None-Match, if it has them.
 func precondition(r *http.Request, what string) worker.Precondition {
 	return func(shown map[string]string) error {
 		matches := func(header string) bool {
 			for tag := range strings.SplitSeq(strings.Join(r.Header.Values(header), ","), ",") {
 				// A proxy that compresses a reply marks its tag as weak.
-				if tag = strings.TrimPrefix(strings.TrimSpace(tag), "W/"); shown != nil && (tag == "*" || tag == entityTag(shown)) {
+				tag = strings.TrimPrefix(strings.TrimSpace(tag), "W/")
+				if shown != nil && (tag == "*" || tag == entityTag(shown)) {
 					return true
 				}
 			}

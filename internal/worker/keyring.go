@@ -27,7 +27,7 @@ func newKeyring(keys []config.Secret) keyring {
 // seal needs a key. What it returns opens only with the same context.
 func (k keyring) seal(text, context []byte) []byte { return k[0].Seal(nil, nil, text, context) }
 
-// open also returns the place of the key that fits, or -1.
+// open also returns the index of the key that fits, or -1.
 func (k keyring) open(sealed, context []byte) (text []byte, key int) {
 	for i, aead := range k {
 		if text, err := aead.Open(nil, nil, sealed, context); err == nil {

@@ -2,6 +2,7 @@ package worker
 
 import (
 	"context"
+	"log/slog"
 	"strings"
 
 	"github.com/lakesink/lakesink/internal/config"
@@ -26,32 +27,45 @@ type Comparison struct {
 	Columns []string          `json:"columns"`
 	Map     map[string]string `json:"map"`
 	Only    diff.Only         `json:"only"`
-	// RepairPlans has those tables mended whose plans are still these, by their ids in an earlier report.
+	// RepairPlans repairs the tables whose plans still have these ids, from an earlier report.
 	RepairPlans []string `json:"repair_plans"`
-	// RepairUpTo has whichever rows differ mended, unless there are more of them.
+	// RepairUpTo repairs whichever rows differ, unless there are more than this.
 	RepairUpTo int64 `json:"repair_up_to"`
 }
 
 // Repairs reports whether the comparison may write.
 func (c Comparison) Repairs() bool { return len(c.RepairPlans) > 0 || c.RepairUpTo > 0 }
 
+// Comparer runs diffs and repairs.
+type Comparer struct {
+	file        *configFile
+	log         *slog.Logger
+	local       *supervisor
+	connections *Connections
+	control     *Control
+	jobs        *Jobs
+	turn        chan struct{} // full while a diff runs
+}
+
 // OpenSide returns a side, and the function that closes it.
-func (w *Worker) OpenSide(s Side) (diff.Side, func(), error) {
+func (d *Comparer) OpenSide(s Side) (diff.Side, func(), error) {
 	side, nothing := diff.Side{Table: s.Table, Kafka: s.From == fromKafka}, func() {}
 	if name, isSource := strings.CutPrefix(s.From, fromSource); isSource {
-		if side.URL = string(w.File().API.Sources[name]); side.URL == "" {
+		side.URL = string(d.file.get().API.Sources[name])
+		if side.URL == "" {
 			return side, nil, refuse(NotFound, "there is no source %q; set sources.%s in the worker's config file", name, name)
 		}
 	}
 	if side.Kafka || side.URL != "" {
 		return side, nothing, nil
 	}
-	c, err := w.Workspace(s.From)
+	c, err := d.connections.Workspace(s.From)
 	if err != nil {
 		return side, nil, err
 	}
 	side.Catalog = c.Staging.Catalog
-	if side.Workspace, err = databricks.New(c.Workspace, w.log); err != nil {
+	side.Workspace, err = databricks.New(c.Workspace, d.log)
+	if err != nil {
 		return side, nil, err
 	}
 	return side, side.Workspace.Close, nil
@@ -59,42 +73,43 @@ func (w *Worker) OpenSide(s Side) (diff.Side, func(), error) {
 
 // Compare runs a diff, and plans its repair. A worker runs one at a time, which bounds its memory. One that is to
 // repair goes on when ctx ends, for as long as the worker runs.
-func (w *Worker) Compare(ctx context.Context, c Comparison, progress func(diff.Progress)) (*diff.Report, error) {
-	if c.Repairs() {
+func (d *Comparer) Compare(ctx context.Context, req Comparison, progress func(diff.Progress)) (*diff.Report, error) {
+	if req.Repairs() {
 		ctx = context.WithoutCancel(ctx)
 	}
-	ctx, done := w.Job(ctx)
+	ctx, done := d.jobs.Start(ctx)
 	defer done()
-	report, err := w.compare(ctx, c, progress)
+	report, err := d.compare(ctx, req, progress)
 	if err != nil && ctx.Err() != nil {
 		err = context.Cause(ctx)
 	}
-	if err != nil && c.Repairs() {
-		w.log.Warn("a repair wrote nothing", "target", c.Target, "error", err)
+	if err != nil && req.Repairs() {
+		d.log.Warn("a repair wrote nothing", "target", req.Target, "error", err)
 	}
 	return report, err
 }
 
-func (w *Worker) compare(ctx context.Context, c Comparison, progress func(diff.Progress)) (*diff.Report, error) {
+func (d *Comparer) compare(ctx context.Context, req Comparison, progress func(diff.Progress)) (*diff.Report, error) {
 	opts := diff.Options{
-		Topics: c.Topics, Key: c.Key, Columns: c.Columns, Map: c.Map, Only: c.Only, SpoolDir: w.File().SpoolDir, Progress: progress,
+		Topics: req.Topics, Key: req.Key, Columns: req.Columns, Map: req.Map, Only: req.Only, SpoolDir: d.file.get().SpoolDir, Progress: progress,
 	}
-	var closeSource, closeTarget func()
-	var err error
-	if opts.Source, closeSource, err = w.OpenSide(c.Source); err != nil {
+	source, closeSource, err := d.OpenSide(req.Source)
+	if err != nil {
 		return nil, err
 	}
 	defer closeSource()
-	if opts.Target, closeTarget, err = w.OpenSide(c.Target); err != nil {
+	target, closeTarget, err := d.OpenSide(req.Target)
+	if err != nil {
 		return nil, err
 	}
 	defer closeTarget()
-	if c.Source.From == c.Target.From {
-		opts.Source.Workspace = opts.Target.Workspace // which has them joined there
+	opts.Source, opts.Target = source, target
+	if req.Source.From == req.Target.From {
+		opts.Source.Workspace = opts.Target.Workspace // one client for both has the warehouse join them
 	}
-	for _, candidate := range w.snapshot() {
-		if candidate.config != nil && candidate.plugin() == config.Sink && (!opts.WholeConnector() || c.Target.From == "connector:"+candidate.name) {
-			opts.Connectors = append(opts.Connectors, candidate.config)
+	for _, c := range d.local.snapshot() {
+		if c.config != nil && c.plugin() == config.Sink && (!opts.WholeConnector() || req.Target.From == "connector:"+c.name) {
+			opts.Connectors = append(opts.Connectors, c.config)
 		}
 	}
 	if opts.WholeConnector() && len(opts.Connectors) == 0 {
@@ -103,8 +118,8 @@ func (w *Worker) compare(ctx context.Context, c Comparison, progress func(diff.P
 
 	progress(diff.Progress{Phase: "waiting for its turn"})
 	select {
-	case w.comparing <- struct{}{}:
-		defer func() { <-w.comparing }()
+	case d.turn <- struct{}{}:
+		defer func() { <-d.turn }()
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
@@ -116,32 +131,25 @@ func (w *Worker) compare(ctx context.Context, c Comparison, progress func(diff.P
 	if err := result.PlanRepair(ctx); err != nil {
 		return &result.Report, err
 	}
-	defer result.MarkComplete(ctx, steering{w})
-	if !c.Repairs() {
+	defer result.MarkComplete(ctx, d.control)
+	if !req.Repairs() {
 		return &result.Report, nil
 	}
-	if n := result.Differences(); c.RepairUpTo > 0 && n > c.RepairUpTo {
-		return nil, refuse(Conflict, "%d rows differ now, which is more than the %d to be repaired, so nothing was written; compare again", n, c.RepairUpTo)
+	if n := result.Differences(); req.RepairUpTo > 0 && n > req.RepairUpTo {
+		return nil, refuse(Conflict, "%d rows differ now, which is more than the %d to be repaired, "+
+			"so nothing was written; compare again", n, req.RepairUpTo)
 	}
-	if len(c.RepairPlans) > 0 {
-		result.Approve(c.RepairPlans)
+	if len(req.RepairPlans) > 0 {
+		result.Approve(req.RepairPlans)
 	}
-	if err := result.Repair(ctx, steering{w}); err != nil {
-		w.log.Warn("a repair failed", "error", err) // the report has it too, table by table
+	if err := result.Repair(ctx, d.control); err != nil {
+		d.log.Warn("a repair failed", "error", err) // the report has it too, table by table
 	}
-	// Whoever asked may have gone.
+	// The client may have disconnected, so the outcome is logged too.
 	for _, t := range result.Tables {
 		if t.Repair != nil && t.Repair.Done {
-			w.log.Info("a repair has ended", "table", t.Target, "source", t.Source, "outcome", t.Repair.Outcome())
+			d.log.Info("a repair has ended", "table", t.Target, "source", t.Source, "outcome", t.Repair.Outcome())
 		}
 	}
 	return &result.Report, nil
-}
-
-// steering lets a repair reach the workers.
-type steering struct{ *Worker }
-
-func (s steering) MarkComplete(ctx context.Context, name, topic string) error {
-	_, err := s.Act(ctx, name, topic, Complete, Arguments{})
-	return err
 }

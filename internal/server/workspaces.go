@@ -6,46 +6,54 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"log/slog"
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/lakesink/lakesink/internal/databricks"
 	"github.com/lakesink/lakesink/internal/query"
+	"github.com/lakesink/lakesink/internal/worker"
 )
 
-// This file has the routes of the query studio.
+// workspacesAPI browses workspaces and runs statements in them, for the console.
+type workspacesAPI struct {
+	worker  *worker.Worker
+	log     *slog.Logger
+	queries *queries
+}
 
-const defaultRows, mostRows = 1000, 100_000
+const defaultRows, maxRows = 1000, 100_000
 
 // inWorkspace gives a route a client of the workspace that its path names. Its statements are cancelled if the worker stops.
-func (s *Server) inWorkspace(next func(http.ResponseWriter, *http.Request, *databricks.Client) (any, error)) route {
-	return s.caughtUp(func(w http.ResponseWriter, r *http.Request) (any, error) {
-		c, err := s.worker.Workspace(r.PathValue("workspace"))
+func (a workspacesAPI) inWorkspace(next func(http.ResponseWriter, *http.Request, *databricks.Client) (any, error)) route {
+	return caughtUp(a.worker, func(w http.ResponseWriter, r *http.Request) (any, error) {
+		c, err := a.worker.Connections.Workspace(r.PathValue("workspace"))
 		if err != nil {
 			return nil, err
 		}
-		client, err := databricks.New(c.Workspace, s.log)
+		client, err := databricks.New(c.Workspace, a.log)
 		if err != nil {
 			return nil, err
 		}
 		defer client.Close()
-		ctx, done := s.worker.Job(r.Context())
+		ctx, done := a.worker.Jobs.Start(r.Context())
 		defer done()
 		result, err := next(w, r.WithContext(ctx), client)
-		return result, refused(err)
+		return result, unprocessable(err)
 	})
 }
 
-// refused gives a status to an error from a workspace or a database.
-func refused(err error) error {
+// unprocessable gives a status to an error from a workspace or a database.
+func unprocessable(err error) error {
 	if _, ours := errors.AsType[*apiError](err); err == nil || ours {
 		return err
 	}
 	return fail(http.StatusUnprocessableEntity, "%v", err)
 }
 
-func (s *Server) checkWrites() error {
-	if !s.api().AllowWrites {
+func checkWrites(w *worker.Worker) error {
+	if !w.File().API.AllowWrites {
 		return fail(http.StatusForbidden, "this worker only reads; set rest.allow.writes=true in its config file")
 	}
 	return nil
@@ -85,7 +93,7 @@ func browse(_ http.ResponseWriter, r *http.Request, client *databricks.Client) (
 }
 
 // runQuery streams a result. A client that goes away cancels the statement.
-func (s *Server) runQuery(w http.ResponseWriter, r *http.Request, client *databricks.Client) (any, error) {
+func (a workspacesAPI) runQuery(w http.ResponseWriter, r *http.Request, client *databricks.Client) (any, error) {
 	body := struct {
 		SQL   string `json:"sql"`
 		Limit int64  `json:"limit"`
@@ -95,35 +103,35 @@ func (s *Server) runQuery(w http.ResponseWriter, r *http.Request, client *databr
 	if err := decode(r, &body); err != nil {
 		return nil, err
 	}
-	if body.Limit < 1 || body.Limit > mostRows {
-		return nil, fail(http.StatusBadRequest, "limit is from 1 to %d; lakesink query and lakesink export have none", mostRows)
+	if body.Limit < 1 || body.Limit > maxRows {
+		return nil, fail(http.StatusBadRequest, "limit is from 1 to %d; lakesink query and lakesink export have none", maxRows)
 	}
-	if err := s.checkWrites(); body.Write && err != nil {
+	if err := checkWrites(a.worker); body.Write && err != nil {
 		return nil, err
 	}
-	ctx, forget, err := s.queries.track(r.Context(), body.ID)
+	ctx, forget, err := a.queries.track(r.Context(), body.ID)
 	if err != nil {
 		return nil, err
 	}
 	defer forget()
 	rows, err := query.Open(ctx, client, databricks.Statement{SQL: body.SQL, RowLimit: body.Limit, Writes: body.Write})
-	_, refusal := query.ReadOnly(body.SQL)
-	if refusal != nil && ctx.Err() != nil {
-		s.log.Info("a write was given up", "committed", err == nil, "error", err) // whoever sent it may have gone
+	_, notReadOnly := query.ReadOnly(body.SQL)
+	if notReadOnly != nil && ctx.Err() != nil {
+		a.log.Info("a write was given up", "committed", err == nil, "error", err) // whoever sent it may have gone
 	}
 	if errors.Is(err, query.ErrWrites) {
 		return nil, fail(http.StatusForbidden, "%v", err)
 	} else if err != nil {
 		return nil, err
 	}
-	if refusal != nil {
+	if notReadOnly != nil {
 		return resultOfWrite(r.Context(), rows), nil
 	}
 	w.Header().Set("Content-Type", "application/json")
 	// A client that stalls must not keep the worker from stopping.
 	defer context.AfterFunc(r.Context(), func() { _ = http.NewResponseController(w).SetWriteDeadline(time.Now()) })()
 	if err := query.WriteGrid(r.Context(), w, rows); err != nil {
-		s.log.Warn("a query's result was cut short", "error", err)
+		a.log.Warn("a query's result was cut short", "error", err)
 		panic(http.ErrAbortHandler) // so that the client cannot take it for the whole
 	}
 	return written, nil
@@ -143,9 +151,9 @@ func resultOfWrite(ctx context.Context, rows *databricks.Rows) json.RawMessage {
 	return result.Bytes()
 }
 
-func (s *Server) createTable(_ http.ResponseWriter, r *http.Request, client *databricks.Client) (any, error) {
+func (a workspacesAPI) createTable(_ http.ResponseWriter, r *http.Request, client *databricks.Client) (any, error) {
 	var table query.NewTable
-	if err := cmp.Or(s.checkWrites(), decode(r, &table)); err != nil {
+	if err := cmp.Or(checkWrites(a.worker), decode(r, &table)); err != nil {
 		return nil, err
 	}
 	sql, err := table.SQL()
@@ -154,4 +162,31 @@ func (s *Server) createTable(_ http.ResponseWriter, r *http.Request, client *dat
 	}
 	_, err = client.Exec(r.Context(), sql)
 	return reply{http.StatusCreated, map[string]string{"sql": sql}}, err
+}
+
+// queries are the running statements that have an id, by which a client can cancel one and still hear how it ends.
+type queries struct{ cancels sync.Map }
+
+var errCancelAsked = errors.New("a cancel was asked for")
+
+// track returns a context that cancelQuery can end, until forget is called.
+func (q *queries) track(ctx context.Context, id string) (_ context.Context, forget func(), _ error) {
+	if id == "" {
+		return ctx, func() {}, nil
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	if _, taken := q.cancels.LoadOrStore(id, cancel); taken {
+		cancel(nil)
+		return nil, nil, fail(http.StatusConflict, "a query with the id %q is running; give each its own", id)
+	}
+	return ctx, func() { q.cancels.Delete(id); cancel(nil) }, nil
+}
+
+func (a workspacesAPI) cancelQuery(_ http.ResponseWriter, r *http.Request) (any, error) {
+	cancel, running := a.queries.cancels.Load(r.PathValue("id"))
+	if !running {
+		return nil, fail(http.StatusNotFound, "this worker runs no query with that id: it has ended, or another worker has it")
+	}
+	cancel.(context.CancelCauseFunc)(errCancelAsked)
+	return accepted, nil
 }
