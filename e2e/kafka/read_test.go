@@ -101,3 +101,30 @@ func TestReadGoesOnAfterARangeFails(t *testing.T) {
 	ranges[kafka.Partition{Topic: "missing"}] = kafka.Range{To: 1}
 	expectRead(t, cluster, ranges, kafka.ReadOptions{Timeout: 2 * time.Second}, "0@4", "1@4", "missing/0 timeout=false", "t/1 timeout=true")
 }
+
+func TestMetricsLastAsLongAsTheirClient(t *testing.T) {
+	cluster, _ := newTopic(t)
+	fetched := func() (records []float64) {
+		for _, family := range must(kafka.Gather()) {
+			if family.GetName() == "lakesink_kafka_fetch_records_total" {
+				for _, m := range family.GetMetric() {
+					records = append(records, m.GetCounter().GetValue())
+				}
+			}
+		}
+		return records
+	}
+	old := must(cluster.NewClient(kafka.WithMetrics("shop")))
+	client := must(cluster.NewClient(kafka.WithMetrics("shop"), kgo.ConsumeTopics("t")))
+	old.Close()
+	for n := 0; n < 10; {
+		n += client.PollFetches(t.Context()).NumRecords()
+	}
+	if got := fetched(); !slices.Equal(got, []float64{10}) {
+		t.Errorf("the series are %v, want one of 10 records", got)
+	}
+	client.Close()
+	if got := fetched(); got != nil {
+		t.Errorf("a closed client left %v", got)
+	}
+}

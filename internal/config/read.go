@@ -11,8 +11,9 @@ import (
 
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/unicode"
 	textual "golang.org/x/text/transform"
+
+	"github.com/lakesink/lakesink/internal/bom"
 )
 
 // entry is one key and its value, wherever and however it was written.
@@ -57,7 +58,7 @@ func read(name string, data []byte, r *report) *document {
 
 // decode returns as much text as there is before any error.
 func decode(data []byte) ([]byte, error) {
-	text, _, err := textual.Bytes(unicode.BOMOverride(encoding.UTF8Validator), data)
+	text, _, err := textual.Bytes(encoding.UTF8Validator, bom.Decode(data))
 	return text, err
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/lakesink/lakesink/internal/diff"
+	"github.com/lakesink/lakesink/internal/kafka"
 	"github.com/lakesink/lakesink/internal/worker"
 	"github.com/lakesink/lakesink/processor"
 )
@@ -99,7 +100,7 @@ func metrics(w *worker.Worker, version string) http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	registry.MustRegister(collector{w, version})
-	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
+	return promhttp.HandlerFor(prometheus.Gatherers{registry, prometheus.GathererFunc(kafka.Gather)}, promhttp.HandlerOpts{})
 }
 
 type collector struct {
