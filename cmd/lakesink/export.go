@@ -15,8 +15,10 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/lakesink/lakesink/internal/databricks"
 	"github.com/lakesink/lakesink/internal/export"
+	"github.com/lakesink/lakesink/internal/export/dataworks"
+	"github.com/lakesink/lakesink/internal/export/files"
+	"github.com/lakesink/lakesink/internal/export/topics"
 	"github.com/lakesink/lakesink/internal/rows"
 )
 
@@ -31,6 +33,8 @@ type exportFlags struct {
 	opts                             export.Options
 	style                            rows.Style
 	discard                          bool
+
+	closers []func() // of what the destination has opened
 }
 
 func exportCommand() *cobra.Command {
@@ -60,23 +64,24 @@ func exportCommand() *cobra.Command {
 
 	flags.StringVar((*string)(&f.spec.Mode), "mode", "full", "full, watermark or changes")
 	flags.StringVar(&f.spec.Cursor, "cursor", "", "the date, timestamp or integer column that watermark follows")
-	flags.StringVar(&f.spec.Lookback, "lookback", "", "how far behind the watermark to compare whole rows, and not only cursors and keys, as 1h, 2d or 500 (default: 5m for a timestamp, else 0)")
-	flags.StringVar(&f.state, "state", "", "the file that keeps the positions (default: "+export.StateName+" in the folder)")
-	flags.BoolVar(&f.opts.Reset, "reset", false, "forget these tables' positions, and begin again with every row; lets a full export replace another's files")
+	flags.StringVar(&f.spec.Lookback, "lookback", "", "how far behind the watermark to compare whole rows, and not only cursors "+
+		"and keys, as 1h, 2d or 500 (default: 5m for a timestamp, else 0)")
+	flags.StringVar(&f.state, "state", "", "the file that keeps the positions (default: "+files.StateName+" in the folder)")
+	flags.BoolVar(&f.opts.Reset, "reset", false,
+		"forget these tables' positions, and begin again with every row; lets a full export replace another's files")
 
-	flags.StringVar(&f.spec.SplitKey, "split-key", "", "the column by which to cut a large table into ranges, or none (default: the first of the key)")
+	flags.StringVar(&f.spec.SplitKey, "split-key", "",
+		"the column by which to cut a large table into ranges, or none (default: the first of the key)")
 	flags.IntVar(&f.opts.QueryRows, "query-rows", export.DefaultQueryRows, "about how many rows one query reads")
 	flags.IntVar(&f.opts.Queries, "max-queries", export.DefaultQueries, "how many queries run at once for each table")
 	flags.IntVar(&f.opts.Tables, "max-tables", export.DefaultTables, "how many tables are read at once")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
-		if f.spec.Parameters, err = parameters(); err != nil {
-			return err
-		}
-		if f.job != "" {
+		f.spec.Parameters, err = parameters()
+		if err == nil && f.job != "" {
 			err = f.readJob()
 		}
-		if err = cmp.Or(err, f.check()); err != nil {
+		if err := cmp.Or(err, f.check()); err != nil {
 			return err
 		}
 		return f.run(cmd.Context())
@@ -87,15 +92,16 @@ func exportCommand() *cobra.Command {
 // readJob takes from the job what the flags have not said.
 func (f *exportFlags) readJob() error {
 	given := f.cmd.Flags().Changed
-	if i := slices.IndexFunc(jobOwns, given); i >= 0 {
-		return fmt.Errorf("--%s cannot be given with --job, whose reader says that", jobOwns[i])
+	if i := slices.IndexFunc(setByJob, given); i >= 0 {
+		return fmt.Errorf("--%s cannot be given with --job, whose reader sets it", setByJob[i])
 	}
-	job, err := export.LoadJob(f.job, f.spec.Parameters)
+	job, err := dataworks.Load(f.job, f.spec.Parameters)
 	if err != nil {
 		return err
 	}
 	if f.to == "" && job.Writer != "stream" {
-		return fmt.Errorf("%s: its writer is %q, and only stream can be run: add --to with a folder, - or kafka://TOPIC, to run its reader into that", f.job, job.Writer)
+		return fmt.Errorf("%s: its writer is %q, and only stream can be run: "+
+			"add --to with a folder, - or kafka://TOPIC, to run its reader into that", f.job, job.Writer)
 	}
 	for _, warning := range job.Warnings {
 		f.cmd.PrintErrf("warning: %s: %s\n", f.job, warning)
@@ -120,18 +126,17 @@ func (f *exportFlags) readJob() error {
 	return nil
 }
 
-var jobOwns = []string{"table", "query", "columns", "where"}
-
-func (f *exportFlags) topic() (string, bool) { return strings.CutPrefix(f.to, "kafka://") }
+var setByJob = []string{"table", "query", "columns", "where"}
 
 func (f *exportFlags) check() error {
-	_, kafka := f.topic()
+	scheme, _, isURL := strings.Cut(f.to, "://")
+	kafka := isURL && scheme == "kafka"
 	switch format, mode := f.style.Format, f.spec.Mode; {
 	case (len(f.tables) == 0) == (f.spec.Query == ""):
 		return errors.New("say what to read with one of --table, --query and --job")
 	case f.to == "":
 		return errors.New("say where to write: --to with a folder, - or kafka://TOPIC")
-	case !kafka && strings.Contains(f.to, "://"):
+	case isURL && exportSchemes[scheme] == nil:
 		return fmt.Errorf("--to %s is not a folder, - or kafka://TOPIC; for another store, write files and load those", f.to)
 	case kafka && format != "":
 		return errors.New("--format is for files: Kafka gets Debezium's JSON")
@@ -155,20 +160,31 @@ func (f *exportFlags) run(ctx context.Context) error {
 	client, err := f.ws.connect()
 	if err != nil {
 		if f.job != "" && !f.cmd.Flags().Changed("profile") && f.ws.profile != "" {
-			err = fmt.Errorf("%w. The job's datasource names the profile %q: define it, name another with --profile, or use the DATABRICKS_* variables with --profile=", err, f.ws.profile)
+			err = fmt.Errorf("%w. The job's datasource names the profile %q: define it, name another with --profile, "+
+				"or use the DATABRICKS_* variables with --profile=", err, f.ws.profile)
 		}
 		return err
 	}
 	defer client.Close()
-	specs, err := f.specs(ctx, client)
+	spec, catalog := f.spec, cmp.Or(f.catalog, f.ws.access.Catalog)
+	spec.Table.Catalog = catalog
+	specs, err := export.Expand(ctx, client, spec, f.tables, cmp.Or(catalog, "main"))
 	if err != nil {
 		return err
 	}
-	to, closeAll, err := f.destination(ctx, specs)
+	open := (*exportFlags).openFolder
+	if scheme, _, isURL := strings.Cut(f.to, "://"); isURL {
+		open = exportSchemes[scheme]
+	} else if f.to == "-" {
+		open = (*exportFlags).openStream
+	}
+	to, positions, err := open(f, ctx, specs)
+	for _, closer := range f.closers {
+		defer closer()
+	}
 	if err != nil {
 		return err
 	}
-	defer closeAll()
 
 	// Left alone, the collector would let the heap grow to twice the chunks and row groups in hand.
 	if os.Getenv("GOMEMLIMIT") == "" && os.Getenv("GOGC") == "" {
@@ -176,89 +192,87 @@ func (f *exportFlags) run(ctx context.Context) error {
 	}
 	report := newExportReport(f.cmd.ErrOrStderr(), f.to == "-")
 	f.opts.Warn, f.opts.Progress = report.warn, report.progress
-	err = report.finish(export.New(client, to, f.opts).Run(ctx, specs))
+	err = report.finish(export.New(client, to, positions, f.opts).Run(ctx, specs))
 	if err != nil && ctx.Err() != nil {
 		return errors.New("the export was interrupted; run it again to go on")
 	}
 	return err
 }
 
-func (f *exportFlags) specs(ctx context.Context, client *databricks.Client) (specs []export.Spec, _ error) {
-	spec, catalog := f.spec, cmp.Or(f.catalog, f.ws.access.Catalog)
-	if spec.Query != "" {
-		spec.Table.Catalog = catalog
-		return []export.Spec{spec}, nil
+// exportOpener opens a destination and the place of its positions. It adds what must be closed to f.closers.
+type exportOpener = func(f *exportFlags, ctx context.Context, specs []export.Spec) (export.Destination, export.PositionStore, error)
+
+// exportSchemes are the URLs that --to takes.
+var exportSchemes = map[string]exportOpener{"kafka": (*exportFlags).openKafka}
+
+func (f *exportFlags) openFolder(context.Context, []export.Spec) (export.Destination, export.PositionStore, error) {
+	dir, err := filepath.Abs(f.to)
+	if err != nil {
+		return nil, nil, err
 	}
-	names, err := export.Expand(ctx, client, f.tables, cmp.Or(catalog, "main"))
-	for _, spec.Table = range names {
-		specs = append(specs, spec)
-	}
-	return specs, err
+	f.style.Format = cmp.Or(f.style.Format, rows.Parquet)
+	state, err := f.closeLater(files.OpenState(cmp.Or(f.state, filepath.Join(dir, files.StateName))))
+	return files.Folder{Dir: dir, Style: f.style}, state, err
 }
 
-func (f *exportFlags) destination(ctx context.Context, specs []export.Spec) (_ export.Destination, closeAll func(), err error) {
-	topic, kafka := f.topic()
-	dir, err := filepath.Abs(f.to)
-	switch {
-	case err != nil:
-	case kafka:
-		if err = (export.TopicOptions{Pattern: topic}).Check(specs); err != nil && len(specs) > 1 {
-			err = fmt.Errorf("%w: write it as in kafka://lake.{schema}.{table}", err)
-		}
-	case f.to != "-":
-		f.state = cmp.Or(f.state, filepath.Join(dir, export.StateName))
-	case len(specs) > 1:
-		err = fmt.Errorf("standard output takes one table, not %d: write them to a folder", len(specs))
-	}
-	if err != nil {
-		return nil, nil, err
-	}
-	state, err := f.openState()
-	if err != nil {
-		return nil, nil, err
-	}
-
-	switch {
-	case kafka:
-		topics, err := f.openTopics(ctx, state, topic)
-		if err != nil {
-			state.Close()
-			return nil, nil, err
-		}
-		return topics, func() { topics.Close(); state.Close() }, nil
-	case f.to != "-":
-		f.style.Format = cmp.Or(f.style.Format, rows.Parquet)
-		return &export.Files{State: state, Dir: dir, Style: f.style}, state.Close, nil
+func (f *exportFlags) openStream(_ context.Context, specs []export.Spec) (export.Destination, export.PositionStore, error) {
+	if len(specs) > 1 {
+		return nil, nil, fmt.Errorf("standard output takes one table, not %d: write them to a folder", len(specs))
 	}
 	f.style.Format = cmp.Or(f.style.Format, rows.CSV)
-	stream := &export.Stream{State: state, To: f.cmd.OutOrStdout(), Style: f.style}
+	stream := &files.Stream{To: f.cmd.OutOrStdout(), Style: f.style}
 	if f.discard {
 		stream.To = io.Discard
 	}
-	return stream, state.Close, nil
+	state, err := f.closeLater(files.OpenState(f.state))
+	return stream, state, err
 }
 
-// openState gives an export to Kafka a state even without --state, since the parts that it has committed cannot be taken back.
-func (f *exportFlags) openState() (*export.State, error) {
-	if _, kafka := f.topic(); !kafka || f.state != "" {
-		return export.OpenState(f.state)
+func (f *exportFlags) openKafka(ctx context.Context, specs []export.Spec) (export.Destination, export.PositionStore, error) {
+	opts := topics.Options{Pattern: strings.TrimPrefix(f.to, "kafka://")}
+	if err := opts.Check(specs); err != nil {
+		if len(specs) > 1 {
+			err = fmt.Errorf("%w: write it as in kafka://lake.{schema}.{table}", err)
+		}
+		return nil, nil, err
 	}
-	state, unkept, err := export.OpenScratchState(f.to, f.brokers, os.Getenv("KAFKA_BOOTSTRAP_SERVERS"), f.ws.path, f.ws.connector, f.ws.profile, f.catalog, f.tables, f.spec)
-	if unkept != nil {
-		f.cmd.PrintErrf("warning: %v, so if this export is interrupted the next sends every row again; add --state FILE\n", unkept)
+	state, err := f.closeLater(f.openKafkaState())
+	if err != nil {
+		return nil, nil, err
+	}
+	if !f.ws.access.NamesBrokers() {
+		f.brokers = cmp.Or(f.brokers, os.Getenv("KAFKA_BOOTSTRAP_SERVERS"))
+		if f.brokers == "" {
+			return nil, nil, errors.New("no Kafka brokers are named: add --brokers, or -c with a file that has bootstrap.servers")
+		}
+	}
+	cluster, err := f.ws.access.KafkaOptions(f.brokers, "export")
+	if err != nil {
+		return nil, nil, err
+	}
+	to, err := topics.NewCommand(ctx, cluster, opts)
+	if err == nil {
+		f.closers = append(f.closers, to.Close)
+	}
+	return to, state, err
+}
+
+// openKafkaState keeps a state even without --state, since the parts that have been committed cannot be taken back.
+func (f *exportFlags) openKafkaState() (*files.State, error) {
+	if f.state != "" {
+		return files.OpenState(f.state)
+	}
+	state, unwritable, err := files.OpenScratchState(f.to, f.brokers, os.Getenv("KAFKA_BOOTSTRAP_SERVERS"),
+		f.ws.path, f.ws.connector, f.ws.profile, f.catalog, f.tables, f.spec)
+	if unwritable != nil {
+		f.cmd.PrintErrf("warning: %v, so if this export is interrupted the next sends every row again; add --state FILE\n", unwritable)
 	}
 	return state, err
 }
 
-func (f *exportFlags) openTopics(ctx context.Context, state *export.State, pattern string) (*export.Topics, error) {
-	if !f.ws.access.NamesBrokers() {
-		if f.brokers = cmp.Or(f.brokers, os.Getenv("KAFKA_BOOTSTRAP_SERVERS")); f.brokers == "" {
-			return nil, errors.New("no Kafka brokers are named: add --brokers, or -c with a file that has bootstrap.servers")
-		}
+func (f *exportFlags) closeLater(state *files.State, err error) (*files.State, error) {
+	if err == nil {
+		f.closers = append(f.closers, state.Close)
 	}
-	kafka, err := f.ws.access.KafkaOptions(f.brokers, "export")
-	if err != nil {
-		return nil, err
-	}
-	return export.NewTopics(ctx, state, export.TopicOptions{Pattern: pattern}, kafka...)
+	return state, err
 }

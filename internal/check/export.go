@@ -47,7 +47,7 @@ func checkExport(ctx context.Context, c *config.Connector) *section {
 			if err := export.CheckTable(ctx, w.client, spec, opts); err != nil {
 				s.add(failed, "table", "%s: %v", spec.Name(), err)
 			} else {
-				s.add(passed, "table", "%s goes to %s", spec.Name(), export.TopicsOf(c).Topic(spec))
+				s.add(passed, "table", "%s goes to %s", spec.Name(), connector.TopicsOf(c).Topic(spec))
 			}
 		}
 	}

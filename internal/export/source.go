@@ -2,44 +2,34 @@ package export
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 	"sync/atomic"
 
-	"github.com/apache/arrow-go/v18/arrow"
-
-	"github.com/lakesink/lakesink/internal/config"
 	"github.com/lakesink/lakesink/internal/databricks"
 	"github.com/lakesink/lakesink/internal/query"
 	"github.com/lakesink/lakesink/internal/rows"
 	"github.com/lakesink/lakesink/schema"
 )
 
-// source is a table or a query, and the statements that read it.
+// source runs the statements of one table's export.
 type source struct {
-	*Exporter
-	spec       Spec
+	client     *databricks.Client
+	budget     *databricks.Budget
+	table      *Table
 	statements atomic.Int64
-
-	id        string
-	versioned bool // it can be read as of a version
-	columns   []databricks.Column
-	keys      []string
-	selected  string // the list after SELECT
-	plain     bool   // that list has only columns
-	cursor    databricks.Column
-	lookback  config.Lookback
-
-	plan plan // as it was when the run began
 }
 
-// Expand returns the tables that names stand for, each once. A * in a name's last part stands for any text.
-func Expand(ctx context.Context, client *databricks.Client, names []string, catalog string) (tables []databricks.Name, _ error) {
+// Expand returns a copy of spec for each table that the names match, or spec alone if it is a query. A * in a name's
+// last part matches any text.
+func Expand(ctx context.Context, client *databricks.Client, spec Spec, names []string, catalog string) (specs []Spec, _ error) {
+	if spec.Query != "" {
+		return []Spec{spec}, nil
+	}
 	for _, text := range names {
 		name, err := databricks.ParseName(text, catalog, "default")
 		if err != nil {
@@ -47,7 +37,8 @@ func Expand(ctx context.Context, client *databricks.Client, names []string, cata
 		}
 		found := []string{name.Table}
 		if strings.Contains(name.Table, "*") {
-			if found, err = tablesIn(ctx, client, name); err != nil {
+			found, err = tablesIn(ctx, client, name)
+			if err != nil {
 				return nil, err
 			}
 			found = slices.DeleteFunc(found, func(table string) bool { ok, _ := path.Match(name.Table, table); return !ok })
@@ -56,12 +47,13 @@ func Expand(ctx context.Context, client *databricks.Client, names []string, cata
 			}
 		}
 		for _, name.Table = range found {
-			if !slices.Contains(tables, name) {
-				tables = append(tables, name)
+			if !slices.ContainsFunc(specs, func(other Spec) bool { return other.Table == name }) {
+				spec.Table = name
+				specs = append(specs, spec)
 			}
 		}
 	}
-	return tables, nil
+	return specs, nil
 }
 
 func tablesIn(ctx context.Context, client *databricks.Client, in databricks.Name) (names []string, _ error) {
@@ -82,145 +74,84 @@ func tablesIn(ctx context.Context, client *databricks.Client, in databricks.Name
 	return names, nil
 }
 
-// describe learns what the source is, and checks the spec against it.
+// describe completes the Table, and checks the spec against it.
 func (s *source) describe(ctx context.Context) (err error) {
-	if s.spec.Query != "" {
-		err = s.describeQuery(ctx)
+	t := s.table
+	t.Host = s.client.Host()
+	if t.Spec.Query != "" {
+		err = s.describeQuery(ctx, t)
 	} else {
-		err = s.describeTable(ctx)
+		err = s.describeTable(ctx, t)
 	}
 	if err != nil {
 		return err
 	}
-	if len(s.spec.Keys) > 0 {
-		s.keys = s.spec.Keys
+	if len(t.Spec.Keys) > 0 {
+		t.Keys = t.Spec.Keys
 	}
-	s.selectColumns()
-	if s.spec.Mode == Watermark {
-		return s.findCursor()
+	t.selectColumns()
+	if t.Spec.Mode == Watermark {
+		t.cursor, err = newCursor(t)
 	}
-	return nil
+	return err
 }
 
-func (s *source) describeQuery(ctx context.Context) (err error) {
-	if s.spec.Mode == Changes {
+func (s *source) describeQuery(ctx context.Context, t *Table) (err error) {
+	if t.Spec.Mode == Changes {
 		return errors.New("only a table has a change data feed: name one, or use another mode")
 	}
-	if s.spec.Query, err = query.Subquery(s.spec.Query); err != nil || s.spec.Mode == Full && s.spec.SplitKey == "" {
+	t.Spec.Query, err = query.Subquery(t.Spec.Query)
+	if err != nil || t.Spec.Mode == Full && t.Spec.SplitKey == "" {
 		return err
 	}
-	shape, err := s.open(ctx, "SELECT * FROM "+s.from(nil)+" LIMIT 0")
+	shape, err := s.open(ctx, "SELECT * FROM "+t.from(nil)+" LIMIT 0")
 	if err != nil {
 		return err
 	}
 	for _, c := range shape.Columns {
-		s.columns = append(s.columns, databricks.Column{Name: c.Name, Type: c.Type, Nullable: true})
+		t.Columns = append(t.Columns, databricks.Column{Name: c.Name, Type: c.Type, Nullable: true})
 	}
 	return nil
 }
 
-func (s *source) describeTable(ctx context.Context) error {
-	t, err := s.client.Table(ctx, s.spec.Table)
+func (s *source) describeTable(ctx context.Context, t *Table) error {
+	found, err := s.client.Table(ctx, t.Spec.Table)
 	if err != nil {
 		return err
 	}
-	if t == nil {
+	if found == nil {
 		return errors.New("there is no such table, or this principal may not see it: check the name and the grants")
 	}
-	s.id, s.columns, s.keys = t.ID, t.Columns, t.PrimaryKey
-	s.versioned = t.Format == "DELTA" && !strings.HasSuffix(t.Type, "VIEW") && t.Type != "FOREIGN"
+	t.id, t.Columns, t.Keys = found.ID, found.Columns, found.PrimaryKey
+	t.versioned = found.Format == "DELTA" && !strings.HasSuffix(found.Type, "VIEW") && found.Type != "FOREIGN"
 	switch {
-	case s.spec.Mode != Changes:
-	case !s.versioned:
+	case t.Spec.Mode != Changes:
+	case !t.versioned:
 		return errors.New("it is not a Delta table, so it has no change data feed: use the mode watermark or full")
-	case !strings.EqualFold(t.Properties["delta.enableChangeDataFeed"], "true"):
-		return fmt.Errorf("its change data feed is off. Turn it on with: ALTER TABLE %s SET TBLPROPERTIES ('delta.enableChangeDataFeed' = 'true')", s.spec.Table.SQL())
-	case s.id == "":
-		detail, err := s.client.Query(ctx, "DESCRIBE DETAIL "+s.spec.Table.SQL())
+	case !strings.EqualFold(found.Properties["delta.enableChangeDataFeed"], "true"):
+		return fmt.Errorf("its change data feed is off. Turn it on with: "+
+			"ALTER TABLE %s SET TBLPROPERTIES ('delta.enableChangeDataFeed' = 'true')", t.Spec.Table.SQL())
+	case t.id == "":
+		detail, err := s.client.Query(ctx, "DESCRIBE DETAIL "+t.Spec.Table.SQL())
 		if err != nil {
 			return err
 		}
-		s.id = detail.Text("id")
+		t.id = detail.Text("id")
 	}
 	return nil
 }
 
-// column finds a column by its name, with or without backticks.
-func (s *source) column(name string) (databricks.Column, bool) {
-	name = strings.TrimSpace(name)
-	i := slices.IndexFunc(s.columns, func(c databricks.Column) bool {
-		return strings.EqualFold(c.Name, name) || strings.EqualFold(databricks.Ident(c.Name).String(), name)
-	})
-	if i < 0 {
-		return databricks.Column{}, false
-	}
-	return s.columns[i], true
-}
-
-// selectColumns quotes what names a column, so that unit price is not read as an alias, and leaves the rest as SQL.
-func (s *source) selectColumns() {
-	s.selected, s.plain = "*", true
-	if all := strings.TrimSpace(strings.Join(s.spec.Columns, ",")); all == "" || all == "*" {
-		return
-	}
-	var list []string
-	for _, item := range s.spec.Columns {
-		names := strings.Split(item, ",")
-		if _, ok := s.column(item); ok {
-			names = []string{item}
-		}
-		if slices.ContainsFunc(names, func(name string) bool { _, ok := s.column(name); return !ok }) {
-			list, s.plain = append(list, item+"\n"), false // it may end in a comment
-			continue
-		}
-		for _, name := range names {
-			c, _ := s.column(name)
-			list = append(list, databricks.Ident(c.Name).String())
-		}
-	}
-	s.selected = strings.Join(list, ", ")
-}
-
-func (s *source) from(version *int64) string {
-	switch {
-	case s.spec.Query != "":
-		return "(\n" + s.spec.Query + "\n) AS q"
-	case version != nil:
-		return fmt.Sprintf("%s VERSION AS OF %d", s.spec.Table.SQL(), *version)
-	}
-	return s.spec.Table.SQL()
-}
-
-// where joins the user's filter and those conditions that are not empty.
-func (s *source) where(conditions ...string) string {
-	if strings.TrimSpace(s.spec.Where) != "" {
-		conditions = append(conditions, s.spec.Where+"\n")
-	}
-	if conditions = slices.DeleteFunc(conditions, func(c string) bool { return c == "" }); len(conditions) == 0 {
-		return ""
-	}
-	return " WHERE (" + strings.Join(conditions, ") AND (") + ")"
-}
-
-// literal spells a value of a column, given as rows.Text spells it.
-func literal(c databricks.Column, text string) string {
-	if t := rows.TypeOf(c.Type); t.Kind != schema.String {
-		return fmt.Sprintf("CAST(%s AS %s)", databricks.Quote(text), t)
-	}
-	return databricks.Quote(text)
-}
-
-// open runs a statement. Parts of it are the user's, so it is judged whole.
+// open runs a statement. Parts of it are the user's, so all of it is checked to be read-only.
 func (s *source) open(ctx context.Context, sql string) (*databricks.Rows, error) {
 	s.statements.Add(1)
-	st := databricks.Statement{SQL: sql, Parameters: s.spec.Parameters}
-	if s.spec.Query != "" {
-		st.Catalog = s.spec.Table.Catalog
+	st := databricks.Statement{SQL: sql, Parameters: s.table.Spec.Parameters}
+	if s.table.Spec.Query != "" {
+		st.Catalog = s.table.Spec.Table.Catalog
 	}
 	return query.Open(ctx, s.client, st)
 }
 
-// scan visits each row of a statement as text, in which NULL is nothing.
+// scan visits each row of a statement as text, with the number of rows. NULL is the empty string.
 func (s *source) scan(ctx context.Context, sql string, visit func(row []string, of int64)) error {
 	result, err := s.open(ctx, sql)
 	if err != nil {
@@ -230,47 +161,46 @@ func (s *source) scan(ctx context.Context, sql string, visit func(row []string, 
 		if err != nil {
 			return err
 		}
-		visitText(batch, func(row []string) { visit(row, result.Count) })
+		cells := make([]rows.Cell, batch.NumCols())
+		for j, a := range batch.Columns() {
+			cells[j] = rows.Text(a, schema.Type{})
+		}
+		for i := range int(batch.NumRows()) {
+			row := make([]string, len(cells))
+			for j, cell := range cells {
+				if !rows.IsNull(batch.Column(j), i) {
+					row[j] = string(cell(nil, i))
+				}
+			}
+			visit(row, result.Count)
+		}
 	}
 	return nil
 }
 
-func visitText(batch arrow.RecordBatch, visit func([]string)) {
-	var cells []rows.Cell
-	for _, a := range batch.Columns() {
-		cells = append(cells, rows.Text(a, schema.Type{}))
-	}
-	for i := range int(batch.NumRows()) {
-		row := make([]string, len(cells))
-		for j, cell := range cells {
-			if !rows.IsNull(batch.Column(j), i) {
-				row[j] = string(cell(nil, i))
-			}
-		}
-		visit(row)
-	}
+// count runs a statement that returns one number.
+func (s *source) count(ctx context.Context, sql string) (n int64, err error) {
+	err = s.scan(ctx, sql, func(row []string, _ int64) { n = number(row[0]) })
+	return n, err
 }
 
-// digest stands for all that decides what a plan's parts hold, and where they go.
-func (s *source) digest() string {
-	return digestOf(s.client.Host(), s.id, s.spec.Query, s.spec.Parameters, s.selected, s.spec.Where,
-		s.spec.Mode, s.cursor.Name, s.spec.Lookback, s.keys, s.to.identity())
-}
-
-// selection stands for what the rows that were exported before a position would have to be exported again for.
-func (s *source) selection() string {
-	var keys []string
-	topic := s.to.topic(s.spec)
-	if topic != "" {
-		keys = s.keys
+// version returns the table's latest version.
+func (s *source) version(ctx context.Context) (*int64, error) {
+	s.statements.Add(1)
+	version, err := s.client.Version(ctx, s.table.Spec.Table)
+	if err != nil {
+		return nil, err
 	}
-	return digestOf(s.spec.Query, s.spec.Parameters, s.selected, strings.TrimSpace(s.spec.Where), topic, strings.ToLower(strings.Join(keys, ",")))
+	return &version, nil
 }
 
-// reselects reports whether a position was saved by an export of something else. One that was set by hand was not.
-func (s *source) reselects(p Position) bool { return p.Selection != "" && p.Selection != s.selection() }
+// versions returns the oldest and the latest among the table's last versions.
+func (s *source) versions(ctx context.Context, limit int64) (oldest, latest int64, err error) {
+	s.statements.Add(1)
+	return s.client.Versions(ctx, s.table.Spec.Table, limit)
+}
 
-func digestOf(values ...any) string {
-	text, _ := json.Marshal(values) // plain data always marshals
-	return fmt.Sprintf("%.8x", sha256.Sum256(text))
+func number(text string) int64 {
+	n, _ := strconv.ParseInt(text, 10, 64) // a count or a version
+	return n
 }

@@ -3,7 +3,6 @@ package query
 import (
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/lakesink/lakesink/internal/databricks"
 	"github.com/lakesink/lakesink/schema"
@@ -31,32 +30,20 @@ func (t NewTable) SQL() (string, error) {
 	if len(t.Columns) == 0 {
 		return "", errors.New("a table needs a column")
 	}
-	var lines, keys []string
-	mapped := false
+	table := databricks.TableDef{Name: name}
 	for i, c := range t.Columns {
-		ident := databricks.Ident(c.Name)
 		typ, err := schema.ParseType(c.Type)
-		if err = errors.Join(ident.Check(), err); err == nil && c.Key && c.Nullable {
+		err = errors.Join(databricks.Ident(c.Name).Check(), err)
+		if err == nil && c.Key && c.Nullable {
 			err = errors.New("a key cannot be nullable")
 		}
 		if err != nil {
 			return "", fmt.Errorf("column %d: %w", i+1, err)
 		}
-		line := ident.String() + " " + typ.String()
-		if !c.Nullable {
-			line += " NOT NULL"
+		table.Columns = append(table.Columns, databricks.ColumnDef{Name: c.Name, Type: typ, NotNull: !c.Nullable})
+		if c.Key {
+			table.PrimaryKey = append(table.PrimaryKey, c.Name)
 		}
-		if lines = append(lines, line); c.Key {
-			keys = append(keys, ident.String())
-		}
-		mapped = mapped || strings.ContainsAny(c.Name, " ,;{}()=\n\t") // Parquet takes none of these
 	}
-	if len(keys) > 0 {
-		lines = append(lines, fmt.Sprintf("CONSTRAINT %s PRIMARY KEY (%s)", databricks.Ident("pk_"+t.Name), strings.Join(keys, ", ")))
-	}
-	sql := fmt.Sprintf("CREATE TABLE %s (\n  %s\n) USING DELTA", name.SQL(), strings.Join(lines, ",\n  "))
-	if mapped {
-		sql += "\nTBLPROPERTIES ('delta.columnMapping.mode' = 'name')"
-	}
-	return sql, nil
+	return table.SQL(), nil
 }

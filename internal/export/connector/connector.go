@@ -18,9 +18,11 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/lakesink/lakesink/internal/backoff"
 	"github.com/lakesink/lakesink/internal/config"
 	"github.com/lakesink/lakesink/internal/databricks"
 	"github.com/lakesink/lakesink/internal/export"
+	"github.com/lakesink/lakesink/internal/export/topics"
 	"github.com/lakesink/lakesink/internal/query"
 	"github.com/lakesink/lakesink/processor"
 )
@@ -37,35 +39,34 @@ type Connector struct {
 	once   bool
 	client *databricks.Client
 
-	mu      sync.Mutex
-	tables  map[string]*table // by topic
-	paused  func(topic string) bool
-	leading bool
-	fault   error // that holds up all tables
-	kafka   error // why the group cannot be joined
+	mu       sync.Mutex
+	tables   map[string]*table // by topic
+	paused   func(topic string) bool
+	leading  bool
+	err      error // that holds up all tables
+	groupErr error // why the group cannot be joined
 }
 
 // New checks that the workspace and the brokers accept the connector. With once, Run reads each table one time.
 func New(ctx context.Context, cfg *config.Connector, once bool, log *slog.Logger) (_ *Connector, err error) {
-	c := &Connector{config: cfg, log: log.With("connector", cfg.Name), once: once, tables: map[string]*table{}, paused: func(string) bool { return false }}
+	c := &Connector{config: cfg, log: log.With("connector", cfg.Name), once: once, tables: map[string]*table{}}
+	c.paused = func(string) bool { return false }
 	if cfg.Export.Query != "" {
 		if _, err := query.Subquery(cfg.Export.Query); err != nil {
 			return nil, fmt.Errorf("export.query: %w", err)
 		}
 	}
-	if c.client, err = databricks.New(cfg.Workspace, c.log); err != nil {
+	c.client, err = databricks.New(cfg.Workspace, c.log)
+	if err != nil {
 		return nil, err
 	}
-	kafka, err := kgo.NewClient(cfg.KafkaOptions()...)
+	err = c.client.Verify(ctx)
 	if err == nil {
-		defer kafka.Close()
-		err = c.client.Verify(ctx)
-	}
-	if err == nil {
-		err = export.EnsureOffsets(ctx, kafka, cfg)
+		err = offsetsTopic(cfg).Ensure(ctx)
 	}
 	if err == nil { // patterns are left to the worker that leads
-		_, err = c.discover(ctx, slices.DeleteFunc(slices.Clone(cfg.Export.Tables), func(name string) bool { return strings.Contains(name, "*") }))
+		isPattern := func(name string) bool { return strings.Contains(name, "*") }
+		_, err = c.discover(ctx, slices.DeleteFunc(slices.Clone(cfg.Export.Tables), isPattern))
 	}
 	if err != nil {
 		c.Close()
@@ -81,23 +82,34 @@ func (c *Connector) Close() { c.client.Close() }
 func (c *Connector) SetBufferBytes(int64) {}
 
 // Specs returns what a connector reads of these tables, or of its query.
-func Specs(ctx context.Context, client *databricks.Client, cfg *config.Connector, tables []string) (specs []export.Spec, _ error) {
+func Specs(ctx context.Context, client *databricks.Client, cfg *config.Connector, tables []string) ([]export.Spec, error) {
 	e := cfg.Export
 	spec := export.Spec{
 		Table: databricks.Name{Catalog: e.Catalog}, Query: e.Query, Columns: e.Columns, Where: e.Where, Mode: export.Mode(e.Mode),
 		Cursor: e.Cursor, Lookback: e.Lookback, SplitKey: e.SplitKey, Keys: e.Keys,
 	}
-	if e.Query != "" {
-		return []export.Spec{spec}, nil
-	}
-	names, err := export.Expand(ctx, client, tables, e.Catalog)
-	for _, spec.Table = range names {
-		specs = append(specs, spec)
-	}
-	return specs, cmp.Or(err, export.TopicsOf(cfg).Check(specs))
+	specs, err := export.Expand(ctx, client, spec, tables, e.Catalog)
+	return specs, cmp.Or(err, TopicsOf(cfg).Check(specs))
 }
 
-// discover returns the tables that names stand for now, and adds those that are new to the status.
+// TopicsOf returns the topics that a connector writes.
+func TopicsOf(cfg *config.Connector) topics.Options {
+	opts := topics.Options{Pattern: cfg.Export.TopicPrefix, Partitions: cfg.Export.Partitions, Replicas: cfg.Export.Replicas}
+	if cfg.Export.Query == "" {
+		opts.Pattern += ".{schema}.{table}"
+	}
+	return opts
+}
+
+func offsetsTopic(cfg *config.Connector) topics.OffsetsTopic {
+	return topics.OffsetsTopic{Cluster: cfg.Kafka(), Name: cfg.Export.OffsetsTopic, Replicas: cfg.Export.Replicas, Connector: cfg.Name}
+}
+
+func openDestination(ctx context.Context, cfg *config.Connector) (*topics.Connector, error) {
+	return topics.OpenConnector(ctx, offsetsTopic(cfg), cfg.Group, TopicsOf(cfg))
+}
+
+// discover returns the tables that the names match now, and adds those that are new to the status.
 func (c *Connector) discover(ctx context.Context, names []string) (found []*table, _ error) {
 	specs, err := Specs(ctx, c.client, c.config, names)
 	if err != nil {
@@ -106,15 +118,17 @@ func (c *Connector) discover(ctx context.Context, names []string) (found []*tabl
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, spec := range specs {
-		topic := export.TopicsOf(c.config).Topic(spec)
+		topic := TopicsOf(c.config).Topic(spec)
 		if c.tables[topic] == nil {
 			c.tables[topic] = &table{spec: spec, topic: topic, wake: make(chan struct{}, 1)}
+			c.tables[topic].retry = backoff.Backoff{Min: firstPause, Max: max(longestPause, c.config.Export.Interval)}
 		}
 		found = append(found, c.tables[topic])
 	}
 	maps.DeleteFunc(c.tables, func(_ string, t *table) bool {
-		if t.dropped = !slices.Contains(found, t); t.dropped {
-			t.poke()
+		t.dropped = !slices.Contains(found, t)
+		if t.dropped {
+			t.wakeUp()
 		}
 		return t.dropped
 	})
@@ -138,19 +152,19 @@ func (c *Connector) Run(ctx context.Context) error {
 			resign()
 		}
 	}
-	member, err := kgo.NewClient(append(c.config.KafkaOptions(),
+	member, err := c.config.Kafka().NewClient(
 		kgo.ConsumerGroup(c.config.Group), kgo.ConsumeTopics(c.config.Export.OffsetsTopic), kgo.ConsumeStartOffset(kgo.NewOffset().AtEnd()),
-		kgo.DisableAutoCommit(), kgo.SessionTimeout(c.config.SessionTimeout), kgo.HeartbeatInterval(min(3*time.Second, c.config.SessionTimeout/3)),
-		kgo.OnPartitionsRevoked(lose), kgo.OnPartitionsLost(lose),
+		kgo.SessionTimeout(c.config.SessionTimeout), kgo.HeartbeatInterval(min(3*time.Second, c.config.SessionTimeout/3)),
+		kgo.DisableAutoCommit(), kgo.OnPartitionsRevoked(lose), kgo.OnPartitionsLost(lose),
 		kgo.OnPartitionsAssigned(func(_ context.Context, _ *kgo.Client, given map[string][]int32) {
 			var led bool
-			c.locked(func() { c.kafka, led = nil, c.leading })
+			c.locked(func() { c.groupErr, led = nil, c.leading })
 			if len(given) > 0 {
 				resign = c.lead(ctx, finish)
 			} else if c.once && !led {
 				finish(errors.New("another worker is running it"))
 			}
-		}))...)
+		}))
 	if err != nil {
 		return err
 	}
@@ -159,9 +173,13 @@ func (c *Connector) Run(ctx context.Context) error {
 	defer func() { resign() }()
 	defer member.Close()
 	polling.Go(func() {
-		for fetches := member.PollFetches(context.Background()); !fetches.IsClientClosed(); fetches = member.PollFetches(context.Background()) {
+		for {
+			fetches := member.PollFetches(context.Background())
+			if fetches.IsClientClosed() {
+				return
+			}
 			if e, ok := errors.AsType[*kgo.ErrGroupSession](fetches.Err()); ok {
-				c.locked(func() { c.kafka = fmt.Errorf("the group %s: %w", c.config.Group, e) })
+				c.locked(func() { c.groupErr = fmt.Errorf("the group %s: %w", c.config.Group, e) })
 				if c.once {
 					finish(e)
 				}
@@ -186,7 +204,8 @@ func (c *Connector) lead(ctx context.Context, finish func(error)) (resign func()
 	c.locked(func() { c.leading = true })
 	c.log.Info("this worker runs the source connector")
 	working.Go(func() {
-		for pause := firstPause; ; pause = min(2*pause, longestPause) {
+		retry := backoff.Backoff{Min: firstPause, Max: longestPause}
+		for {
 			began, err := time.Now(), c.session(ctx)
 			if c.once {
 				finish(cmp.Or(c.outcome(), err, ctx.Err()))
@@ -196,13 +215,11 @@ func (c *Connector) lead(ctx context.Context, finish func(error)) (resign func()
 				return
 			}
 			c.log.Warn("the source connector is starting again", "error", err)
-			c.locked(func() { c.fault = err })
+			c.locked(func() { c.err = err })
 			if time.Since(began) > longestPause {
-				pause = firstPause
+				retry.Reset()
 			}
-			select {
-			case <-time.After(pause):
-			case <-ctx.Done():
+			if !retry.Wait(ctx) {
 				return
 			}
 		}
@@ -210,19 +227,19 @@ func (c *Connector) lead(ctx context.Context, finish func(error)) (resign func()
 	return func() {
 		cancel()
 		working.Wait()
-		c.locked(func() { c.leading, c.fault = false, nil })
+		c.locked(func() { c.leading, c.err = false, nil })
 	}
 }
 
 // session polls the tables through one producer, until that breaks.
 func (c *Connector) session(ctx context.Context) error {
-	to, err := export.OpenTransactions(ctx, c.config)
+	to, err := openDestination(ctx, c.config)
 	if err != nil {
 		return err
 	}
 	defer to.Close()
 	e := c.config.Export
-	exporter := export.New(c.client, to, export.Options{
+	exporter := export.New(c.client, to, to, export.Options{
 		Tables: e.MaxTables, Queries: e.MaxQueries, QueryRows: e.QueryRows, Connector: true, Warn: c.warn, Progress: c.progress,
 	})
 	var polling sync.WaitGroup
@@ -233,11 +250,11 @@ func (c *Connector) session(ctx context.Context) error {
 	started := map[*table]bool{}
 	for {
 		found, err := c.discover(ctx, e.Tables)
-		c.locked(func() { c.fault = err })
+		c.locked(func() { c.err = err })
 		for _, t := range found {
 			if !started[t] {
 				started[t] = true
-				polling.Go(func() { c.follow(ctx, exporter, t) })
+				polling.Go(func() { c.pollWhenDue(ctx, exporter, t) })
 			}
 		}
 		if c.once {
@@ -251,7 +268,7 @@ func (c *Connector) session(ctx context.Context) error {
 		select {
 		case <-time.After(wait):
 		case <-to.Broken():
-			return to.Fault()
+			return to.Err()
 		case <-ctx.Done():
 			return ctx.Err()
 		}

@@ -26,10 +26,11 @@ type Offset struct {
 
 // Offsets returns what a connector has committed, by table.
 func Offsets(ctx context.Context, c *config.Connector) (map[string]*Offset, error) {
-	positions, err := export.Positions(ctx, c)
+	positions, err := offsetsTopic(c).Positions(ctx)
 	offsets := map[string]*Offset{}
 	for name, p := range positions {
-		if offsets[name] = (&Offset{Version: p.Version, Watermark: p.Watermark}); p.Pending != nil {
+		offsets[name] = &Offset{Version: p.Version, Watermark: p.Watermark}
+		if p.Pending != nil {
 			offsets[name].RowsSent = &p.Pending.Rows
 		}
 	}
@@ -51,20 +52,18 @@ func MoveOffsets(ctx context.Context, c *config.Connector, moves map[string]*Off
 			return fmt.Errorf("%w for %s: %w", ErrOffset, text, err)
 		}
 	}
-	to, err := export.OpenTransactions(ctx, c)
+	to, err := openDestination(ctx, c)
 	if err != nil {
 		return err
 	}
 	defer to.Close()
 	if moves == nil {
-		for _, name := range to.Names() {
-			positions[name] = nil
-		}
+		positions = nil
 	}
 	return to.Move(ctx, positions)
 }
 
-// tableName returns the name that a table's position goes by. One that is no longer read can only lose its position.
+// tableName returns the name of a table's position. One that is no longer read can only lose its position.
 func tableName(e config.Export, text string, mustBeRead bool) (string, error) {
 	if query := (export.Spec{Query: text}).Name(); text == query && e.Query != "" {
 		return query, nil

@@ -8,7 +8,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lakesink/lakesink/internal/backoff"
 	"github.com/lakesink/lakesink/internal/export"
+	"github.com/lakesink/lakesink/internal/kafka"
 	"github.com/lakesink/lakesink/processor"
 )
 
@@ -20,7 +22,7 @@ type table struct {
 
 	dropped   bool // no pattern matches it any more
 	due       time.Time
-	pause     time.Duration // after a passing fault
+	retry     backoff.Backoff
 	err       error
 	stopped   bool
 	interrupt func() // ends the poll in progress, and waits for that
@@ -31,15 +33,15 @@ type table struct {
 	warnings  []string
 }
 
-func (t *table) poke() {
+func (t *table) wakeUp() {
 	select {
 	case t.wake <- struct{}{}:
 	default:
 	}
 }
 
-// follow polls a table whenever it is due, and neither paused nor stopped.
-func (c *Connector) follow(ctx context.Context, exporter *export.Exporter, t *table) {
+// pollWhenDue polls a table whenever it is due, and neither paused nor stopped.
+func (c *Connector) pollWhenDue(ctx context.Context, exporter *export.Exporter, t *table) {
 	for ctx.Err() == nil {
 		polling, cancel := context.WithCancel(ctx)
 		ended := make(chan struct{})
@@ -83,13 +85,13 @@ func (c *Connector) poll(ctx context.Context, exporter *export.Exporter, t *tabl
 		t.lastWrite, t.counts.Flushes = time.Now(), t.counts.Flushes+1
 		c.log.Info("exported", "table", r.Name, "topic", t.topic, "rows", r.Rows, "took", time.Since(began).Round(time.Millisecond))
 	}
-	switch {
+	switch transient := export.Transient(r.Err) || errors.Is(r.Err, kafka.ErrTransient); {
 	case r.Err == nil:
-		t.err, t.pause, t.due = nil, 0, began.Add(c.config.Export.Interval)
-	case ctx.Err() != nil && (errors.Is(r.Err, context.Canceled) || export.Passing(r.Err)): // it is still due
-	case export.Passing(r.Err):
-		t.pause = min(max(2*t.pause, firstPause), max(longestPause, c.config.Export.Interval))
-		t.err, t.due, t.counts.Retries = r.Err, time.Now().Add(t.pause), t.counts.Retries+1
+		t.err, t.due = nil, began.Add(c.config.Export.Interval)
+		t.retry.Reset()
+	case ctx.Err() != nil && (errors.Is(r.Err, context.Canceled) || transient): // it is still due
+	case transient:
+		t.err, t.due, t.counts.Retries = r.Err, time.Now().Add(t.retry.Next()), t.counts.Retries+1
 		c.log.Warn("the export failed; trying again", "table", r.Name, "error", r.Err)
 	default:
 		t.err, t.stopped = r.Err, true
@@ -127,7 +129,8 @@ func (c *Connector) SetPaused(paused func(topic string) bool) {
 	c.locked(func() {
 		c.paused = paused
 		for _, t := range c.tables {
-			if t.poke(); paused(t.topic) && t.interrupt != nil {
+			t.wakeUp()
+			if paused(t.topic) && t.interrupt != nil {
 				interrupts = append(interrupts, t.interrupt)
 			}
 		}
@@ -145,8 +148,9 @@ func (c *Connector) Retry(topic string) error {
 	if t == nil || !c.leading {
 		return processor.ErrElsewhere
 	}
-	t.stopped, t.err, t.due, t.pause = false, nil, time.Time{}, 0
-	t.poke()
+	t.stopped, t.err, t.due = false, nil, time.Time{}
+	t.retry.Reset()
+	t.wakeUp()
 	return nil
 }
 
@@ -155,7 +159,7 @@ func (c *Connector) Status() processor.Status {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	s := processor.Status{Name: c.config.Name, Topics: []processor.TopicStatus{}}
-	if err := cmp.Or(c.kafka, c.fault); err != nil {
+	if err := cmp.Or(c.groupErr, c.err); err != nil {
 		s.Error = err.Error()
 	}
 	for _, topic := range slices.Sorted(maps.Keys(c.tables)) {
@@ -179,7 +183,7 @@ func (t *table) state(c *Connector) processor.State {
 		return processor.Stopped
 	case c.paused(t.topic):
 		return processor.Paused
-	case t.err != nil || c.fault != nil:
+	case t.err != nil || c.err != nil:
 		return processor.Retrying
 	}
 	return processor.Running

@@ -1,4 +1,4 @@
-package export
+package topics
 
 import (
 	"bytes"
@@ -12,15 +12,15 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
-	"github.com/lakesink/lakesink/internal/query"
+	"github.com/lakesink/lakesink/internal/export"
 	"github.com/lakesink/lakesink/internal/rows"
 )
 
 // envelopes turns the rows of one part into Debezium's records.
 type envelopes struct {
-	run   *run
-	part  *part
-	topic string
+	table *export.Table
+	plan  export.Plan
+	part  export.Part
 	send  func(key, value []byte) error
 
 	names              []string // of the row's columns
@@ -41,26 +41,25 @@ type change struct {
 	version, time int64
 }
 
-// prepare spells what every record of the part repeats.
+// prepare encodes what every record of the part repeats.
 func (e *envelopes) prepare(batch arrow.RecordBatch) error {
-	r, columns := e.run, query.Columns(e.part.rows)
-	if r.spec.Mode == Changes {
-		columns = columns[:len(columns)-feedColumns]
+	t, topic, columns := e.table, e.table.Target.Keyed, e.part.Columns
+	if t.Spec.Mode == export.Changes {
+		columns = columns[:len(columns)-export.FeedColumns]
 	}
 	e.names = rows.UniqueNames(columns)
-	row := connectSchema{Type: "struct", Optional: true, Name: e.topic + ".Value"}
+	row := connectSchema{Type: "struct", Optional: true, Name: topic + ".Value"}
 	for i, c := range columns {
 		row.Fields = append(row.Fields, schemaOf(batch.Column(i).DataType(), rows.TypeOf(c.Type)).as(e.names[i]))
 	}
-	key := connectSchema{Type: "struct", Name: e.topic + ".Key"}
-	for _, name := range r.keys {
+	key := connectSchema{Type: "struct", Name: topic + ".Key"}
+	for _, name := range t.Keys {
 		i := slices.IndexFunc(e.names, func(column string) bool { return strings.EqualFold(column, name) })
 		if i < 0 {
-			return fmt.Errorf("the key column %s is not among those exported: add it to %s, or set %s", name, r.option("columns"), r.option("key"))
+			return fmt.Errorf("the key column %s is not among those exported: add it to %s, or set %s",
+				name, t.Option("columns"), t.Option("key"))
 		}
-		if c, ok := r.column(name); ok && r.plain {
-			row.Fields[i].Optional = c.Nullable
-		}
+		row.Fields[i].Optional = !t.NotNull(name)
 		e.keyAt, key.Fields = append(e.keyAt, i), append(key.Fields, row.Fields[i])
 	}
 
@@ -73,21 +72,22 @@ func (e *envelopes) prepare(batch arrow.RecordBatch) error {
 	source := connectSchema{Type: "struct", Name: "io.debezium.connector.databricks.Source", Fields: slices.Concat(
 		fields("string", false, "version connector name db schema table"), fields("string", true, "snapshot"),
 		fields("int64", true, "commit_version"), fields("int64", false, "ts_ms"), fields("int64", true, "ts_us ts_ns"))}
-	envelope := connectSchema{Type: "struct", Name: e.topic + ".Envelope", Version: 2, Fields: slices.Concat(
-		[]connectSchema{row.as("before"), row.as("after"), source.as("source")}, fields("string", false, "op"), fields("int64", true, "ts_ms ts_us ts_ns"))}
+	envelope := connectSchema{Type: "struct", Name: topic + ".Envelope", Version: 2, Fields: slices.Concat(
+		[]connectSchema{row.as("before"), row.as("after"), source.as("source")},
+		fields("string", false, "op"), fields("int64", true, "ts_ms ts_us ts_ns"))}
 
 	text := func(value any) []byte {
 		text, _ := json.Marshal(value) // strings and their structs always marshal
 		return text
 	}
-	table := r.spec.Table
-	if r.spec.Query != "" {
-		table.Schema, table.Table = "default", r.spec.Name()
+	table := t.Spec.Table
+	if t.Spec.Query != "" {
+		table.Schema, table.Table = "default", t.Spec.Name()
 	}
 	e.keyHead = fmt.Appendf(nil, `{"schema":%s,"payload":`, text(key))
 	e.valueHead = fmt.Appendf(nil, `{"schema":%s,"payload":{"before":`, text(envelope))
-	e.sourceHead = fmt.Appendf(nil, `,"source":{"version":"1","connector":"databricks","name":"lakesink","db":%s,"schema":%s,"table":%s,"snapshot":"`,
-		text(table.Catalog), text(table.Schema), text(table.Table))
+	e.sourceHead = fmt.Appendf(nil, `,"source":{"version":"1","connector":"databricks","name":"lakesink",`+
+		`"db":%s,"schema":%s,"table":%s,"snapshot":"`, text(table.Catalog), text(table.Schema), text(table.Table))
 	return nil
 }
 
@@ -99,7 +99,7 @@ func (e *envelopes) Write(batch arrow.RecordBatch) error {
 	}
 	cells := make([]rows.Cell, len(e.names))
 	for i := range cells {
-		cells[i] = rows.JSON(batch.Column(i), rows.TypeOf(e.part.rows.Columns[i].Type), connectJSON)
+		cells[i] = rows.JSON(batch.Column(i), rows.TypeOf(e.part.Columns[i].Type), connectJSON)
 	}
 	var keyNames []string
 	var keyCells []rows.Cell
@@ -112,10 +112,10 @@ func (e *envelopes) Write(batch arrow.RecordBatch) error {
 		c := &e.current
 		c.key, c.row = key(c.key[:0], i), row(c.row[:0], i)
 		var err error
-		if e.run.plan.Kind == changesKind {
+		if e.plan.Kind == export.KindChanges {
 			err = e.change(batch.Columns()[len(e.names):], i)
 		} else {
-			err = e.read()
+			err = e.snapshotRow()
 		}
 		if err != nil {
 			return err
@@ -124,18 +124,20 @@ func (e *envelopes) Write(batch arrow.RecordBatch) error {
 	return nil
 }
 
-// read sends a row of a snapshot. Its markers let a sink remove the rows that a whole one lacks.
-func (e *envelopes) read() error {
-	plan, c, marker := &e.run.plan, &e.current, "true"
-	if c.version, c.time = -1, plan.Began.UnixMicro(); plan.Version != nil {
+// snapshotRow sends a row of a snapshot. Its markers let a sink remove the rows that a whole one lacks.
+func (e *envelopes) snapshotRow() error {
+	plan, c, marker := &e.plan, &e.current, "true"
+	c.version, c.time = -1, plan.Began.UnixMicro()
+	if plan.Version != nil {
 		c.version = *plan.Version
 	}
-	switch e.seen++; {
-	case !plan.whole():
+	e.seen++
+	switch {
+	case !plan.Whole():
 		marker = "incremental"
-	case e.seen == e.part.rows.Count && e.part.index == plan.parts()-1:
+	case e.seen == e.part.Count && e.part.Index == plan.Parts()-1:
 		marker = "last"
-	case e.seen == 1 && e.run.position.Pending.Rows == 0:
+	case e.seen == 1 && e.part.Before == 0:
 		marker = "first"
 	}
 	return e.emit('r', marker, nil, c.row, c)
@@ -148,7 +150,7 @@ func (e *envelopes) change(feed []arrow.Array, i int) error {
 	versions, ok2 := feed[1].(*array.Int64)
 	times, ok3 := feed[2].(*array.Timestamp)
 	if !ok1 || !ok2 || !ok3 {
-		return fmt.Errorf("the change data feed does not end in its own three columns: check %s", e.run.option("columns"))
+		return fmt.Errorf("the change data feed does not end in its own three columns: check %s", e.table.Option("columns"))
 	}
 	c := &e.current
 	c.version, c.time = versions.Value(i), times.Value(i).ToTime(times.DataType().(*arrow.TimestampType).Unit).UnixMicro()

@@ -1,4 +1,5 @@
-package export
+// Package dataworks reads the synchronization jobs of Alibaba DataWorks as exports.
+package dataworks
 
 import (
 	"cmp"
@@ -18,13 +19,14 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/lakesink/lakesink/internal/databricks"
+	"github.com/lakesink/lakesink/internal/export"
 )
 
 // Job is a synchronization job of Alibaba DataWorks that reads Databricks.
 type Job struct {
 	Profile                string
 	Catalog, Schema, Table string
-	Spec                   Spec // but for its table
+	Spec                   export.Spec // without its table
 	Queries                int
 
 	Writer    string // its stepType
@@ -66,8 +68,8 @@ type jobFile struct {
 	} `json:"setting"`
 }
 
-// LoadJob reads a job as the script editor saves it, comments and all. The parameters fill in its ${variables}.
-func LoadJob(path string, parameters []databricks.Parameter) (*Job, error) {
+// Load reads a job as the script editor saves it, comments and all. The parameters fill in its ${variables}.
+func Load(path string, parameters []databricks.Parameter) (*Job, error) {
 	text, err := os.ReadFile(path)
 	if err != nil {
 		return nil, fmt.Errorf("read the job: %w", err)
@@ -92,7 +94,7 @@ func parseJob(text []byte, parameters []databricks.Parameter) (*Job, error) {
 		return nil, fmt.Errorf("it is not a job in JSON, saved as UTF-8: %w", err)
 	}
 
-	job, readers := &Job{Spec: Spec{Mode: Full}}, 0
+	job, readers := &Job{Spec: export.Spec{Mode: export.Full}}, 0
 	for _, step := range file.Steps {
 		kind, category := strings.ToLower(step.StepType.trimmed()), strings.ToLower(step.Category.trimmed())
 		p := &stepParameters{values: step.Parameter, variables: parameters}
@@ -107,7 +109,8 @@ func parseJob(text []byte, parameters []databricks.Parameter) (*Job, error) {
 		case job.Writer != "":
 			return nil, errors.New("it has more than one writer")
 		default:
-			if job.Writer = kind; kind == "stream" {
+			job.Writer = kind
+			if kind == "stream" {
 				job.Discard = strings.EqualFold(strings.TrimSpace(p.text("print")), "false")
 				job.Delimiter = strings.ReplaceAll(p.text("fieldDelimiter"), `\t`, "\t")
 			}
@@ -122,7 +125,8 @@ func parseJob(text []byte, parameters []databricks.Parameter) (*Job, error) {
 	if strings.ContainsAny(job.Delimiter, "\"\r\n") {
 		return nil, errors.New("fieldDelimiter cannot hold a quote or a line break")
 	}
-	if job.Queries, err = wholeSetting("setting.speed.concurrent", file.Setting.Speed.Concurrent, 1); err != nil {
+	job.Queries, err = wholeSetting("setting.speed.concurrent", file.Setting.Speed.Concurrent, 1)
+	if err != nil {
 		return nil, err
 	}
 	// No row is ever dropped, which meets any limit.

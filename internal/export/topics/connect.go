@@ -1,8 +1,9 @@
-package export
+package topics
 
 import (
 	"encoding/base64"
 	"encoding/binary"
+	"fmt"
 	"strconv"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -12,7 +13,7 @@ import (
 	"github.com/lakesink/lakesink/schema"
 )
 
-// This file gives values the types and spellings of Debezium behind Kafka Connect's JsonConverter.
+// This file gives values the types and encodings of Debezium behind Kafka Connect's JsonConverter.
 
 type connectSchema struct {
 	Type       string            `json:"type"`
@@ -42,11 +43,12 @@ func schemaOf(kind arrow.DataType, t schema.Type) connectSchema {
 	switch kind := kind.(type) {
 	case *arrow.Decimal128Type:
 		s.Type, s.Name = "bytes", "org.apache.kafka.connect.data.Decimal"
-		s.Parameters = map[string]string{"scale": strconv.Itoa(int(kind.Scale)), "connect.decimal.precision": strconv.Itoa(int(kind.Precision))}
+		s.Parameters = map[string]string{"scale": fmt.Sprint(kind.Scale), "connect.decimal.precision": fmt.Sprint(kind.Precision)}
 	case *arrow.Date32Type:
 		s.Type, s.Name = "int32", "io.debezium.time.Date"
 	case *arrow.TimestampType:
-		if s.Name = "io.debezium.time.ZonedTimestamp"; kind.TimeZone == "" {
+		s.Name = "io.debezium.time.ZonedTimestamp"
+		if kind.TimeZone == "" {
 			s.Type, s.Name = "int64", "io.debezium.time.MicroTimestamp"
 		}
 	case *arrow.StringType:
@@ -102,7 +104,9 @@ func connectJSON(a arrow.Array, t schema.Type) rows.Cell {
 	case *array.Map:
 		if schemaOf(a.Keys().DataType(), schema.Type{}).Type != "string" {
 			key, value := rows.JSON(a.Keys(), schema.Type{}, connectJSON), rows.JSON(a.Items(), rows.ChildType(t, 0), connectJSON)
-			return rows.Items(a, "[]", func(dst []byte, i int) []byte { return append(value(append(key(append(dst, '['), i), ','), i), ']') })
+			return rows.Items(a, "[]", func(dst []byte, i int) []byte {
+				return append(value(append(key(append(dst, '['), i), ','), i), ']')
+			})
 		}
 	}
 	return nil

@@ -7,13 +7,13 @@ import (
 	"testing"
 )
 
-// A census that has widened must equal one that the warehouse takes at the new width, or every range would seem changed.
-func TestAWidenedCensusEqualsAWideOne(t *testing.T) {
+// Sums that have widened must equal those that the warehouse takes at the new width, or every range would seem changed.
+func TestWidenedSumsEqualWideOnes(t *testing.T) {
 	numbers := []int64{-1 << 63, 1<<63 - 1}
 	for n := int64(-5000); n < 20_000; n += 3 {
 		numbers = append(numbers, n)
 	}
-	widened := &census{Width: big.NewInt(1), Sums: map[string]uint64{}}
+	widened := &rangeSums{Width: big.NewInt(1), Sums: map[string]uint64{}}
 	for _, n := range numbers {
 		widened.add(big.NewInt(n), sumMask-uint64(n&0xff))
 	}
@@ -28,7 +28,7 @@ func TestAWidenedCensusEqualsAWideOne(t *testing.T) {
 }
 
 func TestLateRangesAreNamedAtTheNextWidth(t *testing.T) {
-	v := &survey{next: &census{Width: big.NewInt(8)}, gained: &census{Width: big.NewInt(2), Sums: map[string]uint64{}}}
+	v := &rangeScan{next: &rangeSums{Width: big.NewInt(8)}, gained: &rangeSums{Width: big.NewInt(2), Sums: map[string]uint64{}}}
 	if v.late() != nil {
 		t.Error("nothing is late yet")
 	}
