@@ -2,39 +2,40 @@ package schema
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
+	"github.com/lakesink/lakesink/schema/internal/cache"
+	"github.com/lakesink/lakesink/schema/internal/change"
+	"github.com/lakesink/lakesink/schema/internal/connect"
+	"github.com/lakesink/lakesink/schema/internal/envelope"
+	"github.com/lakesink/lakesink/schema/internal/envelope/debezium"
+	"github.com/lakesink/lakesink/schema/internal/envelope/flat"
+	"github.com/lakesink/lakesink/schema/internal/envelope/foreign"
+	"github.com/lakesink/lakesink/schema/internal/format"
 	"github.com/lakesink/lakesink/schema/internal/registry"
 )
 
 // Decoders holds what the partitions of a topic share: registry clients, schemas and shapes.
 // It is safe for concurrent use.
 type Decoders struct {
-	key, value side
-
-	placeholder             placeholder
-	placeholderLiterals     [][]byte
-	fieldRoles, headerRoles map[string]role // of a flattened record
-
-	sources cache[Source, *Source]
-	tables  cache[Source, *inference] // of values without a schema
-	keys    cache[string, *inference] // of keys without a schema, by their names
-
-	structKeys cache[string, *Shape] // by their names
+	key, value  side
+	headerRoles map[string]change.Role // of a flattened record
+	keyShapes   keyShapes
 }
 
 // side is how a topic's keys, or its values, are read.
 type side struct {
-	stage     string
-	setting   string // key.converter or value.converter
+	setting   string        // key.converter or value.converter
+	envelopes *envelope.Set // nil for keys
 	converter converter
 	schemas   *bool
 
 	registry *registry.Client // or nil
-	fetching chan struct{}    // a lock, so that partitions that need one schema make one request
+	fetching chan struct{}    // a lock on registry, so that partitions that need one schema make one request
 
-	embedded   cache[string, *embeddedSchema] // by the schema's text
-	registered cache[registry.ID, registeredSchema]
+	embedded   cache.Map[string, *embeddedSchema] // by the schema's text
+	registered cache.Map[registry.ID, *registeredSchema]
 }
 
 // A converter is a family of Kafka Connect converters.
@@ -43,7 +44,7 @@ type converter uint8
 const (
 	autoConverter converter = iota
 	jsonConverter
-	framedConverter // Avro or JSON Schema; the registry says which
+	framedConverter // one of formats; the registry says which
 	stringConverter
 	bytesConverter
 	shortConverter
@@ -53,54 +54,61 @@ const (
 
 var convertersByName = map[string]converter{
 	"": autoConverter, "auto": autoConverter, "json": jsonConverter, "extjson": jsonConverter,
-	"avro": framedConverter, "json-schema": framedConverter, "jsonschema": framedConverter,
 	"string": stringConverter, "bytes": bytesConverter, "bytearray": bytesConverter,
 	"short": shortConverter, "integer": integerConverter, "long": longConverter,
 }
 
 // NewDecoders checks the options; an error starts with the setting at fault. It sends nothing to a registry.
-func NewDecoders(o Options) (_ *Decoders, err error) {
-	ds := &Decoders{
-		key:   side{stage: keyStage, setting: "key.converter"},
-		value: side{stage: valueStage, setting: "value.converter"},
+func NewDecoders(o Options) (*Decoders, error) { return newDecoders(o, envelopes) }
+
+func newDecoders(o Options, envelopes func(map[string]change.Role) []envelope.Envelope) (*Decoders, error) {
+	placeholder, err := connect.ParsePlaceholder(o.Placeholder)
+	if err != nil {
+		return nil, err
 	}
-	if o.Key.Registry == (Registry{}) {
-		o.Key.Registry = o.Value.Registry
+	fieldRoles, err := flat.AddedRoles(o.Flattened.FieldPrefix, o.Flattened.Fields)
+	if err != nil {
+		return nil, fmt.Errorf("flattened.add.fields: %w", err)
+	}
+	ds := &Decoders{
+		key:   side{setting: "key.converter"},
+		value: side{setting: "value.converter", envelopes: envelope.NewSet(envelopes(fieldRoles), placeholder)},
+	}
+	if ds.headerRoles, err = flat.AddedRoles(o.Flattened.HeaderPrefix, o.Flattened.Headers); err != nil {
+		return nil, fmt.Errorf("flattened.add.headers: %w", err)
 	}
 	if err = ds.value.configure(o.Value); err != nil {
 		return nil, fmt.Errorf("value.converter: %w", err)
 	}
+	if o.Key.Registry == (Registry{}) { // one client, so that one token serves both
+		ds.key.registry, ds.key.fetching = ds.value.registry, ds.value.fetching
+	}
 	if err = ds.key.configure(o.Key); err != nil {
 		return nil, fmt.Errorf("key.converter: %w", err)
 	}
-	if ds.placeholder, err = parsePlaceholder(o.Placeholder); err != nil {
-		return nil, err
-	}
-	ds.placeholderLiterals = ds.placeholder.literals()
-	if ds.fieldRoles, err = addedRoles(o.Flattened.FieldPrefix, o.Flattened.Fields); err != nil {
-		return nil, fmt.Errorf("flattened.add.fields: %w", err)
-	}
-	if ds.headerRoles, err = addedRoles(o.Flattened.HeaderPrefix, o.Flattened.Headers); err != nil {
-		return nil, fmt.Errorf("flattened.add.headers: %w", err)
-	}
 	return ds, nil
 }
+
+func (s *side) isKey() bool { return s.envelopes == nil }
 
 func (s *side) configure(f Format) (err error) {
 	class := f.Converter[strings.LastIndexByte(f.Converter, '.')+1:]
 	name := strings.TrimSuffix(strings.ToLower(strings.TrimSpace(class)), "converter")
 	converter, known := convertersByName[name]
+	if slices.ContainsFunc(formats, func(f format.Format) bool { return slices.Contains(f.Converters, name) }) {
+		converter, known = framedConverter, true
+	}
 	hasRegistry := f.Registry.URL != "" || f.Registry.ApicurioURL != ""
 	switch {
-	case name == "protobuf":
+	case !known && name == "protobuf":
 		return errProtobuf
-	case name == "cloudevents":
-		return errCloudEvents
+	case !known && name == "cloudevents":
+		return foreign.ErrCloudEvents
 	case !known:
 		return fmt.Errorf("%q is not supported; use JsonConverter, AvroConverter or JsonSchemaConverter, or leave it unset", f.Converter)
-	case converter > framedConverter && s.stage == valueStage:
+	case converter > framedConverter && !s.isKey():
 		return fmt.Errorf("%q gives values that have no columns; use JsonConverter if they are JSON, or leave it unset", f.Converter)
-	case converter == framedConverter && !hasRegistry:
+	case converter == framedConverter && !hasRegistry && s.registry == nil:
 		return fmt.Errorf("%q needs %s", f.Converter, s.registrySettings())
 	}
 	s.converter, s.schemas = converter, f.Schemas
@@ -115,7 +123,33 @@ func (s *side) registrySettings() string {
 	return s.setting + ".schema.registry.url or " + s.setting + ".apicurio.registry.url"
 }
 
+// A recordType is a schema that is ready to read keys, or values.
+type recordType struct {
+	format.Reader
+	plan *envelope.Plan // of a value
+	key  *Shape
+}
+
+func (s *side) prepare(r format.Reader) (_ *recordType, err error) {
+	t := &recordType{Reader: r}
+	switch {
+	case !s.isKey():
+		t.plan, err = s.envelopes.Plan(r.Root)
+	case r.Root.IsStruct():
+		t.key = envelope.ShapeOf(r.Root.Fields, nil)
+	default:
+		r.Root.Name = ""
+		t.key = &Shape{Columns: []Column{change.ColumnOf(r.Root)}}
+	}
+	return t, err
+}
+
 // New returns a Decoder for one partition.
 func (ds *Decoders) New() *Decoder {
-	return &Decoder{shared: ds, key: sideReader{side: &ds.key}, value: sideReader{side: &ds.value}, source: noSource}
+	return &Decoder{
+		headers: debezium.Headers{Roles: ds.headerRoles},
+		values:  sideReader{side: &ds.value},
+		opener:  ds.value.envelopes.NewOpener(),
+		keys:    keyDecoder{reader: sideReader{side: &ds.key}, shapes: &ds.keyShapes},
+	}
 }

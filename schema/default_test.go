@@ -5,7 +5,6 @@ import (
 	"testing"
 
 	"github.com/lakesink/lakesink/schema"
-	"github.com/lakesink/lakesink/testenv/registry"
 )
 
 func showDefault(t *testing.T, c schema.Column) string {
@@ -78,7 +77,7 @@ func TestRegisteredDefaults(t *testing.T) {
 
 	const text = `{"type":"object","properties":{"a":{"type":"integer","default":9007199254740993},
 		"b":{"oneOf":[{"type":"null"},{"type":"string","default":""}]},"c":{"type":["boolean","null"],"default":true},"d":{"type":"string"}}}`
-	d := newDecoder(t, using(schema.Registry{URL: serve(t, registryOf(t, registry.Schema{Type: "JSON", Text: text}))}))
+	d := newDecoder(t, using(schema.Registry{URL: serve(t, registryOf(t, registered{Type: "JSON", Text: text}))}))
 	columns := decode(t, d, record("", framed(1, `{"a":1}`))).Shape.Columns
 	for i, want := range []string{"9007199254740993 false", " true", "true false", "none false"} {
 		check(t, showDefault(t, columns[i]), want)

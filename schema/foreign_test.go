@@ -6,7 +6,6 @@ import (
 	"testing"
 
 	"github.com/lakesink/lakesink/schema"
-	"github.com/lakesink/lakesink/testenv/registry"
 )
 
 func TestForeignEnvelopesAreRefusedByName(t *testing.T) {
@@ -53,7 +52,7 @@ func TestForeignEnvelopesAreRefusedByName(t *testing.T) {
 	}
 	wantUnsupported(t, newDecoder(t, schema.Options{Value: schema.Format{Schemas: new(false)}}), withSchema(row, `{"id":1}`), "schemas.enable")
 
-	url := serve(t, registryOf(t, registry.Schema{Type: "PROTOBUF", Text: `syntax = "proto3";`}))
+	url := serve(t, registryOf(t, registered{Type: "PROTOBUF", Text: `syntax = "proto3";`}))
 	wantUnsupported(t, newDecoder(t, using(schema.Registry{URL: url})), framed(1, "\x00"), "Protobuf")
 }
 

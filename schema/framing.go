@@ -7,65 +7,65 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/lakesink/lakesink/schema/internal/format"
+	"github.com/lakesink/lakesink/schema/internal/format/connectjson"
+	"github.com/lakesink/lakesink/schema/internal/packed"
 	"github.com/lakesink/lakesink/schema/internal/registry"
 )
 
 // sideReader finds the schema of a partition's keys, or of its values, and reads them by it.
 type sideReader struct {
 	*side
-	json jsonReader
-	cell Row // the whole key or value as one cell
+	format.Buffer
 
-	recent     []*embeddedSchema // the last few, latest first
-	lastID     registry.ID
-	lastLayout *layout
+	recent []*embeddedSchema // the last few, latest first
+	lastID registry.ID
+	last   *registeredSchema
 }
 
 // An embeddedSchema is one that JsonConverter repeats in every record.
 type embeddedSchema struct {
 	prefix string // the record up to its payload
-	layout *layout
+	*recordType
 }
 
-func (r *sideReader) forget() {
-	r.json.Reset(nil)
-	r.json.sawAbsent = false
-	r.cell = trim(r.cell)
-}
-
-// read decodes data into r.cell and returns its layout. If data is JSON without a schema, the layout is nil and
-// r.json is at the start of the value.
-func (r *sideReader) read(ctx context.Context, ds *Decoders, data []byte, headers []Header) (*layout, error) {
-	if len(data) > maxRecordBytes {
-		return nil, errTooLarge
+// read decodes data into r.Cell and returns its type. If data is JSON without a schema, the type is nil and r.JSON is
+// at the start of the value.
+func (r *sideReader) read(ctx context.Context, data []byte, headers []Header) (*recordType, error) {
+	if len(data) > packed.MaxRecordBytes {
+		return nil, packed.ErrTooLarge
 	}
-	if r.converter != jsonConverter {
-		if id, body, framed, err := r.frame(data, headers); err != nil {
-			return nil, err
-		} else if framed {
-			return r.readRegistered(ctx, ds, id, body)
-		}
+	if r.converter == jsonConverter {
+		return r.readJSON(ctx, data)
 	}
-	return r.readJSON(ctx, ds, data)
+	id, body, framed, err := r.frame(data, headers)
+	switch {
+	case err != nil:
+		return nil, err
+	case framed:
+		return r.readRegistered(ctx, id, body)
+	default:
+		return r.readJSON(ctx, data)
+	}
 }
 
-func (r *sideReader) readJSON(ctx context.Context, ds *Decoders, data []byte) (*layout, error) {
+func (r *sideReader) readJSON(ctx context.Context, data []byte) (*recordType, error) {
 	switch {
 	case len(data) == 0:
 		return nil, errors.New("it is empty, which is neither JSON nor a null; correct the producer")
 	case data[0] == 0:
 		return nil, fmt.Errorf("it has a schema registry's framing; unset %s, and set %s", r.setting, r.registrySettings())
 	}
-	r.json.Reset(data)
+	r.JSON.Reset(data)
 	for _, known := range r.recent {
-		if r.json.TakeText(known.prefix) {
-			if err := r.readPayload(known.layout); err != nil {
+		if r.JSON.TakeText(known.prefix) {
+			if err := r.ReadJSON(known.Root); err != nil {
 				return nil, err
 			}
-			if r.json.Take('}') {
-				return known.layout, r.json.End()
+			if r.JSON.Take('}') {
+				return known.recordType, r.JSON.End()
 			}
-			r.json.Reset(data)
+			r.JSON.Reset(data)
 			break
 		}
 	}
@@ -79,25 +79,20 @@ func (r *sideReader) readJSON(ctx context.Context, ds *Decoders, data []byte) (*
 	case w.payload == nil && r.schemas != nil:
 		return nil, fmt.Errorf("it is not an object of schema and payload; set %s.schemas.enable to false, or unset it", r.setting)
 	case w.payload == nil:
-		r.json.Reset(data)
+		r.JSON.Reset(data)
 		return nil, nil
 	case w.id != nil:
-		return r.readExtJSON(ctx, ds, w)
+		return r.readExtJSON(ctx, w)
 	}
-	r.json.Reset(w.payload)
+	r.JSON.Reset(w.payload)
 	if string(w.schema) == "null" {
 		return nil, nil
 	}
-	l, err := r.embeddedLayout(ds, w.schema)
+	t, err := r.embeddedType(w.schema)
 	if err != nil {
 		return nil, err
 	}
-	return l, r.readPayload(l)
-}
-
-func (r *sideReader) readPayload(l *layout) (err error) {
-	r.cell, err = r.json.cell(r.cell[:0], l.root)
-	return err
+	return t, r.ReadJSON(t.Root)
 }
 
 // A wrapper is the object that a JSON converter puts around a value: a payload, and a schema or else its id.
@@ -105,23 +100,23 @@ type wrapper struct{ schema, id, payload []byte }
 
 // unwrap returns the zero wrapper if the input is anything else.
 func (r *sideReader) unwrap() (w wrapper, err error) {
-	if !r.json.Take('{') {
+	if !r.JSON.Take('{') {
 		return wrapper{}, nil
 	}
 	count := 0
-	for ; r.json.More(count, '}'); count++ {
-		switch string(r.json.Name()) {
+	for ; r.JSON.More(count, '}'); count++ {
+		switch string(r.JSON.Name()) {
 		case "schema":
-			w.schema = r.json.Value()
+			w.schema = r.JSON.Value()
 		case "schemaId":
-			w.id = r.json.Value()
+			w.id = r.JSON.Value()
 		case "payload":
-			w.payload = r.json.Value()
+			w.payload = r.JSON.Value()
 		default:
-			return wrapper{}, r.json.Err()
+			return wrapper{}, r.JSON.Err()
 		}
 	}
-	if err := r.json.End(); err != nil {
+	if err := r.JSON.End(); err != nil {
 		return wrapper{}, err
 	}
 	if count != 2 || w.id == nil && !bytes.HasPrefix(w.schema, []byte("{")) && string(w.schema) != "null" {
@@ -130,22 +125,22 @@ func (r *sideReader) unwrap() (w wrapper, err error) {
 	return w, nil
 }
 
-func (r *sideReader) embeddedLayout(ds *Decoders, text []byte) (*layout, error) {
-	schema, ok := r.embedded.get(string(text))
+func (r *sideReader) embeddedType(text []byte) (*recordType, error) {
+	schema, ok := r.embedded.Get(string(text))
 	if !ok {
-		root, err := parseConnectSchema(text)
+		root, err := connectjson.Parse(text)
 		if err != nil {
 			return nil, fmt.Errorf("its schema is not valid: %w", err)
 		}
-		schema = &embeddedSchema{prefix: `{"schema":` + string(text) + `,"payload":`}
-		if schema.layout, err = ds.newLayout(root, r.stage); err != nil {
+		t, err := r.prepare(format.Reader{Root: root})
+		if err != nil {
 			return nil, err
 		}
-		schema = r.embedded.intern(string(text), schema, len(text))
+		schema = r.embedded.Intern(string(text), &embeddedSchema{`{"schema":` + string(text) + `,"payload":`, t}, len(text))
 	}
 	if !slices.Contains(r.recent, schema) {
 		const keep = 8 // a routed topic alternates between the schemas of its tables
 		r.recent = slices.Insert(r.recent[:min(len(r.recent), keep-1)], 0, schema)
 	}
-	return schema.layout, nil
+	return schema.recordType, nil
 }

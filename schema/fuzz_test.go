@@ -61,7 +61,7 @@ var everyType = func() (types []Type) {
 		types = append(types, Type{Kind: k, Precision: 20, Scale: 2})
 	}
 	for _, elem := range types {
-		types = append(types, Type{Kind: Array, Elem: &elem}, Type{Kind: Struct, Fields: []Field{{"a", elem}}})
+		types = append(types, Type{Kind: Array, Elem: &elem}, Type{Kind: Struct, Fields: []Field{{Name: "a", Type: elem}}})
 	}
 	return append(types, Type{Kind: Map, Key: &Type{Kind: String}, Elem: &Type{Kind: Variant}}, Type{Kind: String, TimeOfDay: true})
 }()
@@ -117,20 +117,16 @@ func FuzzRegistered(f *testing.F) {
 		f.Fatal(err)
 	}
 	f.Fuzz(func(t *testing.T, text, body []byte) {
-		l, err := decoders.layoutOf(registry.Schema{Text: text}, valueStage)
+		d := decoders.New()
+		d.values.last = decoders.value.compile(registry.Schema{Text: text})
+		read, err := d.values.readRegistered(t.Context(), d.values.lastID, body)
 		if err != nil {
 			return
 		}
-		d := decoders.New()
-		d.value.lastLayout = l
-		if _, err := d.value.readRegistered(t.Context(), decoders, d.value.lastID, body); err != nil {
-			return
-		}
-		if value, _ := d.value.cell.next(); value.State == Present {
+		if value, _ := d.values.Cell.Next(); value.State == Present {
 			var c Change
-			if d.takeValue(l, value.Value, &c) == nil {
-				convertAll(t, c.Shape, c.Row)
-			}
+			_ = d.opener.Open(read.plan, value.Value, d.values.Absent, &c) // a row must convert even if its op is refused
+			convertAll(t, c.Shape, c.Row)
 		}
 	})
 }

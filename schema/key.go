@@ -3,88 +3,178 @@ package schema
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"unicode/utf8"
+
+	"github.com/lakesink/lakesink/schema/internal/cache"
+	"github.com/lakesink/lakesink/schema/internal/change"
+	"github.com/lakesink/lakesink/schema/internal/connect"
+	"github.com/lakesink/lakesink/schema/internal/format"
+	"github.com/lakesink/lakesink/schema/internal/infer"
+	"github.com/lakesink/lakesink/schema/internal/packed"
 )
 
-func primitiveKey(n *node, inferred bool) *layout {
-	column := columnOf(n)
-	column.Inferred = inferred
-	return &layout{root: n, shape: &Shape{Columns: []Column{column}}}
+// keyShapes holds the columns of a topic's keys that have no schema, by their names.
+type keyShapes struct {
+	objects cache.Map[string, *infer.Table]
+	structs cache.Map[string, *Shape]
 }
 
-// The layouts of keys that are one bare value.
+// keyDecoder decodes the keys of one partition, which can also be bare text, bytes or integers.
+type keyDecoder struct {
+	reader  sideReader
+	shapes  *keyShapes
+	structs structKeys
+
+	// The latest JSON object without a schema. The next most likely has the same names.
+	members format.Members
+	names   string
+	table   *infer.Table
+
+	writer infer.RowWriter
+	slab   packed.Slab
+}
+
+func bareKey(n *connect.Node, inferred bool) *recordType {
+	column := change.ColumnOf(n)
+	column.Inferred = inferred
+	return &recordType{Reader: format.Reader{Root: n}, key: &Shape{Columns: []Column{column}}}
+}
+
+// The types of keys that are one bare value.
 var (
-	textKey     = primitiveKey(looseText, true)
-	bytesKey    = primitiveKey(encodings[Binary], false)
+	textKey     = bareKey(connect.AnyText, true)
+	bytesKey    = bareKey(connect.Encodings[Binary], false)
 	integerKeys = map[converter]struct {
-		*layout
+		*recordType
 		size int
 	}{
-		shortConverter:   {primitiveKey(encodings[SmallInt], false), 2},
-		integerConverter: {primitiveKey(encodings[Int], false), 4},
-		longConverter:    {primitiveKey(encodings[BigInt], false), 8},
+		shortConverter:   {bareKey(connect.Encodings[SmallInt], false), 2},
+		integerConverter: {bareKey(connect.Encodings[Int], false), 4},
+		longConverter:    {bareKey(connect.Encodings[BigInt], false), 8},
 	}
 )
 
-// readKey is read for keys, which can also be bare text, bytes or integers. If the layout is nil, r.json is at an
-// object or a null.
-func (r *sideReader) readKey(ctx context.Context, ds *Decoders, data []byte, headers []Header) (*layout, error) {
-	if len(data) > maxRecordBytes {
-		return nil, errTooLarge
+func (k *keyDecoder) reset() {
+	k.reader.Reset()
+	clear(k.members)
+	k.members = k.members[:0]
+}
+
+// decode sets c.Key and c.KeyShape, unless the key is a null.
+func (k *keyDecoder) decode(ctx context.Context, r *Record, c *Change) error {
+	if len(r.Key) == 0 && k.reader.converter == autoConverter && !k.reader.hasIDHeader(r.Headers) {
+		return nil
 	}
-	switch r.converter {
-	case stringConverter:
-		return r.readTextKey(data)
-	case bytesConverter:
-		r.cell = r.cell[:0].Append(data)
+	t, err := k.read(ctx, r.Key, r.Headers)
+	switch {
+	case err != nil:
+		return err
+	case t == nil:
+		return k.decodeSchemaless(r.Key, c)
+	default:
+		return k.take(t, c)
+	}
+}
+
+// read is sideReader.read for every converter of keys.
+func (k *keyDecoder) read(ctx context.Context, data []byte, headers []Header) (*recordType, error) {
+	r := &k.reader
+	switch {
+	case r.converter <= framedConverter || len(data) > packed.MaxRecordBytes:
+		return r.read(ctx, data, headers)
+	case r.converter == stringConverter:
+		return textKey, k.readText(data)
+	case r.converter == bytesConverter:
+		r.Cell = r.Cell[:0].Append(data)
 		return bytesKey, nil
-	case shortConverter, integerConverter, longConverter:
-		return r.readIntegerKey(data)
-	case autoConverter:
-		if len(data) == 0 && !r.hasIDHeader(headers) {
-			r.json.Reset([]byte("null"))
-			return nil, nil
-		}
-	default:
 	}
-	l, err := r.read(ctx, ds, data, headers)
-	if l != nil || err != nil {
-		return l, err
-	}
-	// A bare key is always text, even if it looks like a number: the next one may not, and 007 is not 7.
-	switch next := r.json.Peek(); {
-	case next == '{' || string(data) == "null":
-		return nil, nil
-	case r.converter == autoConverter && next != '"' && !bytes.HasPrefix(data, []byte("{")):
-		return r.readTextKey(data)
-	case r.json.Null():
-		r.json.Reset([]byte("null"))
-		return nil, nil
-	default:
-		key := r.json.literal()
-		r.cell = r.cell[:0].Append(key.text)
-		return textKey, r.json.End()
-	}
-}
-
-func (r *sideReader) readTextKey(data []byte) (*layout, error) {
-	if !utf8.Valid(data) {
-		return nil, fmt.Errorf("it is not UTF-8 text; set %s to the converter that wrote it", r.setting)
-	}
-	r.cell = r.cell[:0].Append(data)
-	return textKey, nil
-}
-
-func (r *sideReader) readIntegerKey(data []byte) (*layout, error) {
 	key := integerKeys[r.converter]
 	if len(data) != key.size {
-		return nil, fmt.Errorf("it has %d bytes, not %d; set %s to the converter that wrote it", len(data), key.size, r.setting)
+		return nil, fmt.Errorf("it has %d bytes, not %d; set key.converter to the converter that wrote it", len(data), key.size)
 	}
 	n := int64(int8(data[0]))
 	for _, b := range data[1:] {
 		n = n<<8 | int64(b)
 	}
-	r.cell = r.cell[:0].appendInt(n)
-	return key.layout, nil
+	r.Cell = r.Cell[:0].AppendInt(n)
+	return key.recordType, nil
+}
+
+func (k *keyDecoder) readText(data []byte) error {
+	if !utf8.Valid(data) {
+		return errors.New("it is not UTF-8 text; set key.converter to the converter that wrote it")
+	}
+	k.reader.Cell = k.reader.Cell[:0].Append(data)
+	return nil
+}
+
+// take fills in c from the cell of a whole key.
+func (k *keyDecoder) take(t *recordType, c *Change) error {
+	key := k.reader.Cell
+	cell, _ := key.Next()
+	if cell.State == Null || len(t.key.Columns) == 0 {
+		return nil
+	}
+	if t.Root.IsStruct() {
+		key = cell.Value
+	}
+	c.KeyShape, c.Key = t.key, k.slab.Copy(key)
+	if t == textKey {
+		return k.structs.expand(c, k.shapes, &k.slab)
+	}
+	for i := range t.key.Columns {
+		cell, key = key.Next()
+		if cell.State == Absent {
+			return fmt.Errorf("column %q is missing; correct the producer", t.key.Columns[i].Name)
+		}
+	}
+	return nil
+}
+
+// decodeSchemaless takes a bare key for text, even if it looks like a number: the next one may not, and 007 is not 7.
+func (k *keyDecoder) decodeSchemaless(data []byte, c *Change) (err error) {
+	r := &k.reader
+	switch next := r.JSON.Peek(); {
+	case next == '{':
+		return k.decodeObject(c)
+	case r.converter == autoConverter && next != '"' && !bytes.HasPrefix(data, []byte("{")) && string(data) != "null":
+		err = k.readText(data)
+	case r.JSON.AtNull():
+		return nil
+	default:
+		r.Cell = r.Cell[:0].Append(packed.ReadLiteral(&r.JSON.Scanner).Text)
+		err = r.JSON.End()
+	}
+	if err != nil {
+		return err
+	}
+	return k.take(textKey, c)
+}
+
+func (k *keyDecoder) decodeObject(c *Change) (err error) {
+	r := &k.reader
+	if k.members, err = r.JSON.Members(k.members[:0]); err != nil {
+		return err
+	}
+	if err := r.JSON.End(); err != nil || len(k.members) == 0 {
+		return err
+	}
+	// A key never has an absent column, so each list of names has its own columns.
+	r.Cell = r.Cell[:0]
+	for _, m := range k.members {
+		r.Cell = r.Cell.Append(m.Name)
+	}
+	if string(r.Cell) != k.names {
+		k.names = string(r.Cell)
+		k.table = k.shapes.objects.Intern(k.names, infer.NewTable(), len(k.names))
+	}
+	fit, err := k.table.Fit(k.members, nil)
+	if err != nil {
+		return err
+	}
+	r.Cell, _, err = k.writer.Append(r.Cell[:0], fit, k.members)
+	c.KeyShape, c.Key = fit.Shape, k.slab.Copy(r.Cell)
+	return err
 }

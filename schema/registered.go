@@ -3,38 +3,35 @@ package schema
 import (
 	"context"
 	"encoding/binary"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
+	"github.com/lakesink/lakesink/schema/internal/format"
+	"github.com/lakesink/lakesink/schema/internal/packed"
 	"github.com/lakesink/lakesink/schema/internal/registry"
 )
 
-// A registeredSchema is what came of a schema in the registry. One that cannot be used is remembered too.
+// A registeredSchema is a schema from the registry, parsed. One that cannot be used is remembered too.
 type registeredSchema struct {
-	layout *layout
-	err    error
+	format.Schema
+	types []*recordType // for each of Readers
+	errs  []error       // why each cannot be used, if so
 }
 
 // idHeader returns the last header that gives a schema id, and the space of an id that is a bare number.
 func (s *side) idHeader(headers []Header) (value []byte, space registry.Space, ok bool) {
-	confluent, content, global := "__value_schema_id", "apicurio.value.contentId", "apicurio.value.globalId"
-	if s.stage == keyStage {
-		confluent, content, global = "__key_schema_id", "apicurio.key.contentId", "apicurio.key.globalId"
-	}
-	for _, h := range slices.Backward(headers) {
-		switch h.Key {
-		case confluent:
-			return h.Value, 0, true
-		case content:
-			return h.Value, registry.ContentID, true
-		case global:
-			return h.Value, registry.GlobalID, true
+	for i := range headers {
+		switch h, key := &headers[i], s.isKey(); {
+		case key && h.Key == "__key_schema_id", !key && h.Key == "__value_schema_id":
+			value, space, ok = h.Value, 0, true
+		case key && h.Key == "apicurio.key.contentId", !key && h.Key == "apicurio.value.contentId":
+			value, space, ok = h.Value, registry.ContentID, true
+		case key && h.Key == "apicurio.key.globalId", !key && h.Key == "apicurio.value.globalId":
+			value, space, ok = h.Value, registry.GlobalID, true
 		}
 	}
-	return nil, 0, false
+	return value, space, ok
 }
 
 func (s *side) hasIDHeader(headers []Header) bool {
@@ -68,41 +65,41 @@ func (s *side) frame(data []byte, headers []Header) (id registry.ID, body []byte
 }
 
 // readExtJSON reads the records of Apicurio's ExtJsonConverter.
-func (r *sideReader) readExtJSON(ctx context.Context, ds *Decoders, w wrapper) (*layout, error) {
-	number, ok := parseDigits(w.id)
+func (r *sideReader) readExtJSON(ctx context.Context, w wrapper) (*recordType, error) {
+	number, ok := packed.ParseDigits(w.id)
 	switch {
 	case !ok:
 		return nil, errors.New("its schemaId is not a number; correct the producer")
 	case r.registry == nil:
 		return nil, fmt.Errorf("it has a schemaId in place of a schema; set %s.apicurio.registry.url", r.setting)
 	default:
-		return r.readRegistered(ctx, ds, r.registry.NumberID(number), w.payload)
+		return r.readRegistered(ctx, r.registry.NumberID(number), w.payload)
 	}
 }
 
-func (r *sideReader) readRegistered(ctx context.Context, ds *Decoders, id registry.ID, body []byte) (_ *layout, err error) {
+func (r *sideReader) readRegistered(ctx context.Context, id registry.ID, body []byte) (_ *recordType, err error) {
 	if id != r.lastID {
-		l, err := r.registeredLayout(ctx, ds, id)
+		schema, err := r.fetch(ctx, id)
 		if err != nil {
 			return nil, fmt.Errorf("schema %s: %w", id, err)
 		}
-		r.lastID, r.lastLayout = id, l
+		r.lastID, r.last = id, schema
 	}
-	l := r.lastLayout
-	if l.avro {
-		r.cell, err = readAvro(r.cell[:0], body, l.root)
-		return l, err
+	i := 0
+	if r.last.Select != nil {
+		if i, body, err = r.last.Select(body); err != nil {
+			return nil, err
+		}
 	}
-	r.json.Reset(body)
-	if err = r.readPayload(l); err != nil {
-		return nil, err
+	if err := r.last.errs[i]; err != nil {
+		return nil, fmt.Errorf("schema %s: %w", id, err)
 	}
-	return l, r.json.End()
+	return r.last.types[i], r.last.types[i].Read(&r.Buffer, body)
 }
 
-func (s *side) registeredLayout(ctx context.Context, ds *Decoders, id registry.ID) (*layout, error) {
-	if known, ok := s.registered.get(id); ok {
-		return known.layout, known.err
+func (s *side) fetch(ctx context.Context, id registry.ID) (*registeredSchema, error) {
+	if known, ok := s.registered.Get(id); ok {
+		return known, nil
 	}
 	select {
 	case s.fetching <- struct{}{}:
@@ -110,8 +107,8 @@ func (s *side) registeredLayout(ctx context.Context, ds *Decoders, id registry.I
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	if known, ok := s.registered.get(id); ok {
-		return known.layout, known.err
+	if known, ok := s.registered.Get(id); ok {
+		return known, nil
 	}
 	schema, err := s.registry.Fetch(ctx, id)
 	if errors.Is(err, registry.ErrNotFound) {
@@ -120,53 +117,32 @@ func (s *side) registeredLayout(ctx context.Context, ds *Decoders, id registry.I
 	if err != nil {
 		return nil, err
 	}
-	l, err := ds.layoutOf(schema, s.stage)
-	s.registered.intern(id, registeredSchema{l, err}, len(schema.Text))
-	return l, err
+	return s.registered.Intern(id, s.compile(schema), len(schema.Text)), nil
 }
 
-func (ds *Decoders) layoutOf(schema registry.Schema, stage string) (*layout, error) {
-	var root *node
-	var err error
-	language := languageOf(schema)
-	switch language {
-	case "AVRO":
-		root, err = parseAvroSchema(schema.Text, schema.References)
-	case "JSON":
-		root, err = parseJSONSchema(schema.Text, schema.References)
-	case "KCONNECT":
-		root, err = parseConnectSchema(schema.Text)
-	case "PROTOBUF":
-		err = errProtobuf
-	default:
-		err = unsupported(fmt.Sprintf("the schema type %q is not supported; have the source connector write Avro or JSON", language))
-	}
+func (s *side) compile(schema registry.Schema) *registeredSchema {
+	parsed, err := parse(schema)
 	if err != nil {
-		return nil, err
+		return &registeredSchema{errs: []error{err}}
 	}
-	l, err := ds.newLayout(root, stage)
-	if err != nil {
-		return nil, err
+	r := &registeredSchema{Schema: parsed}
+	for _, reader := range parsed.Readers {
+		t, err := s.prepare(reader)
+		r.types, r.errs = append(r.types, t), append(r.errs, err)
 	}
-	l.avro = language == "AVRO"
-	return l, nil
+	return r
 }
 
-// languageOf goes by a schema's text where the registry does not say.
-func languageOf(schema registry.Schema) string {
-	if schema.Type != "" {
-		return strings.ToUpper(schema.Type)
+func parse(schema registry.Schema) (format.Schema, error) {
+	language := strings.ToUpper(schema.Type)
+	for _, f := range formats {
+		if f.Type == language || language == "" && f.Recognizes(schema.Text) {
+			return f.Parse(schema)
+		}
 	}
-	var text any
-	if json.Unmarshal(schema.Text, &text) != nil {
-		return "PROTOBUF"
+	if language == "" || language == "PROTOBUF" { // the only usual language that is not JSON
+		return format.Schema{}, errProtobuf
 	}
-	switch keys, _ := text.(map[string]any); {
-	case keys["$schema"] != nil || keys["properties"] != nil || keys["oneOf"] != nil || keys["type"] == "object":
-		return "JSON"
-	case keys["optional"] != nil || keys["type"] == "struct":
-		return "KCONNECT"
-	default:
-		return "AVRO"
-	}
+	return format.Schema{}, format.Unsupported(
+		fmt.Sprintf("the schema type %q is not supported; have the source connector write Avro or JSON", language))
 }

@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/binary"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -17,7 +18,6 @@ import (
 	"time"
 
 	"github.com/lakesink/lakesink/schema"
-	"github.com/lakesink/lakesink/testenv/registry"
 )
 
 const (
@@ -33,16 +33,39 @@ func serve(t testing.TB, h http.Handler) string {
 	return server.URL
 }
 
-// registryOf gives the schemas the ids 1, 2 and so on, and the subjects s/1, s/2 and so on.
-func registryOf(t testing.TB, schemas ...registry.Schema) *registry.Registry {
+// A registered is a schema as Confluent's API carries it.
+type registered struct {
+	Text       string      `json:"schema"`
+	Type       string      `json:"schemaType,omitempty"`
+	References []reference `json:"references,omitempty"`
+}
+
+type reference struct {
+	Name    string `json:"name"`
+	Subject string `json:"subject"`
+	Version int    `json:"version"`
+}
+
+// registryOf gives the schemas the ids 1, 2 and so on, GUIDs that end in those, and the subjects s/1, s/2 and so on.
+// Their versions have been soft-deleted.
+func registryOf(t testing.TB, schemas ...registered) http.Handler {
 	t.Helper()
-	r := registry.New()
+	answers := map[string]registered{}
 	for i, s := range schemas {
-		if _, err := r.Register(fmt.Sprint("s/", i+1), i+1, s); err != nil {
-			t.Fatal(err)
-		}
+		answers[fmt.Sprint("/schemas/ids/", i+1)] = s
+		answers[fmt.Sprintf("/schemas/guids/00000000-0000-0000-0000-%012x", i+1)] = s
+		answers[fmt.Sprintf("/subjects/s%%2F%d/versions/1?deleted=true", i+1)] = s
 	}
-	return r
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch s, ok := answers[r.RequestURI]; {
+		case ok:
+			_ = json.NewEncoder(w).Encode(s)
+		case strings.HasPrefix(r.URL.Path, "/schemas/"):
+			http.Error(w, `{"error_code":40403}`, http.StatusNotFound)
+		default:
+			http.NotFound(w, r)
+		}
+	})
 }
 
 func using(r schema.Registry) schema.Options {
@@ -54,14 +77,14 @@ func framed(id uint32, body string) string {
 }
 
 func TestConfluentFramings(t *testing.T) {
-	row := registry.Schema{Text: avroRow}
-	guid := row.GUID()
+	row := registered{Text: avroRow}
+	guid := [16]byte{15: 1}
 	url := serve(t, registryOf(t,
 		row,
-		registry.Schema{Text: avroOuter, References: []registry.Reference{{Name: "Value", Subject: "s/1", Version: 1}}},
-		registry.Schema{Text: `"string"`},
-		registry.Schema{Text: `syntax = "proto3";`, Type: "PROTOBUF"},
-		registry.Schema{Text: avroOuter},
+		registered{Text: avroOuter, References: []reference{{Name: "Value", Subject: "s/1", Version: 1}}},
+		registered{Text: `"string"`},
+		registered{Text: `syntax = "proto3";`, Type: "PROTOBUF"},
+		registered{Text: avroOuter},
 	))
 	testDecodings(t, using(schema.Registry{URL: url}), []decoding{
 		{"prefix", record(framed(1, avroID3), framed(1, avroID3)), "update key(id=3) row(id=3)"},
@@ -83,7 +106,7 @@ func TestConfluentFramings(t *testing.T) {
 
 func TestSchemasAreFetchedOnce(t *testing.T) {
 	wider := strings.Replace(avroRow, `}]`, `},{"name":"more","type":"boolean"}]`, 1)
-	schemas := registryOf(t, registry.Schema{Text: avroRow}, registry.Schema{Text: wider})
+	schemas := registryOf(t, registered{Text: avroRow}, registered{Text: wider})
 	var requests atomic.Int32
 	decoders, err := schema.NewDecoders(using(schema.Registry{URL: serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		requests.Add(1)
@@ -159,7 +182,7 @@ func wantUnavailable(t *testing.T, d *schema.Decoder, part string) {
 }
 
 func TestRegistrySignIn(t *testing.T) {
-	schemas := registryOf(t, registry.Schema{Text: avroRow})
+	schemas := registryOf(t, registered{Text: avroRow})
 	url := serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		user, password, _ := r.BasicAuth()
 		known := user == "me" && password == "hunter2"
@@ -190,8 +213,27 @@ func TestRegistrySignIn(t *testing.T) {
 	}
 }
 
+func TestKeysAndValuesShareOneToken(t *testing.T) {
+	schemas := registryOf(t, registered{Text: avroRow})
+	var tokens atomic.Int32
+	url := serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path != "/token" {
+			schemas.ServeHTTP(w, r)
+			return
+		}
+		tokens.Add(1)
+		w.Header().Set("Content-Type", "application/json")
+		fmt.Fprint(w, `{"access_token":"t","token_type":"bearer"}`)
+	}))
+	d := newDecoder(t, using(schema.Registry{URL: url, TokenURL: url + "/token", ClientID: "me"}))
+	check(t, outcome(t, d, record(framed(1, avroID3), framed(1, avroID3))), "update key(id=3) row(id=3)")
+	if n := tokens.Load(); n != 1 {
+		t.Errorf("%d tokens were fetched", n)
+	}
+}
+
 func TestRegistryTLS(t *testing.T) {
-	server := httptest.NewUnstartedServer(registryOf(t, registry.Schema{Text: avroRow}))
+	server := httptest.NewUnstartedServer(registryOf(t, registered{Text: avroRow}))
 	server.Config.ErrorLog = log.New(io.Discard, "", 0)
 	server.StartTLS()
 	defer server.Close()
@@ -204,7 +246,7 @@ func TestRegistryTLS(t *testing.T) {
 }
 
 func TestRegistryFaultsPass(t *testing.T) {
-	schemas := registryOf(t, registry.Schema{Text: avroRow})
+	schemas := registryOf(t, registered{Text: avroRow})
 	var up atomic.Bool
 	flaky := serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if up.Load() {
@@ -249,9 +291,9 @@ func TestJSONSchema(t *testing.T) {
 	const generic = `{"type":"object","required":["id"],"properties":{"id":{"type":"integer"},"any":{},"next":{"$ref":"#"},
 		"at":{"type":["string","null"],"format":"date-time"},"tags":{"type":"array","items":{"type":"number"}}}}`
 	d := newDecoder(t, using(schema.Registry{URL: serve(t, registryOf(t,
-		registry.Schema{Type: "JSON", Text: row},
-		registry.Schema{Type: "JSON", Text: confluent, References: []registry.Reference{{Name: "row.json", Subject: "s/1", Version: 1}}},
-		registry.Schema{Type: "JSON", Text: generic},
+		registered{Type: "JSON", Text: row},
+		registered{Type: "JSON", Text: confluent, References: []reference{{Name: "row.json", Subject: "s/1", Version: 1}}},
+		registered{Type: "JSON", Text: generic},
 	))}))
 
 	r := record("", framed(2, `{"before":null,"after":{"id":1,"total":"BOI=","born":1,"attributes":{"a":"b"}},"op":"c"}`))
@@ -265,7 +307,7 @@ func TestJSONSchema(t *testing.T) {
 
 func TestJSONSchemaNumbersKeepTheirDigits(t *testing.T) {
 	const text = `{"type":"object","properties":{"v":{"type":"number"}}}`
-	d := newDecoder(t, using(schema.Registry{URL: serve(t, registryOf(t, registry.Schema{Type: "JSON", Text: text}))}))
+	d := newDecoder(t, using(schema.Registry{URL: serve(t, registryOf(t, registered{Type: "JSON", Text: text}))}))
 	c := decode(t, d, record("", framed(1, `{"v":9007199254740993}`)))
 	column, cell := c.Shape.Columns[0], c.Row.Cells(nil)[0]
 	check(t, showShape(c.Shape), "v DOUBLE")

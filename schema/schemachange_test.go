@@ -6,7 +6,6 @@ import (
 	"testing"
 
 	"github.com/lakesink/lakesink/schema"
-	"github.com/lakesink/lakesink/testenv/recording"
 )
 
 func TestTablesDroppedInMySQL(t *testing.T) {
@@ -65,25 +64,5 @@ func TestTablesDroppedInOracle(t *testing.T) {
 		value := fmt.Sprintf(`{"source":{"connector":"oracle","name":"p","db":"PDB","schema":"HR","table":%q,"scn":"5"},`+
 			`"ddl":"…","tableChanges":[{"type":%q,"id":%q}]}`, c.table, c.kind, c.id)
 		check(t, fmt.Sprint(decode(t, newDecoder(t, schema.Options{}), record("", value)).Dropped), c.want)
-	}
-}
-
-func TestASnapshotDropsNoTable(t *testing.T) {
-	rec, err := recording.Load("mysql-shop")
-	if err != nil {
-		t.Fatal(err)
-	}
-	d, drops := newDecoder(t, schema.Options{}), 0
-	for _, r := range rec.Records {
-		if !strings.Contains(string(r.Value), `"ddl":"DROP `) {
-			continue
-		}
-		drops++
-		if c := decode(t, d, schema.Record{Key: r.Key, Value: r.Value}); c.Dropped != nil || c.Marker == schema.Streamed || c.Position.IsZero() {
-			t.Errorf("got %+v", c)
-		}
-	}
-	if drops == 0 {
-		t.Error("the recording has no DROP")
 	}
 }

@@ -4,11 +4,12 @@ import (
 	"bytes"
 	"errors"
 	"slices"
-	"strconv"
 	"strings"
 	"unicode"
 
-	"github.com/lakesink/lakesink/schema/internal/decimal"
+	"github.com/lakesink/lakesink/schema/internal/change"
+	"github.com/lakesink/lakesink/schema/internal/convert"
+	"github.com/lakesink/lakesink/schema/internal/packed"
 )
 
 // Why a key of the form Struct{id=1} does not say which row it means.
@@ -27,6 +28,7 @@ func unclearStruct(why string) error {
 // no escapes or types and leaves out nulls, so it is checked against the row, or against the last key that had one.
 type structKeys struct {
 	fields []structField // scratch
+	cells  Row           // scratch
 	names  string        // of the latest key, and its shape
 	shape  *Shape
 
@@ -37,24 +39,24 @@ type structKeys struct {
 
 type structField struct{ name, value []byte }
 
-// takeStructKey replaces a bare text key by its columns, if it is a struct's text and they are certain.
-func (d *Decoder) takeStructKey(c *Change) error {
-	key, _ := c.Key.next()
+// expand replaces a bare text key by its columns, if it is a struct's text and they are certain.
+func (s *structKeys) expand(c *Change, shapes *keyShapes, slab *packed.Slab) error {
+	key, _ := c.Key.Next()
 	inside, isStruct := bytes.CutPrefix(key.Value, []byte("Struct{"))
 	if !isStruct || !bytes.HasSuffix(inside, []byte("}")) {
 		return nil
 	}
-	s := &d.structKeys
 	deleted := s.deleted
 	s.deleted = nil
 	err := s.split(inside[:len(inside)-1])
 	if err == nil {
-		s.findShape(d.shared)
+		s.findShape(shapes)
 		err = s.check(c)
 	}
 	switch {
 	case err == nil:
-		c.KeyShape, c.Key = s.shape, d.slab.copy(s.appendCells(d.row[:0]))
+		s.cells = s.appendCells(packed.Reuse(s.cells))
+		c.KeyShape, c.Key = s.shape, slab.Copy(s.cells)
 	case c.Op == Delete && c.Row != nil:
 		s.deleted = key.Value
 	case c.Op == Tombstone && bytes.Equal(deleted, key.Value):
@@ -98,7 +100,7 @@ func isJavaObject(value []byte) bool {
 	return bytes.HasPrefix(value, []byte("[B@")) || bytes.HasPrefix(value, []byte("java.nio.")) || bytes.HasPrefix(value, []byte("Struct{"))
 }
 
-func (s *structKeys) findShape(ds *Decoders) {
+func (s *structKeys) findShape(shapes *keyShapes) {
 	names := make([]byte, 0, 128)
 	for _, f := range s.fields {
 		names = append(append(names, f.name...), ',')
@@ -108,10 +110,12 @@ func (s *structKeys) findShape(ds *Decoders) {
 	}
 	shape := &Shape{}
 	for _, f := range s.fields {
-		shape.Columns = append(shape.Columns, Column{Name: string(f.name), Type: Type{Kind: String}, Inferred: true, source: untyped})
+		column := change.UntypedColumn(string(f.name))
+		column.Type.Kind = String
+		shape.Columns = append(shape.Columns, column)
 	}
 	s.names = string(names)
-	s.shape = ds.structKeys.intern(s.names, shape, len(names))
+	s.shape = shapes.structs.Intern(s.names, shape, len(names))
 }
 
 func (s *structKeys) check(c *Change) error {
@@ -119,7 +123,7 @@ func (s *structKeys) check(c *Change) error {
 		switch {
 		case s.refuted == s.shape:
 			return errStructValues
-		case s.checked != nil && s.checked != s.shape && s.checked.nests(s.shape):
+		case s.checked != nil && s.checked != s.shape && nests(s.checked, s.shape):
 			return errStructNames
 		default:
 			return nil
@@ -128,9 +132,10 @@ func (s *structKeys) check(c *Change) error {
 	row := c.Row
 	for _, column := range c.Shape.Columns {
 		var cell Cell
-		cell, row = row.next()
+		cell, row = row.Next()
 		i := slices.IndexFunc(s.fields, func(f structField) bool { return string(f.name) == column.Name })
-		if i < 0 || cell.State != Present || column.source.printsAs(cell.Value, s.fields[i].value) {
+		n, _ := change.NodeOf(column) // a decoded column has one
+		if i < 0 || cell.State != Present || convert.PrintsAs(n, cell.Value, s.fields[i].value) {
 			continue
 		}
 		s.refuted = s.shape
@@ -141,7 +146,7 @@ func (s *structKeys) check(c *Change) error {
 }
 
 // nests reports whether one shape has all the names of the other.
-func (s *Shape) nests(other *Shape) bool {
+func nests(s, other *Shape) bool {
 	shared := 0
 	for _, c := range s.Columns {
 		if slices.ContainsFunc(other.Columns, func(o Column) bool { return o.Name == c.Name }) {
@@ -151,35 +156,15 @@ func (s *Shape) nests(other *Shape) bool {
 	return shared == min(len(s.Columns), len(other.Columns))
 }
 
-// printsAs reports whether text from a key would be stored as the value is.
-func (n *node) printsAs(value, text []byte) bool {
-	own, err := n.appendText(make([]byte, 0, 64), value)
-	switch {
-	case err != nil:
-		return false
-	case bytes.Equal(own, text):
-		return true
-	case n.meaning == meansDate && n.wire.integer():
-		return strconv.FormatInt(intOf(value), 10) == string(text)
-	case n.meaning >= meansDate && n.wire == wireString:
-		return bytes.Equal(value, text)
-	case n.isDecimal() && n.defaultType().Kind == Decimal:
-		number, err := decimal.Parse(text)
-		return err == nil && bytes.Equal(number.Append(nil), own)
-	default:
-		return false
-	}
-}
-
 // appendCells tags integers as numbers, which lets a DATE read them as days.
 func (s *structKeys) appendCells(row Row) Row {
 	for _, f := range s.fields {
-		l := literal{tagString, f.value}
-		if _, ok := parseDigits(bytes.TrimPrefix(f.value, []byte("-"))); ok && isNumberText(f.value) {
-			l.tag = tagNumber
+		l := packed.Literal{Tag: packed.TagString, Text: f.value}
+		if _, ok := packed.ParseDigits(bytes.TrimPrefix(f.value, []byte("-"))); ok && convert.IsNumberText(f.value) {
+			l.Tag = packed.TagNumber
 		}
-		cell, start := row.open()
-		row = Row(l.append(cell)).close(start)
+		cell, start := row.Open()
+		row = Row(l.Append(cell)).Close(start)
 	}
 	return row
 }

@@ -37,7 +37,8 @@ func Parse(text []byte) (_ Number, err error) {
 		text = text[1:]
 	}
 	var head, tail []byte
-	if head, text = cutDigits(text); len(text) > 0 && text[0] == '.' {
+	head, text = cutDigits(text)
+	if len(text) > 0 && text[0] == '.' {
 		tail, text = cutDigits(text[1:])
 	}
 	digits, exp := len(head)+len(tail), 0
@@ -65,11 +66,13 @@ func cutDigits(text []byte) (digits, rest []byte) {
 // newNumber trims the zeros from both ends of the digits.
 func newNumber(negative bool, head, tail []byte, exp int) Number {
 	exp += len(head) + len(tail)
-	if tail = bytes.TrimRight(tail, "0"); len(tail) == 0 {
+	tail = bytes.TrimRight(tail, "0")
+	if len(tail) == 0 {
 		head = bytes.TrimRight(head, "0")
 	}
 	exp -= len(head) + len(tail)
-	if head = bytes.TrimLeft(head, "0"); len(head) == 0 {
+	head = bytes.TrimLeft(head, "0")
+	if len(head) == 0 {
 		tail = bytes.TrimLeft(tail, "0")
 	}
 	if len(head)+len(tail) == 0 {

@@ -148,7 +148,8 @@ func AppendTime(dst []byte, clock time.Duration) []byte {
 	dst = appendPadded(dst, micros/3600e6, 2)
 	dst = appendPadded(append(dst, ':'), micros/60e6%60, 2)
 	dst = appendPadded(append(dst, ':'), micros/1e6%60, 2)
-	if dst = appendPadded(append(dst, '.'), micros%1e6, 6); nanos != 0 {
+	dst = appendPadded(append(dst, '.'), micros%1e6, 6)
+	if nanos != 0 {
 		dst = appendPadded(dst, nanos, 3)
 	}
 	return dst

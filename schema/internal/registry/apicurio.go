@@ -9,18 +9,17 @@ import (
 	"strings"
 )
 
-func (c *Client) isV2() bool { return strings.HasSuffix(c.urls[0].Path, "/v2") }
-
 // configureApicurio applies the defaults of the serializers that go with each version of the API.
-func (c *Client) configureApicurio() error {
-	if !c.isV2() && !strings.HasSuffix(c.urls[0].Path, "/v3") {
+func (c *Client) configureApicurio(path string) error {
+	c.isV2 = strings.HasSuffix(path, "/v2")
+	if !c.isV2 && !strings.HasSuffix(path, "/v3") {
 		return errors.New("apicurio.registry.url must end in /apis/registry/v2 or /apis/registry/v3")
 	}
 	c.idBytes = c.config.ApicurioIDBytes
 	if c.idBytes != 0 && c.idBytes != 4 && c.idBytes != 8 {
 		return fmt.Errorf("an Apicurio id has 4 or 8 bytes, not %d", c.idBytes)
 	}
-	if c.isV2() {
+	if c.isV2 {
 		c.space, c.idBytes = GlobalID, cmp.Or(c.idBytes, 8)
 	}
 	switch strings.ToLower(c.config.ApicurioID) {
@@ -50,7 +49,8 @@ func (c *Client) apicurioDocument(ctx context.Context, path, content string) (do
 	if err := c.getJSON(ctx, path+"/references", &references); err != nil {
 		return document{}, err
 	}
-	if content = "/content"; c.isV2() {
+	content = "/content"
+	if c.isV2 {
 		content = ""
 	}
 	d := document{text: text, references: map[string]func() (document, error){}}

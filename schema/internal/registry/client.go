@@ -7,12 +7,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"strings"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/sr"
 	"golang.org/x/oauth2"
 	"golang.org/x/oauth2/clientcredentials"
 )
@@ -20,9 +20,9 @@ import (
 const (
 	requestTimeout = 10 * time.Second
 	maxAnswerBytes = 16 << 20
-	// restTime is how long a failure is repeated without asking again, so that partitions do not queue up behind
+	// failureTTL is how long a failure is returned without asking again, so that partitions do not queue up behind
 	// one timeout after another.
-	restTime = time.Second
+	failureTTL = time.Second
 )
 
 var (
@@ -48,14 +48,21 @@ type Config struct {
 // Client reads a registry. Its ids may be read concurrently, but callers must take turns at Fetch.
 type Client struct {
 	config  Config
-	urls    []*url.URL
-	http    *http.Client
+	servers []server
+	isV2    bool // of Apicurio's API
 	space   Space
 	idBytes int // 0 if the record must show it
 
+	http     *http.Client // for tokens
 	token    *oauth2.Token
 	failure  error
 	failedAt time.Time
+}
+
+// A server is one of a registry's URLs. Each has a client of its own, as sr tries the next only if it cannot connect.
+type server struct {
+	host   string
+	client *sr.Client
 }
 
 // New checks the configuration. It sends nothing.
@@ -63,102 +70,46 @@ func New(config Config) (*Client, error) {
 	if config.URL != "" && config.ApicurioURL != "" {
 		return nil, errors.New("set schema.registry.url or apicurio.registry.url, not both")
 	}
-	c := &Client{config: config, space: ContentID, idBytes: 4, http: &http.Client{
-		Timeout:   requestTimeout,
-		Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: config.TLS, IdleConnTimeout: time.Minute},
-	}}
+	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: config.TLS, IdleConnTimeout: time.Minute}
+	c := &Client{config: config, space: ContentID, idBytes: 4, http: &http.Client{Timeout: requestTimeout, Transport: transport}}
+	var paths []string
 	for text := range strings.SplitSeq(config.URL+config.ApicurioURL, ",") {
 		u, err := url.Parse(strings.TrimRight(strings.TrimSpace(text), "/"))
 		if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
 			// The URL may hold a password, so it is not quoted.
 			return nil, errors.New("the registry's URL must be of the form https://host:port")
 		}
-		c.urls = append(c.urls, u)
+		signIn := c.signIn(u.User)
+		u.User = nil
+		client, err := sr.NewClient(sr.URLs(u.String()), sr.UserAgent("lakesink"), signIn, sr.PreReq(c.addHeaders),
+			sr.HTTPClient(&http.Client{Timeout: requestTimeout, Transport: checkedTransport{transport}}))
+		if err != nil {
+			return nil, err
+		}
+		c.servers, paths = append(c.servers, server{u.Host, client}), append(paths, u.Path)
 	}
 	if config.ApicurioURL != "" {
-		return c, c.configureApicurio()
+		return c, c.configureApicurio(paths[0])
 	}
 	return c, nil
 }
 
-// get fetches path from the first URL that gives an answer.
-func (c *Client) get(ctx context.Context, path string) ([]byte, error) {
-	if time.Since(c.failedAt) < restTime {
-		return nil, c.failure
-	}
-	var failure error
-	for _, base := range c.urls {
-		body, err := c.getFrom(ctx, base, path)
-		if err == nil || errors.Is(err, ErrNotFound) {
-			return body, err
-		}
-		if ctx.Err() != nil {
-			return nil, ctx.Err()
-		}
-		failure = fmt.Errorf("%w: %s: %w", ErrUnavailable, base.Host, err)
-	}
-	c.failure, c.failedAt = failure, time.Now()
-	return nil, failure
-}
-
-func (c *Client) getFrom(ctx context.Context, base *url.URL, path string) ([]byte, error) {
-	public := *base
-	public.User = nil
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, public.String()+path, nil)
-	if err != nil {
-		return nil, err
-	}
-	if err = c.authorize(req, base.User); err != nil {
-		return nil, err
-	}
-	resp, err := c.http.Do(req)
-	if err != nil {
-		return nil, err
-	}
-	defer resp.Body.Close()
-	body, err := io.ReadAll(http.MaxBytesReader(nil, resp.Body, maxAnswerBytes))
-	switch {
-	case err != nil:
-		return nil, err
-	case resp.StatusCode == http.StatusOK && !strings.HasPrefix(resp.Header.Get("Content-Type"), "text/html"):
-		return body, nil
-	case resp.StatusCode == http.StatusNotFound && saysNoSchema(body):
-		return nil, ErrNotFound
-	case resp.StatusCode == http.StatusUnauthorized || resp.StatusCode == http.StatusForbidden:
-		c.token = nil
-		return nil, fmt.Errorf("it answered %s; check the converter's credentials, and that they may read schemas", resp.Status)
-	case resp.StatusCode == http.StatusOK || resp.StatusCode == http.StatusNotFound:
-		return nil, fmt.Errorf("it answered %s, but not as a registry does; check the URL and its path", resp.Status)
+// signIn picks the fixed credentials. A token from TokenURL replaces them.
+func (c *Client) signIn(user *url.Userinfo) sr.ClientOpt {
+	switch password, _ := user.Password(); {
+	case c.config.Token == "" && c.config.Username != "":
+		return sr.BasicAuth(c.config.Username, c.config.Password)
+	case c.config.Token == "" && user != nil:
+		return sr.BasicAuth(user.Username(), password)
 	default:
-		return nil, fmt.Errorf("it answered %s", resp.Status)
+		return sr.BearerToken(c.config.Token)
 	}
 }
 
-// saysNoSchema tells a registry's own "no such schema" from the 404 of a wrong URL, which must not be blamed on
-// every record in turn.
-func saysNoSchema(body []byte) bool {
-	var refusal struct {
-		Code int    `json:"error_code"`
-		Name string `json:"name"`
-	}
-	return json.Unmarshal(body, &refusal) == nil && (refusal.Code/100 == http.StatusNotFound ||
-		strings.HasSuffix(refusal.Name, "NotFoundException") && refusal.Name != "NotFoundException")
-}
-
-func (c *Client) authorize(req *http.Request, user *url.Userinfo) error {
-	switch config := &c.config; {
-	case config.TokenURL != "":
-		if err := c.refreshToken(req.Context()); err != nil {
-			return err
-		}
-		c.token.SetAuthHeader(req)
-	case config.Token != "":
-		req.Header.Set("Authorization", "Bearer "+config.Token)
-	case config.Username != "":
-		req.SetBasicAuth(config.Username, config.Password)
-	case user != nil:
-		password, _ := user.Password()
-		req.SetBasicAuth(user.Username(), password)
+func (c *Client) addHeaders(req *http.Request) error {
+	if c.config.ApicurioURL != "" { // its own API does not have Confluent's media type
+		req.Header.Del("Accept")
+		req.Header.Del("Content-Type")
 	}
 	if c.config.LogicalCluster != "" {
 		req.Header.Set("Target-Sr-Cluster", c.config.LogicalCluster)
@@ -166,11 +117,14 @@ func (c *Client) authorize(req *http.Request, user *url.Userinfo) error {
 	if c.config.IdentityPool != "" {
 		req.Header.Set("Confluent-Identity-Pool-Id", c.config.IdentityPool)
 	}
+	if c.token != nil {
+		c.token.SetAuthHeader(req)
+	}
 	return nil
 }
 
 func (c *Client) refreshToken(ctx context.Context) (err error) {
-	if c.token.Valid() {
+	if c.config.TokenURL == "" || c.token.Valid() {
 		return nil
 	}
 	credentials := clientcredentials.Config{
@@ -184,15 +138,83 @@ func (c *Client) refreshToken(ctx context.Context) (err error) {
 	return err
 }
 
+// checkedTransport bounds an answer, which sr reads whole, and refuses a web page, such as a proxy's form to sign in.
+type checkedTransport struct{ http.RoundTripper }
+
+func (t checkedTransport) RoundTrip(req *http.Request) (*http.Response, error) {
+	resp, err := t.RoundTripper.RoundTrip(req)
+	if err != nil {
+		return nil, err
+	}
+	resp.Body = http.MaxBytesReader(nil, resp.Body, maxAnswerBytes)
+	if resp.StatusCode == http.StatusOK && strings.HasPrefix(resp.Header.Get("Content-Type"), "text/html") {
+		resp.Body.Close()
+		return nil, &sr.ResponseError{StatusCode: resp.StatusCode}
+	}
+	return resp, nil
+}
+
+// get fetches path from the first URL that gives an answer.
+func (c *Client) get(ctx context.Context, path string) ([]byte, error) {
+	if time.Since(c.failedAt) < failureTTL {
+		return nil, c.failure
+	}
+	var failure error
+	for _, s := range c.servers {
+		body, err := c.getFrom(ctx, s, path)
+		if err == nil || errors.Is(err, ErrNotFound) {
+			return body, err
+		}
+		if ctx.Err() != nil {
+			return nil, ctx.Err()
+		}
+		failure = fmt.Errorf("%w: %s: %w", ErrUnavailable, s.host, err)
+	}
+	c.failure, c.failedAt = failure, time.Now()
+	return nil, failure
+}
+
+// getFrom never quotes the body of a refusal, which may echo a secret.
+func (c *Client) getFrom(ctx context.Context, s server, path string) (body []byte, err error) {
+	if err = c.refreshToken(ctx); err != nil {
+		return nil, err
+	}
+	err = s.client.Do(ctx, http.MethodGet, path, nil, &body)
+	refusal, ok := errors.AsType[*sr.ResponseError](err)
+	if !ok {
+		return body, err
+	}
+	answered := fmt.Sprintf("it answered %d %s", refusal.StatusCode, http.StatusText(refusal.StatusCode))
+	switch code := refusal.StatusCode; {
+	case code == http.StatusNotFound && saysNoSchema(refusal.Raw):
+		return nil, ErrNotFound
+	case code == http.StatusUnauthorized || code == http.StatusForbidden:
+		c.token = nil
+		return nil, errors.New(answered + "; check the converter's credentials, and that they may read schemas")
+	case code == http.StatusOK || code == http.StatusNotFound:
+		return nil, errors.New(answered + ", but not as a registry does; check the URL and its path")
+	default:
+		return nil, errors.New(answered)
+	}
+}
+
 func (c *Client) getJSON(ctx context.Context, path string, answer any) error {
 	body, err := c.get(ctx, path)
-	if err != nil {
-		return err
-	}
-	if json.Unmarshal(body, answer) != nil {
+	if err == nil && json.Unmarshal(body, answer) != nil {
 		return errNotRegistry
 	}
-	return nil
+	return err
+}
+
+// saysNoSchema tells a registry's own "no such schema" from the 404 of a wrong URL, which must not be blamed on
+// every record in turn.
+func saysNoSchema(body []byte) bool {
+	var refusal struct {
+		Code int    `json:"error_code"`
+		Name string `json:"name"`
+	}
+	return json.Unmarshal(body, &refusal) == nil && (refusal.Code/100 == http.StatusNotFound ||
+		strings.HasSuffix(refusal.Name, "NotFoundException") && refusal.Name != "NotFoundException")
 }
 
 var errNotRegistry = fmt.Errorf("%w: the answer is not a registry's; check the URL and its path", ErrUnavailable)

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+
+	"github.com/twmb/franz-go/pkg/sr"
 )
 
 const maxReferences = 1000
@@ -70,13 +72,9 @@ func (c *Client) document(ctx context.Context, id ID) (document, error) {
 
 func (c *Client) confluentDocument(ctx context.Context, path string) (document, error) {
 	answer := struct {
-		Schema     string `json:"schema"`
-		Type       string `json:"schemaType"`
-		References []struct {
-			Name    string `json:"name"`
-			Subject string `json:"subject"`
-			Version int    `json:"version"`
-		} `json:"references"`
+		Schema     string               `json:"schema"`
+		Type       string               `json:"schemaType"`
+		References []sr.SchemaReference `json:"references"`
 	}{Type: "AVRO"}
 	if err := c.getJSON(ctx, path, &answer); err != nil {
 		return document{}, err
@@ -86,9 +84,10 @@ func (c *Client) confluentDocument(ctx context.Context, path string) (document, 
 	}
 	d := document{[]byte(answer.Schema), answer.Type, map[string]func() (document, error){}}
 	for _, ref := range answer.References {
+		path := fmt.Sprintf("/subjects/%s/versions/%d", url.PathEscape(ref.Subject), ref.Version)
 		d.references[ref.Name] = func() (document, error) {
 			// A version that was soft-deleted still describes the records that were written with it.
-			return c.confluentDocument(ctx, fmt.Sprintf("/subjects/%s/versions/%d?deleted=true", url.PathEscape(ref.Subject), ref.Version))
+			return c.confluentDocument(sr.WithParams(ctx, sr.ShowDeleted), path)
 		}
 	}
 	return d, nil

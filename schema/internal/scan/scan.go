@@ -1,10 +1,12 @@
 // Package scan reads JSON from a byte slice, as strictly as RFC 8259 asks and with UTF-8 checked.
 //
-// A general tokenizer spends half of an event's time budget before any value is looked at. This one lets a caller
-// that knows the schema step over expected text with one comparison.
+// Unlike a general tokenizer, it lets a caller that knows the schema step over expected text with one comparison.
+// docs/performance.md compares it with jsontext.
 package scan
 
 import (
+	"bytes"
+	"encoding/binary"
 	"fmt"
 	"math"
 )
@@ -37,7 +39,7 @@ func (s *Scanner) Err() error { return s.err }
 
 // End returns the first error, or one if any input is left.
 func (s *Scanner) End() error {
-	if s.Peek(); s.pos < len(s.data) {
+	if s.Offset() < len(s.data) {
 		s.expected("the end")
 	}
 	return s.err
@@ -104,8 +106,18 @@ func (s *Scanner) TakeText(text string) bool {
 	return true
 }
 
+// Expect steps over true, false or null, and fails if that is not what comes next.
+func (s *Scanner) Expect(word string) {
+	if !s.TakeText(word) {
+		s.expected("a value")
+	}
+}
+
 // More reports whether an object or array has an item after its first n. If not, it steps over the delimiter end.
 func (s *Scanner) More(n int, end byte) bool {
+	if n > 0 && s.takeByte(',') {
+		return true
+	}
 	if s.Take(end) {
 		return false
 	}
@@ -124,6 +136,11 @@ func (s *Scanner) Name() []byte {
 	return name
 }
 
+// AtNull reports whether the next token is null.
+func (s *Scanner) AtNull() bool {
+	return s.Peek() == 'n' && bytes.HasPrefix(s.data[s.pos:], []byte("null"))
+}
+
 // Null steps over the next token if it is null.
 func (s *Scanner) Null() bool { return s.Peek() == 'n' && s.TakeText("null") }
 
@@ -135,6 +152,9 @@ func (s *Scanner) Int() (int64, bool) {
 		start++
 	}
 	n, i := uint64(0), start
+	for ; i+8 <= len(data) && allDigits(binary.LittleEndian.Uint64(data[i:])); i += 8 {
+		n = n*1e8 + eightDigits(binary.LittleEndian.Uint64(data[i:]))
+	}
 	for ; i < len(data) && data[i]-'0' <= 9; i++ {
 		n = n*10 + uint64(data[i]-'0')
 	}
@@ -172,6 +192,9 @@ func (s *Scanner) Number() []byte {
 
 func (s *Scanner) digits() {
 	data, i := s.data, s.pos
+	for i+8 <= len(data) && allDigits(binary.LittleEndian.Uint64(data[i:])) {
+		i += 8
+	}
 	for i < len(data) && data[i]-'0' <= 9 {
 		i++
 	}
@@ -180,6 +203,19 @@ func (s *Scanner) digits() {
 		return
 	}
 	s.pos = i
+}
+
+// allDigits reports whether eight bytes are all digits: each is 0x3_, and still is after adding 6.
+func allDigits(word uint64) bool {
+	const highs = 0xf0f0f0f0f0f0f0f0
+	return word&highs|(word+0x0606060606060606)&highs>>4 == 0x3333333333333333
+}
+
+// eightDigits joins neighbouring digits into pairs, then fours, then one number.
+func eightDigits(word uint64) uint64 {
+	word = word & 0x0f0f0f0f0f0f0f0f * (10<<8 + 1) >> 8
+	word = word & 0x00ff00ff00ff00ff * (100<<16 + 1) >> 16
+	return word & 0x0000ffff0000ffff * (10000<<32 + 1) >> 32
 }
 
 // StartsNumber reports whether a token that starts with c is a number.
@@ -211,7 +247,11 @@ func (s *Scanner) skip(depth int) {
 			}
 			s.skip(depth + 1)
 		}
-	case !s.TakeText("null") && !s.TakeText("true") && !s.TakeText("false"):
-		s.expected("a value")
+	case c == 't':
+		s.Expect("true")
+	case c == 'f':
+		s.Expect("false")
+	default:
+		s.Expect("null")
 	}
 }

@@ -14,7 +14,7 @@ import (
 func FuzzAgainstEncodingJSON(f *testing.F) {
 	for _, seed := range []string{
 		``, ` null `, `nul`, `truefalse`, `{"a":[1,-0.5e+3,{}],"a":"b"}`, `[1,]`, `[,1]`, `{"a" 1}`, `{"a":1,}`, `[1}`, "1\x00",
-		`0`, `-0`, `01`, `-`, `1.`, `1e`, `9223372036854775807`, `9223372036854775808`, `-9223372036854775808`, `-9223372036854775809`,
+		`12345678`, `1234567:`, `1234567/`, `1234567890123456`, `123456789012345678901234`, `0`, `-0`, `01`, `-`, `1.`, `1e`, `9223372036854775807`, `9223372036854775808`, `-9223372036854775808`, `-9223372036854775809`,
 		`"a long string with a quote \" at no special place"`, `"\/\b\f\n\r\t\u00e9\ud83d\ude00\ufffd"`, `"\ud83d"`, `"\ud83d\u0041"`, `"\x"`,
 		"\"tab\tinside of it\"", "\"東京 and Zoë\"", "\"half a rune \xe6\x9d\"", `"open`, strings.Repeat("[", 200) + strings.Repeat("]", 200),
 	} {
@@ -27,7 +27,7 @@ func FuzzAgainstEncodingJSON(f *testing.F) {
 		if errors.Is(err, ErrTooDeep) {
 			return
 		}
-		// encoding/json lets bad UTF-8 and lone surrogates through, so jsontext judges those.
+		// encoding/json lets bad UTF-8 and lone surrogates through, so jsontext checks those.
 		valid := json.Valid(data) && jsontext.Value(data).IsValid(jsontext.AllowDuplicateNames(true))
 		if valid != (err == nil) {
 			t.Fatalf("valid is %t, but the error is %v", valid, err)

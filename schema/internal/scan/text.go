@@ -10,7 +10,7 @@ import (
 
 // Text reads a string and returns it unescaped.
 func (s *Scanner) Text() []byte {
-	if !s.Take('"') {
+	if !s.takeByte('"') && !s.Take('"') {
 		s.expected("a string")
 		return nil
 	}
@@ -47,6 +47,10 @@ func (s *Scanner) plainRun() []byte {
 		stops := (((word ^ ones*'"') - ones) | ((word ^ ones*'\\') - ones) | (word - ones*' ')) &^ word & highs
 		if stops != 0 {
 			i += bits.TrailingZeros64(stops) / 8
+			if seen&highs == 0 {
+				s.pos += i
+				return rest[:i]
+			}
 			break
 		}
 	}
@@ -71,7 +75,8 @@ func (s *Scanner) escape() rune {
 			return r
 		}
 		if s.TakeText(`\u`) {
-			if r = utf16.DecodeRune(r, s.hex4()); r != utf8.RuneError {
+			r = utf16.DecodeRune(r, s.hex4())
+			if r != utf8.RuneError {
 				return r
 			}
 		}

@@ -1,0 +1,84 @@
+// Package change has what a record is decoded into: a change, its columns, and its position in the source's log.
+package change
+
+import "github.com/lakesink/lakesink/schema/internal/packed"
+
+// Op is what a record asks of its table.
+type Op uint8
+
+// The operations.
+const (
+	Ignore    Op = iota // a heartbeat, transaction, schema-change or other record that changes no row
+	Insert              // Debezium's c
+	Update              // u, or a plain keyed record
+	Delete              // d
+	Read                // r: a snapshot row
+	Truncate            // t
+	Tombstone           // a key with no value
+)
+
+// Marker is a Read's place in its snapshot.
+type Marker uint8
+
+// The markers. A schema change that a snapshot writes has one too. Every other record has Streamed.
+const (
+	Streamed      Marker = iota
+	SnapshotStart        // first, first_in_data_collection
+	SnapshotRow          // true
+	SnapshotEnd          // last, last_in_data_collection
+	Incremental          // incremental
+)
+
+// Source names the table that a change came from. Fields that the event lacks are empty.
+type Source struct {
+	Name     string // the connector's topic prefix
+	Database string
+	Schema   string
+	Table    string
+}
+
+// Shape lists the columns of a Row, in order. It never changes, and a Decoder returns the same pointer for
+// the same schema, so work can be cached by pointer.
+type Shape struct {
+	Columns []Column
+}
+
+// Change is one decoded record. It shares no memory with the record.
+type Change struct {
+	Op     Op
+	Marker Marker
+	// Half marks the Delete or the Insert of a key change, and the Tombstone that follows that Delete.
+	Half bool
+	// Upsert marks an Update whose record has no operation, and so does not say whether its row is new.
+	Upsert bool
+
+	// KeyShape and Key are nil when the record has no key.
+	KeyShape *Shape
+	Key      packed.Row
+
+	// Row is the row after the change; for a Delete, the row before it, which may be nil or hold filler.
+	// Before is an Update's old row, when the event has one. Both have Shape, which a Truncate has too
+	// if its record has a schema.
+	Shape  *Shape
+	Row    packed.Row
+	Before packed.Row
+	// Omitted lists the cells of Row that are NULL because the record has no such field.
+	Omitted []int
+
+	// Dropped lists the tables that a schema change drops or renames away, as their row events name them. Its Op is
+	// Ignore. An entry without a Table stands for a whole database, and one without a Database for a table that was
+	// moved out of a database that the record does not name.
+	Dropped []Source
+
+	// More holds the further changes of a record that has several rows, in order. They share the record's offset.
+	// No envelope of Debezium's has any.
+	More []Change
+
+	Source      *Source  // never nil; shared between changes
+	Position    Position // in the source's log
+	Transaction []byte   // the source's transaction id as text, or nil
+	Run         string   // Debezium's runId header, or empty
+
+	Emitted    int64 // when the connector built the event, else the record's time; nanoseconds since 1970
+	SourceTime int64 // the database's time, else Emitted; microseconds since 1970
+}

@@ -1,0 +1,221 @@
+package connect
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/lakesink/lakesink/schema/internal/delta"
+)
+
+// A Meaning is what a semantic type makes of its wire.
+type Meaning uint8
+
+const (
+	MeansItself Meaning = iota
+	MeansAnything
+	MeansJSON
+	MeansBits
+	MeansDecimal
+	MeansVariableDecimal
+	MeansUnsigned // 64 bits, which arrive as a signed integer
+	MeansTime
+	MeansZonedTime
+	MeansDate
+	MeansTimestamp // a wall clock, with no zone
+	MeansInstant
+)
+
+const (
+	Milli = time.Millisecond
+	Micro = time.Microsecond
+	Nano  = time.Nanosecond
+
+	DecimalName   = "org.apache.kafka.connect.data.Decimal"
+	NanoTimestamp = "io.debezium.time.NanoTimestamp"
+)
+
+type semantic struct {
+	wire    Wire // WireInt64 stands for any integer
+	meaning Meaning
+	unit    time.Duration
+}
+
+// semantics lists the types that need more than their wire. Names with the prefix avro. are Avro's logical types.
+var semantics = map[string]semantic{
+	DecimalName:                             {WireBytes, MeansDecimal, 0},
+	"io.debezium.data.VariableScaleDecimal": {WireStruct, MeansVariableDecimal, 0},
+	"io.debezium.data.Bits":                 {WireBytes, MeansBits, 0},
+	"io.debezium.data.Json":                 {WireString, MeansJSON, 0},
+
+	"org.apache.kafka.connect.data.Date": {WireInt64, MeansDate, 0},
+	"io.debezium.time.Date":              {WireInt64, MeansDate, 0},
+	"io.debezium.time.IsoDate":           {WireString, MeansDate, 0},
+	"io.debezium.time.StructuredDate":    {WireStruct, MeansDate, 0},
+	"avro.date":                          {WireInt64, MeansDate, 0},
+
+	"org.apache.kafka.connect.data.Time":   {WireInt64, MeansTime, Milli},
+	"io.debezium.time.Time":                {WireInt64, MeansTime, Milli},
+	"io.debezium.time.MicroTime":           {WireInt64, MeansTime, Micro},
+	"io.debezium.time.NanoTime":            {WireInt64, MeansTime, Nano},
+	"io.debezium.time.IsoTime":             {WireString, MeansTime, 0},
+	"io.debezium.time.StructuredTime":      {WireStruct, MeansTime, 0},
+	"avro.time-millis":                     {WireInt64, MeansTime, Milli},
+	"avro.time-micros":                     {WireInt64, MeansTime, Micro},
+	"io.debezium.time.ZonedTime":           {WireString, MeansZonedTime, 0},
+	"io.debezium.time.StructuredZonedTime": {WireStruct, MeansZonedTime, 0},
+
+	"org.apache.kafka.connect.data.Timestamp": {WireInt64, MeansTimestamp, Milli},
+	"io.debezium.time.Timestamp":              {WireInt64, MeansTimestamp, Milli},
+	"io.debezium.time.MicroTimestamp":         {WireInt64, MeansTimestamp, Micro},
+	NanoTimestamp:                             {WireInt64, MeansTimestamp, Nano},
+	"io.debezium.time.IsoTimestamp":           {WireString, MeansTimestamp, 0},
+	"io.debezium.time.StructuredTimestamp":    {WireStruct, MeansTimestamp, 0},
+	"avro.local-timestamp-millis":             {WireInt64, MeansTimestamp, Milli},
+	"avro.local-timestamp-micros":             {WireInt64, MeansTimestamp, Micro},
+	"avro.local-timestamp-nanos":              {WireInt64, MeansTimestamp, Nano},
+
+	"io.debezium.time.ZonedTimestamp":           {WireString, MeansInstant, 0},
+	"io.debezium.time.StructuredZonedTimestamp": {WireStruct, MeansInstant, 0},
+	"avro.timestamp-millis":                     {WireInt64, MeansInstant, Milli},
+	"avro.timestamp-micros":                     {WireInt64, MeansInstant, Micro},
+	"avro.timestamp-nanos":                      {WireInt64, MeansInstant, Nano},
+}
+
+// A DeclaredType is a column's type in the source database, which column.propagate.source.type adds to a schema.
+type DeclaredType struct {
+	Name  string
+	Scale int
+}
+
+func declaredTypeOf(p Parameters) DeclaredType {
+	scale, _ := strconv.Atoi(p.text("__debezium.source.column.scale"))
+	return DeclaredType{strings.ToUpper(p.text("__debezium.source.column.type")), scale}
+}
+
+func (t DeclaredType) isUnsigned64() bool {
+	return strings.HasPrefix(t.Name, "BIGINT UNSIGNED") || strings.HasPrefix(t.Name, "INT8 UNSIGNED")
+}
+
+func (t DeclaredType) IsNumber() bool {
+	word, _, _ := strings.Cut(t.Name, " ")
+	return slices.Contains([]string{"DECIMAL", "NUMERIC", "NUMBER", "MONEY", "SMALLMONEY"}, word)
+}
+
+// Interpret gives n, whose wire and fields are set, its semantic type. An unknown name, or a known one on a value
+// of another form, leaves n to be read by its wire.
+func (n *Node) Interpret(name string, p Parameters) error {
+	n.Semantic, n.Declared = name, declaredTypeOf(p)
+	if name == "" && n.Wire == WireInt64 && n.Declared.isUnsigned64() {
+		n.Meaning = MeansUnsigned
+	}
+	s, known := semantics[name]
+	if !known || !n.suits(s) {
+		return nil
+	}
+	n.Meaning, n.Unit = s.meaning, s.unit
+	// These two are optional, and 0 stands for unknown.
+	n.precision, _ = strconv.Atoi(p.text("connect.decimal.precision"))
+	n.Length, _ = strconv.Atoi(p.text("length"))
+	if n.Meaning == MeansDecimal {
+		scale, err := strconv.ParseInt(p.text("scale"), 10, 32)
+		if err != nil {
+			return fmt.Errorf("a decimal has the scale %q, which is not an integer", p.text("scale"))
+		}
+		n.Scale, n.precision = int(scale), min(max(n.precision, 0), 1<<30)
+	}
+	return nil
+}
+
+func (n *Node) suits(s semantic) bool {
+	switch {
+	case s.wire == WireInt64:
+		return n.Wire.IsInteger()
+	case s.wire != WireStruct || n.Wire != WireStruct:
+		return n.Wire == s.wire
+	case s.meaning == MeansVariableDecimal:
+		scale, value := n.Field("scale"), n.Field("value")
+		return scale != nil && scale.Wire.IsInteger() && value != nil && value.Wire == WireBytes
+	default:
+		return !slices.ContainsFunc(n.Fields, func(f *Node) bool {
+			return !f.Wire.IsInteger() && f.Name != "specialValue" && f.Name != "zoneId"
+		})
+	}
+}
+
+func (n *Node) IsDecimal() bool {
+	return n.Meaning == MeansDecimal || n.Meaning == MeansVariableDecimal
+}
+
+func (n *Node) DefaultType() delta.Type {
+	if n.AnyNumber {
+		return delta.Type{Kind: delta.Double}
+	}
+	switch n.Meaning {
+	case MeansDecimal:
+		return decimalType(n.precision, n.Scale)
+	case MeansVariableDecimal:
+		return delta.Type{Kind: delta.Decimal, Precision: delta.MaxPrecision, Scale: 18}
+	case MeansUnsigned:
+		return delta.Type{Kind: delta.Decimal, Precision: 20}
+	case MeansDate:
+		return delta.Type{Kind: delta.Date}
+	case MeansTimestamp:
+		return delta.Type{Kind: delta.TimestampNTZ}
+	case MeansInstant:
+		return delta.Type{Kind: delta.Timestamp}
+	case MeansTime, MeansZonedTime:
+		return delta.Type{Kind: delta.String}
+	default:
+		return delta.Type{Kind: defaultKinds[n.Wire]}
+	}
+}
+
+var defaultKinds = [...]delta.Kind{
+	WireAny: delta.String, WireBoolean: delta.Boolean, WireInt16: delta.SmallInt, WireInt32: delta.Int, WireInt64: delta.BigInt,
+	WireFloat32: delta.Float, WireFloat64: delta.Double, WireString: delta.String, WireBytes: delta.Binary,
+	WireArray: delta.String, WireMap: delta.String, WireStruct: delta.String,
+}
+
+// decimalType allows for a source's scale being negative, or larger than its precision.
+func decimalType(precision, scale int) delta.Type {
+	fraction := max(scale, 0)
+	digits := max(precision-scale, 0) + fraction
+	if precision == 0 {
+		digits = max(delta.MaxPrecision, fraction)
+	}
+	if digits > delta.MaxPrecision {
+		return delta.Type{Kind: delta.String}
+	}
+	return delta.Type{Kind: delta.Decimal, Precision: digits, Scale: fraction}
+}
+
+// Describe names what n holds, for messages.
+func (n *Node) Describe() string {
+	if n.Meaning != MeansItself {
+		return [...]string{
+			MeansAnything: "text", MeansJSON: "JSON text", MeansBits: "a bit string",
+			MeansDecimal: "a decimal", MeansVariableDecimal: "a decimal", MeansUnsigned: "an unsigned integer",
+			MeansTime: "a time", MeansZonedTime: "a time with an offset",
+			MeansDate: "a date", MeansTimestamp: "a timestamp without a zone", MeansInstant: "an instant",
+		}[n.Meaning]
+	}
+	return [...]string{
+		WireAny: "a JSON value", WireBoolean: "a boolean",
+		WireInt16: "an integer", WireInt32: "an integer", WireInt64: "an integer",
+		WireFloat32: "a floating-point number", WireFloat64: "a floating-point number",
+		WireString: "text", WireBytes: "binary data", WireArray: "an array", WireMap: "a map", WireStruct: "a struct",
+	}[n.Wire]
+}
+
+// Parameters are those of a semantic type. Connect writes strings, and other producers numbers too.
+type Parameters map[string]any
+
+func (p Parameters) text(name string) string {
+	if value, ok := p[name]; ok {
+		return fmt.Sprint(value)
+	}
+	return ""
+}
