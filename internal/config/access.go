@@ -6,18 +6,17 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/twmb/franz-go/pkg/kgo"
-
 	"github.com/lakesink/lakesink/internal/databricks"
+	"github.com/lakesink/lakesink/internal/kafka"
 )
 
-// Access is the way to a workspace and to brokers, for the commands that need nothing else of a config.
+// Access is how to reach a workspace and brokers, for the commands that need nothing else of a config.
 type Access struct {
 	Workspace databricks.Config // as written: the environment has not filled it in
 	Profile   string
 	Catalog   string // empty unless databricks.catalog is set
 
-	draft func() *draft
+	parser func() *parser // behind a function, its secrets are never printed
 }
 
 // LoadAccess reads the databricks.* settings of a file, which need have no others. They are those of the named
@@ -36,9 +35,8 @@ func LoadAccess(path, connector string) (*Access, error) {
 		}
 		l = doc.accessLayer(connector, r)
 	}
-	d := newDraft(l.settings, r)
-	d.apply(d.workspaceSettings())
-	a := &Access{Workspace: d.connector.Workspace, Profile: d.profile, draft: func() *draft { return d }}
+	d := readWorkspace(l.settings, r)
+	a := &Access{Workspace: d.connector.Workspace, Profile: d.profile, parser: func() *parser { return d.parser }}
 	if d.has("databricks.catalog") {
 		e := d.entries["databricks.catalog"]
 		d.failure(e, parsed("", &a.Catalog, parseCatalog).store(e.value))
@@ -47,11 +45,11 @@ func LoadAccess(path, connector string) (*Access, error) {
 }
 
 func (doc *document) accessLayer(connector string, r *report) layer {
-	defaults := sortKeys(doc.top, r)
+	defaults := newLayer(doc.top, r)
 	var layers []layer
 	var names []string
 	for _, c := range doc.connectors {
-		layers = append(layers, sortKeys(c.entries, r).over(defaults))
+		layers = append(layers, newLayer(c.entries, r).over(defaults))
 	}
 	if len(layers) == 0 {
 		layers = append(layers, defaults)
@@ -66,7 +64,8 @@ func (doc *document) accessLayer(connector string, r *report) layer {
 	}
 	for _, l := range layers[1:] {
 		for key := range overlay(l.settings, layers[0].settings) {
-			if connector == "" && matches("databricks.* bootstrap.servers", key) && !l.settings[key].value.equal(layers[0].settings[key].value) {
+			same := l.settings[key].value.equal(layers[0].settings[key].value)
+			if connector == "" && matches("databricks.* bootstrap.servers", key) && !same {
 				r.problem(entry{}, "its connectors differ in %s: choose one of %s with --connector", key, strings.Join(names, ", "))
 				return l
 			}
@@ -76,17 +75,15 @@ func (doc *document) accessLayer(connector string, r *report) layer {
 }
 
 // KafkaOptions returns the options that reach the file's brokers. Brokers, unless empty, take their place.
-func (a *Access) KafkaOptions(brokers, clientID string) ([]kgo.Opt, error) {
-	from := a.draft()
-	d := newDraft(overlay(from.entries), from.report)
+func (a *Access) KafkaOptions(brokers, clientID string) (kafka.Cluster, error) {
+	from := a.parser()
+	p := newParser(overlay(from.entries), from.report)
 	if brokers != "" {
-		d.entries["bootstrap.servers"] = entry{written: "--brokers", key: "bootstrap.servers", value: value{text: brokers}}
+		p.entries["bootstrap.servers"] = entry{written: "--brokers", key: "bootstrap.servers", value: value{text: brokers}}
 	}
-	d.connector.Name = clientID
-	d.apply(d.kafkaSettings())
-	d.finishKafka(entry{}, nil)
-	return d.connector.KafkaOptions(), d.err()
+	c := readKafka(p, clientID, entry{})
+	return c.Kafka(), p.err()
 }
 
 // NamesBrokers reports whether the file sets bootstrap.servers.
-func (a *Access) NamesBrokers() bool { return a.draft().has("bootstrap.servers") }
+func (a *Access) NamesBrokers() bool { return a.parser().has("bootstrap.servers") }

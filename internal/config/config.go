@@ -9,11 +9,8 @@ import (
 	"log/slog"
 	"os"
 
-	"github.com/twmb/franz-go/pkg/kgo"
-
-	"github.com/lakesink/lakesink/internal/kafka"
-
 	"github.com/lakesink/lakesink/internal/databricks"
+	"github.com/lakesink/lakesink/internal/kafka"
 )
 
 // Secret is text that is masked when it is printed, logged or marshalled. Convert it to a string to use it.
@@ -35,7 +32,7 @@ type File struct {
 
 	StorageKeys []Secret // config.storage.key: the first seals, and each opens
 
-	own      *Connector // has the worker's own way to the brokers
+	own      *Connector // has the worker's own Kafka settings
 	defaults func() layer
 	allowed  allowList
 	inputs   inputs
@@ -49,7 +46,7 @@ func Load(path string) (*File, error) {
 	}
 	file, err := Parse(path, data)
 	if err == nil {
-		file.inputs.saw(path, data)
+		file.inputs.note(path, data)
 	}
 	return file, err
 }
@@ -63,13 +60,9 @@ func Parse(name string, data []byte) (*File, error) {
 		return nil, r.err()
 	}
 
-	defaults := sortKeys(doc.top, r)
-	d := newDraft(defaults.settings, r)
-	for _, s := range d.sections() {
-		if s.scope == workerScope {
-			d.apply(s)
-		}
-	}
+	defaults := newLayer(doc.top, r)
+	d := &workerDraft{parser: newParser(defaults.settings, r)}
+	d.apply(d.sections()...)
 	d.finishAPI()
 	d.finishCluster(defaults)
 	file := d.file
@@ -86,7 +79,7 @@ func Parse(name string, data []byte) (*File, error) {
 		r.problem(entry{written: "connectors"}, "expected a list, with each connector beginning \"- name:\"; or set config.storage.topic")
 	}
 	for _, c := range doc.connectors {
-		own := sortKeys(c.entries, r)
+		own := newLayer(c.entries, r)
 		own.refuseWorkerSettings(r)
 		connector := newConnector(own.over(defaults), c.line, r)
 		for _, other := range file.Connectors {
@@ -97,7 +90,7 @@ func Parse(name string, data []byte) (*File, error) {
 		file.Connectors = append(file.Connectors, connector)
 	}
 
-	file.checkSharedReach(defaults, r)
+	checkSharedOverrides(&file, defaults, r)
 	if err := r.err(); err != nil {
 		return nil, err
 	}
@@ -107,9 +100,6 @@ func Parse(name string, data []byte) (*File, error) {
 	file.Warnings = r.warningTexts()
 	return &file, nil
 }
-
-// KafkaOptions returns the options that reach the worker's own brokers.
-func (f *File) KafkaOptions() []kgo.Opt { return f.own.KafkaOptions() }
 
 // Kafka returns the worker's own cluster.
 func (f *File) Kafka() kafka.Cluster { return f.own.Kafka() }

@@ -42,7 +42,8 @@ func (f *flattener) document(root *yaml.Node) *document {
 		}
 		doc.connectors = []block{}
 		for _, item := range p.value.Content {
-			if item = dereference(item); item.Kind != yaml.MappingNode {
+			item = dereference(item)
+			if item.Kind != yaml.MappingNode {
 				f.problem(entry{written: "connectors", line: item.Line}, "expected a connector's settings, beginning \"- name:\"")
 				return nil
 			}
@@ -75,10 +76,11 @@ func (f *flattener) flatten(entries []entry, prefix string, pairs []pair) []entr
 		e := entry{written: prefix + strings.TrimSpace(p.key.Value), line: p.key.Line}
 		switch {
 		case p.shadowed:
-			// YAML drops it without a word. A rule that hides a column stays, to hold or to be reported as a repeat.
+			// YAML drops it silently. A rule that hides a column stays, to hold or to be reported as a repeat.
 			p.shadowed = false
 			for _, e := range f.flatten(nil, prefix, []pair{p}) {
-				if e.written = strings.TrimPrefix(e.written, "config."); hidingKey.MatchString(withoutOverride(e.written)) {
+				e.written = strings.TrimPrefix(e.written, "config.")
+				if hidingKey.MatchString(withoutOverride(e.written)) {
 					entries = append(entries, e)
 				}
 			}
@@ -88,7 +90,8 @@ func (f *flattener) flatten(entries []entry, prefix string, pairs []pair) []entr
 		case p.value.Kind == yaml.SequenceNode:
 			e.raw.items = []string{}
 			for _, item := range p.value.Content {
-				if item = dereference(item); item.Kind == yaml.MappingNode && takesPairs(e.written) {
+				item = dereference(item)
+				if item.Kind == yaml.MappingNode && takesPairs(e.written) {
 					e.raw.items = append(e.raw.items, f.items(e, item)...)
 				} else {
 					e.raw.items = append(e.raw.items, f.scalar(e, item))
@@ -124,7 +127,7 @@ func isPlaceholder(n *yaml.Node) bool {
 	return n.Style == yaml.FlowStyle && len(n.Content) == 2 && n.Content[1].Tag == "!!null" && n.Content[1].Value == ""
 }
 
-// items spells a mapping as the name:value items that its setting takes.
+// items turns a mapping into the name:value items that its setting takes.
 func (f *flattener) items(at entry, mapping *yaml.Node) []string {
 	items := []string{}
 	for _, p := range f.pairs(mapping) {
@@ -152,7 +155,8 @@ func (f *flattener) scalar(at entry, n *yaml.Node) string {
 // pairs returns a mapping's keys and values, with those that it merges through <<.
 func (f *flattener) pairs(mapping *yaml.Node) []pair {
 	var own, merged []pair
-	if f.nodes += 1 + len(mapping.Content); f.nodes > maxNodes {
+	f.nodes += 1 + len(mapping.Content)
+	if f.nodes > maxNodes {
 		return nil
 	}
 	for kv := range slices.Chunk(mapping.Content, 2) {
@@ -166,7 +170,8 @@ func (f *flattener) pairs(mapping *yaml.Node) []pair {
 			sources = p.value.Content
 		}
 		for _, source := range sources {
-			if source = dereference(source); source.Kind != yaml.MappingNode {
+			source = dereference(source)
+			if source.Kind != yaml.MappingNode {
 				f.problem(entry{line: p.key.Line}, "<< merges only mappings")
 				continue
 			}

@@ -23,8 +23,8 @@ func hiding(into *[]HidingRule) syntax { return syntax{name: "list of columns", 
 
 var hidingKey = regexp.MustCompile(`^(column\.(hash|redact|exclude)|transforms\.[^.]+\.(fields|exclude|blacklist))$`)
 
-// liftWord begins a list that does not add to the one it inherits.
-const liftWord = "none"
+// resetWord begins a list that does not add to the one it inherits.
+const resetWord = "none"
 
 // over returns the entry as it stands over another for the same setting.
 func (e entry) over(inherited entry) entry {
@@ -52,8 +52,8 @@ func (e entry) rules(r *report) (rules []HidingRule, ok bool) {
 			ok = false
 			continue
 		case len(items) == 0 && len(rules) > 0:
-			r.problem(e, "is empty, though %s hides %s: take it out to keep that rule, or write %s to lift it", rules[0].Setting, rules[0].Column, liftWord)
-		case len(items) > 0 && strings.EqualFold(items[0], liftWord):
+			r.problem(e, "is empty, though %s hides %s: take it out to keep that rule, or write %s to lift it", rules[0].Setting, rules[0].Column, resetWord)
+		case len(items) > 0 && strings.EqualFold(items[0], resetWord):
 			rules, items = nil, items[1:]
 		}
 		for _, item := range items {
@@ -83,7 +83,8 @@ func sourceColumns(into *[]string) syntax {
 		var problems []error
 		for _, item := range v.columnItems() {
 			column, err := parseColumn(item)
-			if problems = append(problems, err); err == nil && !containsFold(*into, column) {
+			problems = append(problems, err)
+			if err == nil && !containsFold(*into, column) {
 				*into = append(*into, column)
 			}
 		}
@@ -102,7 +103,7 @@ func (v value) columnItems() []string {
 	return v.split(func(s string) []string { return columnItem.FindAllString(s, -1) })
 }
 
-// parseColumn refuses a name that is more likely a slip than a column, since a rule that misses hides nothing.
+// parseColumn refuses a name that is more likely a typo than a column, since a rule that misses hides nothing.
 // Backticks say that it is a column.
 func parseColumn(item string) (string, error) {
 	if m := backticked.FindStringSubmatch(item); m != nil {
@@ -130,7 +131,7 @@ func parseColumn(item string) (string, error) {
 			"A field inside a column cannot be named"
 	case strings.HasPrefix(item, "- "):
 		cause = "begins with a dash: put commas between columns"
-	case strings.EqualFold(item, liftWord):
+	case strings.EqualFold(item, resetWord):
 		cause = "lifts inherited rules only at the start of a list of columns to hide"
 	case odd >= 0:
 		cause = fmt.Sprintf("holds %q: give only the column's name", []rune(item[odd:])[0])
@@ -142,14 +143,4 @@ func parseColumn(item string) (string, error) {
 
 func invisible(r rune) bool {
 	return !unicode.IsPrint(r) || unicode.In(r, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point)
-}
-
-// finishHiding turns the rules of the column settings into what the sink goes by.
-func (d *draft) finishHiding() {
-	c := &d.topic.Columns
-	c.Exclude, c.Hash = columnsOf(d.exclude), columnsOf(d.hash)
-	for _, rule := range d.redact {
-		c.redact(rule.Column, Redaction{})
-	}
-	d.topic.hiding = slices.Concat(d.exclude, d.hash, d.redact)
 }

@@ -17,8 +17,8 @@ topics.regex=shop\\..*
 column.hash.key=pepper
 `
 
-// hiders are the ways to hide columns, as lines of a properties file that end where the list begins.
-var hiders = []string{
+// hidingPatterns are the ways to hide columns, as lines of a properties file that end where the list begins.
+var hidingPatterns = []string{
 	"column.hash=", "column.redact=", "column.exclude=",
 	"overrides=o\noverrides.o.topics=shop.t\noverrides.o.column.redact=",
 	"transforms=m\ntransforms.m.type=MaskField$Value\ntransforms.m.fields=",
@@ -40,7 +40,7 @@ func refused(t *testing.T, name, text, want string) {
 
 func TestAListOfColumnsToHideIsReadOrRefused(t *testing.T) {
 	isolate(t)
-	for _, hider := range hiders {
+	for _, hidingPattern := range hidingPatterns {
 		for list, want := range map[string][]string{
 			"email":                     {"email"},
 			"\u00a0email ,\tphone,":     {"email", "phone"},
@@ -50,10 +50,10 @@ func TestAListOfColumnsToHideIsReadOrRefused(t *testing.T) {
 			"`a.b`, `c, d`, `none`":     {"a.b", "c, d", "none"},
 			"`order #`, `x``y`":         {"order #", "x`y"},
 		} {
-			topic, err := mustParse(t, "a.properties", minimalProperties+hider+list).Connectors[0].Topic("shop.t")
+			topic, err := mustParse(t, "a.properties", minimalProperties+hidingPattern+list).Connectors[0].Topic("shop.t")
 			must(t, err)
-			equal(t, hider+list, hidden(topic), want)
-			equal(t, hider+list+": rules", slices.Sorted(slices.Values(columnsOf(topic.HidingRules()))), want)
+			equal(t, hidingPattern+list, hidden(topic), want)
+			equal(t, hidingPattern+list+": rules", slices.Sorted(slices.Values(columnsOf(topic.HidingRules()))), want)
 		}
 		for list, want := range map[string]string{
 			"“email”":                "quotation mark",
@@ -79,7 +79,7 @@ func TestAListOfColumnsToHideIsReadOrRefused(t *testing.T) {
 			"customers:email":        "holds ':'",
 			"email, none":            "only at the start",
 		} {
-			refused(t, "a.properties", minimalProperties+hider+list, want)
+			refused(t, "a.properties", minimalProperties+hidingPattern+list, want)
 		}
 	}
 	refused(t, "a.yaml", minimal+"column.redact: |\n  email\n  phone", "line 7: column.redact: \"email\\nphone\" holds a line break")

@@ -84,23 +84,6 @@ func settingOf(key string) string {
 	return cmp.Or(ownName(key), otherClientSetting(key), key)
 }
 
-// masked returns a connector's settings as they were written, without their secrets.
-func (l layer) masked() map[string]string {
-	written := map[string]string{}
-	for _, e := range l.all() {
-		if s, _ := lookUp(e.key); s.scope != workerScope {
-			texts := []string{e.raw.String()}
-			for _, inherited := range slices.Backward(e.inherited) {
-				if first, _, _ := strings.Cut(texts[0], ","); !strings.EqualFold(strings.TrimSpace(first), liftWord) {
-					texts = slices.Insert(texts, 0, inherited.raw.String())
-				}
-			}
-			written[e.written] = strings.Join(texts, ",")
-		}
-	}
-	return Masked(written)
-}
-
 // Unmasked returns the settings that were sent, with the stored value wherever they have its mask. A secret does
 // not follow its service to a new address: whoever changes that must know the secret. An error is an *Error.
 func Unmasked(sent, stored map[string]string) (map[string]string, error) {
@@ -115,13 +98,13 @@ func Unmasked(sent, stored map[string]string) (map[string]string, error) {
 			r.problem(entry{written: key}, "holds the mask of a secret that is not stored: send the secret itself")
 		}
 	}
-	for _, realm := range realms {
+	for _, service := range services {
 		for _, address := range slices.Concat(slices.Sorted(maps.Keys(settings)), slices.Sorted(maps.Keys(stored))) {
-			if settings[address] == stored[address] || !matches(realm.addresses, settingOf(address)) {
+			if settings[address] == stored[address] || !matches(service.addresses, settingOf(address)) {
 				continue
 			}
 			for _, key := range kept {
-				if matches(realm.credentials, settingOf(key)) {
+				if matches(service.credentials, settingOf(key)) {
 					r.problem(entry{written: key}, "must be sent again, as %s has changed", address)
 				}
 			}
@@ -140,14 +123,16 @@ func WithCredentials(settings, credentials map[string]string) (map[string]string
 	}
 	for _, key := range slices.Sorted(maps.Keys(credentials)) {
 		name := settingOf(key)
-		i := slices.IndexFunc(realms, func(realm *realm) bool { return matches(realm.credentials, name) && !matches(realm.addresses, name) })
+		i := slices.IndexFunc(services, func(service *service) bool {
+			return matches(service.credentials, name) && !matches(service.addresses, name)
+		})
 		switch {
 		case i < 0:
 			r.problem(entry{written: key}, "is not a credential: change it with the connector's config")
 		case credentials[key] == databricks.Mask:
 			r.problem(entry{written: key}, "is the mask: send the secret itself")
-		case matches(realms[i].signIn, name):
-			replaced, kept = replaced+" "+realms[i].signIn, kept+" "+partners[name]
+		case matches(services[i].signIn, name):
+			replaced, kept = replaced+" "+services[i].signIn, kept+" "+partners[name]
 		}
 	}
 	maps.DeleteFunc(next, func(key, _ string) bool { return matches(replaced, settingOf(key)) && !matches(kept, settingOf(key)) })
@@ -170,5 +155,5 @@ func IsConnectionSetting(key string) bool { return matches("databricks.* staging
 
 // IsWorkspaceAccess reports whether a key is an address or a credential of the workspace.
 func IsWorkspaceAccess(key string) bool {
-	return matches(workspaceRealm.addresses, key) || matches(workspaceRealm.credentials, key)
+	return matches(workspaceService.addresses, key) || matches(workspaceService.credentials, key)
 }

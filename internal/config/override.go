@@ -1,7 +1,6 @@
 package config
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"regexp"
@@ -16,8 +15,8 @@ type override struct {
 	entries map[string]entry
 }
 
-// hider is one pattern of an override that hides columns.
-type hider struct {
+// hidingPattern is one pattern of an override that hides columns.
+type hidingPattern struct {
 	pattern string
 	topics  *regexp.Regexp
 	rules   []HidingRule
@@ -27,58 +26,65 @@ func (o override) hides() bool {
 	return slices.ContainsFunc(slices.Collect(maps.Values(o.entries)), entry.hides)
 }
 
-func (d *draft) readOverrides(l layer) []override {
+// overrideReader reads and checks a connector's overrides.
+type overrideReader struct {
+	*parser
+	connector *Connector
+	aliases   []string // as the setting overrides lists them
+}
+
+func (r overrideReader) read(l layer) []override {
 	for _, alias := range slices.Sorted(maps.Keys(l.overrides)) {
-		if !slices.Contains(d.aliases, alias) {
-			d.problem(earliest(l.overrides[alias]), "has no effect until %s is listed in overrides", alias)
+		if !slices.Contains(r.aliases, alias) {
+			r.problem(earliest(l.overrides[alias]), "has no effect until %s is listed in overrides", alias)
 		}
 	}
-	d.checkInherited(l)
+	r.checkInherited(l)
 	var overrides []override
-	for _, alias := range d.aliases {
+	for _, alias := range r.aliases {
 		o := override{entries: l.overrides[alias]}
 		e := o.entries["topics"]
 		if len(e.value.nestedList()) == 0 && !e.broken {
-			d.problem(d.entries["overrides"], "%s has no topics: set overrides.%s.topics to their pattern", alias, alias)
+			r.problem(r.entries["overrides"], "%s has no topics: set overrides.%s.topics to their pattern", alias, alias)
 			continue
 		}
-		newDraft(overlay(l.settings, o.entries), d.report).buildTopic("")
+		buildTopic("", overlay(l.settings, o.entries), r.report)
 		if err := patterns(&o.topics).store(e.value); err != nil {
-			d.failure(e, err)
+			r.failure(e, err)
 			continue
 		}
-		d.checkReach(o, l.sharedGroups[alias])
+		r.checkPatterns(o, l.sharedGroups[alias])
 		overrides = append(overrides, o)
 	}
 	return overrides
 }
 
-// checkInherited keeps a connector from shedding an override of the top level that hides columns of its topics.
-func (d *draft) checkInherited(l layer) {
+// checkInherited keeps a connector from dropping an override of the top level that hides columns of its topics.
+func (r overrideReader) checkInherited(l layer) {
 	for _, alias := range slices.Sorted(maps.Keys(l.topLevel)) {
 		theirs, ours := l.topLevel[alias], l.overrides[alias]["topics"]
 		for _, pattern := range theirs["topics"].value.nestedList() {
 			switch {
-			case !(override{entries: theirs}).hides() || !d.connector.mayRead(pattern) || slices.Contains(ours.value.nestedList(), pattern):
-			case !slices.Contains(d.aliases, alias):
-				d.problem(d.entries["overrides"], "leaves out the top level's %s, which hides columns of this connector's topics: list it too", alias)
+			case !(override{entries: theirs}).hides() || !r.connector.mayRead(pattern) || slices.Contains(ours.value.nestedList(), pattern):
+			case !slices.Contains(r.aliases, alias):
+				r.problem(r.entries["overrides"], "leaves out the top level's %s, which hides columns of this connector's topics: list it too", alias)
 			default:
-				d.problem(ours, "leaves out %s, whose columns the top level's %s hides: list it too, or use another alias", pattern, alias)
+				r.problem(ours, "leaves out %s, whose columns the top level's %s hides: list it too, or use another alias", pattern, alias)
 			}
 		}
 	}
 }
 
 const (
-	noReach     = "%q matches none of the topics that can be read"
-	reachAdvice = ": correct it, or take it out. A pattern must match a whole name, and commas separate several"
-	hidesNone   = noReach + ", so its rules would hide nothing" + reachAdvice
+	noMatch     = "%q matches none of the topics that can be read"
+	matchAdvice = ": correct it, or take it out. A pattern must match a whole name, and commas separate several"
+	hidesNone   = noMatch + ", so its rules would hide nothing" + matchAdvice
 )
 
-// checkReach reports the patterns of an override that can match none of the connector's topics. Those of a shared
+// checkPatterns reports the patterns of an override that can match none of the connector's topics. Those of a shared
 // one may be for another connector.
-func (d *draft) checkReach(o override, shared bool) {
-	c, e := &d.connector, o.entries["topics"]
+func (r overrideReader) checkPatterns(o override, shared bool) {
+	c, e := r.connector, o.entries["topics"]
 	var rules []HidingRule
 	for _, key := range slices.Sorted(maps.Keys(o.entries)) {
 		if o.entries[key].hides() {
@@ -90,18 +96,18 @@ func (d *draft) checkReach(o override, shared bool) {
 		compiled, err := wholeName(pattern)
 		switch reaches := c.mayRead(pattern); {
 		case reaches && err == nil && len(rules) > 0:
-			c.hiders = append(c.hiders, hider{pattern, compiled, rules})
+			c.hidingPatterns = append(c.hidingPatterns, hidingPattern{pattern, compiled, rules})
 		case reaches, shared:
 		case len(rules) > 0:
-			d.problem(e, hidesNone, pattern)
+			r.problem(e, hidesNone, pattern)
 		default:
-			d.warn(e, noReach+reachAdvice, pattern)
+			r.warn(e, noMatch+matchAdvice, pattern)
 		}
 	}
 }
 
-// checkSharedReach is checkReach for the overrides of the top level, once all connectors are known.
-func (f *File) checkSharedReach(defaults layer, r *report) {
+// checkSharedOverrides is checkPatterns for the overrides of the top level, once all connectors are known.
+func checkSharedOverrides(f *File, defaults layer, r *report) {
 	readers := f.Connectors
 	if f.Cluster.ConfigTopic != "" {
 		readers = []*Connector{{}} // one from the API may read any topic
@@ -118,10 +124,11 @@ func (f *File) checkSharedReach(defaults layer, r *report) {
 // CheckMissed returns an error if a topic has in clear a column that an override hides, and a pattern of that override
 // matches none of the topics that the connector reads now. The pattern was then most likely meant for this topic.
 func (c *Connector) CheckMissed(t *Topic, columns, topics []string) error {
-	for _, o := range c.hiders {
+	for _, o := range c.hidingPatterns {
 		for _, rule := range o.rules {
 			kept := len(t.Columns.Include) == 0 || containsFold(t.Columns.Include, rule.Column)
-			if kept && containsFold(columns, rule.Column) && !containsFold(columnsOf(t.hiding), rule.Column) && !slices.ContainsFunc(topics, o.topics.MatchString) {
+			inClear := kept && containsFold(columns, rule.Column) && !containsFold(columnsOf(t.hiding), rule.Column)
+			if inClear && !slices.ContainsFunc(topics, o.topics.MatchString) {
 				return fmt.Errorf("%s hides %s, but its pattern %s matches no topic, and %s has that column in clear. "+
 					"Correct the pattern, or create the topic that it is for", rule.Setting, rule.Column, o.pattern, t.Name)
 			}
@@ -179,14 +186,8 @@ func overlap(a, b *regexp.Regexp) bool {
 		if x.Op == resyntax.InstMatch && y.Op == resyntax.InstMatch {
 			return true
 		}
-		return strings.ContainsFunc(topicAlphabet, func(r rune) bool { return x.MatchRune(r) && y.MatchRune(r) }) && matches([2]uint32{x.Out, y.Out})
+		common := strings.ContainsFunc(topicAlphabet, func(r rune) bool { return x.MatchRune(r) && y.MatchRune(r) })
+		return common && matches([2]uint32{x.Out, y.Out})
 	}
 	return matches([2]uint32{uint32(programs[0].Start), uint32(programs[1].Start)})
-}
-
-// earliest returns the entry that comes first in the file.
-func earliest(entries map[string]entry) entry {
-	return slices.MinFunc(slices.Collect(maps.Values(entries)), func(a, b entry) int {
-		return cmp.Or(a.line-b.line, strings.Compare(a.written, b.written))
-	})
 }

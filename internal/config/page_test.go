@@ -78,7 +78,7 @@ A value can hold references. One that does not resolve is an error. A running wo
 func settingsPage() string {
 	var page strings.Builder
 	page.WriteString(strings.NewReplacer("Connect's", "Connect's", "'", "`").Replace(pageIntro))
-	for _, s := range new(draft).sections() {
+	for _, s := range allSections() {
 		writeSection(&page, "## "+s.title, s.intro, s.settings)
 	}
 	for _, t := range transformTypes {

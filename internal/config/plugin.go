@@ -53,7 +53,7 @@ type Key struct {
 // Keys returns the plugin's settings, in the order of the reference page.
 func (p Plugin) Keys() []Key {
 	keys := []Key{{Name: "connector.class", Group: "Connector", Type: "STRING", Default: p.Class, Doc: "The kind of connector."}}
-	for _, section := range new(draft).sections() {
+	for _, section := range allSections() {
 		for _, s := range section.settings {
 			if p.takes(declared{s, section.scope}) && !strings.Contains(s.name, "<") {
 				keys = append(keys, Key{s.name, section.title, s.fallback, s.doc, s.syntax.connectType(), s.syntax.choices()})

@@ -16,19 +16,6 @@ import (
 	"github.com/lakesink/lakesink/internal/bom"
 )
 
-// entry is one key and its value, wherever and however it was written.
-type entry struct {
-	key      string // the setting's own name, once sortKeys has taken off any prefix
-	written  string // the key as it is in the file
-	line     int
-	raw      value    // as it is in the file
-	value    value    // with references resolved
-	broken   bool     // a reference did not resolve, and that has been reported
-	provided []string // what must not be quoted in a message
-
-	inherited []entry // the lists of columns to hide that this one adds to, outermost first
-}
-
 // document is a file's entries, flattened.
 type document struct {
 	top        []entry

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"slices"
 	"strings"
 	"sync"
 )
@@ -32,87 +33,76 @@ type section struct {
 	settings []setting
 }
 
-// draft is a config being built. Its methods declare the settings, each bound to the field that it fills.
-type draft struct {
+// parser stores the entries of one scope through the settings that declare them. Each draft, which is a worker, a
+// connector or a topic being built, has one, and declares its settings bound to the fields that they fill.
+type parser struct {
 	*report
 	entries map[string]entry
 	failed  map[string]bool // settings that have been reported, so that nothing is inferred from their absence
-
-	file      File
-	connector Connector
-	aliases   []string
-	profile   string
-	kafka     kafkaDraft
-	serverTLS tlsDraft
-
-	topic      Topic
-	catalog    string
-	tableName  []string
-	changeFeed *bool
-	transforms []string
-	key, value formatDraft
-
-	exclude, hash, redact []HidingRule
 }
 
-func newDraft(entries map[string]entry, r *report) *draft {
-	return &draft{report: r, entries: entries, failed: map[string]bool{}}
+func newParser(entries map[string]entry, r *report) *parser {
+	return &parser{report: r, entries: entries, failed: map[string]bool{}}
 }
 
-func (d *draft) sections() []section {
-	return []section{
-		d.workerSettings(), d.clusterSettings(), d.apiSettings(),
-		d.connectorSettings(), d.workspaceSettings(), d.stagingSettings(), d.kafkaSettings(), d.diffSettings(), d.exportSettings(),
-		d.tableSettings(), d.columnSettings(), d.flowSettings(), d.formatSettings(), d.transformSettings(),
+// allSections returns every setting, in the order of the reference page.
+func allSections() []section {
+	return slices.Concat(new(workerDraft).sections(), new(connectorDraft).sections(), new(topicDraft).sections())
+}
+
+// apply stores the value of each setting, or else its default.
+func (p *parser) apply(sections ...section) {
+	for _, section := range sections {
+		for _, s := range section.settings {
+			p.store(s)
+		}
 	}
 }
 
-// apply stores the value of each of a section's settings, or else its default.
-func (d *draft) apply(s section) {
-	for _, s := range s.settings {
-		e, given := d.entries[s.name]
-		switch {
-		case s.syntax.rules != nil:
-			var ok bool
-			if *s.syntax.rules, ok = e.rules(d.report); !ok {
-				d.failed[s.name] = true
-			}
-			continue
-		case s.syntax.store == nil:
-			continue
-		case e.broken:
-			d.failed[s.name] = true
-		case given && (!e.value.empty() || s.syntax.keepEmpty):
-			err := s.syntax.store(e.value)
-			if err == nil {
-				continue
-			}
-			d.failure(e, err)
-			d.failed[s.name] = true
+func (p *parser) store(s setting) {
+	e, given := p.entries[s.name]
+	switch {
+	case s.syntax.rules != nil:
+		rules, ok := e.rules(p.report)
+		*s.syntax.rules = rules
+		if !ok {
+			p.failed[s.name] = true
 		}
-		if s.fallback != "" {
-			d.failure(entry{written: s.name}, s.syntax.store(value{text: s.fallback}))
+		return
+	case s.syntax.store == nil:
+		return
+	case e.broken:
+		p.failed[s.name] = true
+	case given && (!e.value.empty() || s.syntax.keepEmpty):
+		err := s.syntax.store(e.value)
+		if err == nil {
+			return
 		}
+		p.failure(e, err)
+		p.failed[s.name] = true
+	}
+	if s.fallback != "" {
+		p.failure(entry{written: s.name}, s.syntax.store(value{text: s.fallback}))
 	}
 }
 
 // has reports whether a setting was given a value, right or wrong.
-func (d *draft) has(name string) bool {
-	e := d.entries[name]
+func (p *parser) has(name string) bool {
+	e := p.entries[name]
 	return e.broken || !e.value.empty()
 }
 
 // at returns the entry to blame for a setting: its own if it was written, or else the other.
-func (d *draft) at(name string, other entry) entry {
-	if e, ok := d.entries[name]; ok {
+func (p *parser) at(name string, other entry) entry {
+	if e, ok := p.entries[name]; ok {
 		return e
 	}
 	return other
 }
 
 // anyFailed reports whether a setting whose name has the prefix has been reported.
-func (d *draft) anyFailed(prefix string) bool {
-	for name := range d.failed {
+func (p *parser) anyFailed(prefix string) bool {
+	for name := range p.failed {
 		if strings.HasPrefix(name, prefix) {
 			return true
 		}
@@ -121,9 +111,9 @@ func (d *draft) anyFailed(prefix string) bool {
 }
 
 // under returns the entries whose names have the prefix, by the rest of their names.
-func (d *draft) under(prefix string) map[string]entry {
+func (p *parser) under(prefix string) map[string]entry {
 	found := map[string]entry{}
-	for name, e := range d.entries {
+	for name, e := range p.entries {
 		if rest, ok := strings.CutPrefix(name, prefix); ok {
 			found[rest] = e
 		}
@@ -139,7 +129,7 @@ type declared struct {
 
 var declarations = sync.OnceValue(func() []declared {
 	var all []declared
-	for _, section := range new(draft).sections() {
+	for _, section := range allSections() {
 		for _, s := range section.settings {
 			all = append(all, declared{s, section.scope})
 		}

@@ -13,7 +13,7 @@ import (
 	"github.com/lakesink/lakesink/internal/staging"
 )
 
-func (d *draft) connectorSettings() section {
+func (d *connectorDraft) connectorSettings() section {
 	c := &d.connector
 	return section{"Connector", connectorScope, "", []setting{
 		{"name", checked("text", &c.Name, checkConnectorName), "", "Required. Names the connector and its consumer group, `connect-<name>`."},
@@ -30,7 +30,7 @@ func (d *draft) connectorSettings() section {
 	}}
 }
 
-func (d *draft) workspaceSettings() section {
+func (d *connectorDraft) workspaceSettings() section {
 	w := &d.connector.Workspace
 	const intro = "What is not set here comes from the variable in brackets, then from a profile. See [Connecting](connecting.md)."
 	return section{"Databricks", connectorScope, intro, []setting{
@@ -65,7 +65,7 @@ func (d *draft) workspaceSettings() section {
 	}}
 }
 
-func (d *draft) stagingSettings() section {
+func (d *connectorDraft) stagingSettings() section {
 	s := &d.connector.Staging
 	return section{"Staging", connectorScope, "", []setting{
 		{"staging", choice(&s.Kind, staging.Volume, staging.ADLS, staging.DBFS, staging.None), "",
@@ -87,7 +87,7 @@ func (d *draft) stagingSettings() section {
 	}}
 }
 
-func (d *draft) diffSettings() section {
+func (d *connectorDraft) diffSettings() section {
 	c := &d.connector
 	return section{"Diff", connectorScope, "See [Diff](diff.md).", []setting{
 		{"diff.interval", durationOrOff(&c.DiffInterval), "off",

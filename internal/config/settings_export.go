@@ -3,7 +3,6 @@ package config
 import (
 	"cmp"
 	"errors"
-	"maps"
 	"regexp"
 	"slices"
 	"strconv"
@@ -34,8 +33,7 @@ type Export struct {
 	Replicas     int16
 }
 
-func (d *draft) exportSettings() section {
-	e := &d.connector.Export
+func (e *Export) section() section {
 	intro := "For `connector.class: " + Source.Class + "`, which also takes `name` and the settings of Databricks and Kafka. See [Export](export.md#the-source-connector)."
 	columns := syntax{name: "list", store: func(v value) error {
 		e.Columns = slices.Clone(v.items)
@@ -97,67 +95,33 @@ var notInTopic = regexp.MustCompile(`[^a-zA-Z0-9._-]`)
 // TopicPart replaces what a topic's name cannot hold with underscores.
 func TopicPart(s string) string { return notInTopic.ReplaceAllString(s, "_") }
 
-func (d *draft) finishExport(start entry) {
-	c, e := &d.connector, &d.connector.Export
-	d.apply(d.tableSettings())
-	e.Catalog = d.catalog
+func (e *Export) finish(p *parser, c *Connector, start entry) {
+	tables := &topicDraft{parser: p}
+	p.apply(tables.tableSettings())
+	e.Catalog = tables.catalog
 	e.TopicPrefix = cmp.Or(e.TopicPrefix, TopicPart(c.Name))
 	e.OffsetsTopic = cmp.Or(e.OffsetsTopic, TopicPart(c.Group)+"-offsets")
 	for _, table := range e.Tables {
 		_, err := databricks.ParseName(table, e.Catalog, "default")
-		d.failure(d.entries["export.tables"], err)
+		p.failure(p.entries["export.tables"], err)
 	}
-	switch tables, query := len(e.Tables) > 0, d.has("export.query"); {
-	case d.failed["export.tables"]:
+	switch tables, query := len(e.Tables) > 0, p.has("export.query"); {
+	case p.failed["export.tables"]:
 	case tables && query:
-		d.problem(d.entries["export.query"], "export.tables is set too: keep one")
+		p.problem(p.entries["export.query"], "export.tables is set too: keep one")
 	case !tables && !query:
-		d.problem(start, "the connector reads nothing: set export.tables or export.query")
+		p.problem(start, "the connector reads nothing: set export.tables or export.query")
 	case query && e.Mode == "changes":
-		d.problem(d.entries["export.query"], "a query has no change data feed: set export.mode to watermark or full")
+		p.problem(p.entries["export.query"], "a query has no change data feed: set export.mode to watermark or full")
 	}
 	for _, name := range []string{"export.cursor", "export.lookback"} {
-		if d.has(name) && e.Mode != "watermark" && !d.failed["export.mode"] {
-			d.problem(d.entries[name], "has no effect unless export.mode is watermark")
+		if p.has(name) && e.Mode != "watermark" && !p.failed["export.mode"] {
+			p.problem(p.entries[name], "has no effect unless export.mode is watermark")
 		}
 	}
 	for _, name := range []string{"export.query", "export.columns", "export.where"} {
-		if e := d.entries[name]; len(e.provided) > 0 {
-			d.problem(e, "cannot hold a reference in a connector from the API, since SQL can copy its value into a topic")
+		if e := p.entries[name]; len(e.provided) > 0 {
+			p.problem(e, "cannot hold a reference in a connector from the API, since SQL can copy its value into a topic")
 		}
 	}
-}
-
-// plugin returns the kind of the connector. The class of another vendor's sink may stay in a file.
-func (l layer) plugin() Plugin {
-	if l.class == nil {
-		return Sink
-	}
-	p, _ := FindPlugin(l.class.raw.text)
-	return cmp.Or(p, Sink)
-}
-
-// only drops the defaults that are for the other kind of connector, and refuses such settings of the connector's own.
-func (l layer) only(p Plugin, r *report) layer {
-	l.settings = maps.Clone(l.settings)
-	for key, e := range l.settings {
-		s, _ := lookUp(key)
-		if p.takes(s) || s.scope == workerScope {
-			continue
-		}
-		delete(l.settings, key)
-		switch {
-		case !slices.Contains(l.own, key) || e.value.empty():
-		case p == Sink:
-			r.problem(e, "is for source connectors: set connector.class to %s", Source.Class)
-		case matches("*.converter *.converter.* staging staging.* databricks.*", key): // a worker's defaults, or a saved connection's
-			r.warn(e, "is ignored by a source connector")
-		default:
-			r.problem(e, "is for sink connectors only")
-		}
-	}
-	if p == Source {
-		l.overrides = nil
-	}
-	return l
 }

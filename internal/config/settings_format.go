@@ -15,13 +15,15 @@ type formatDraft struct {
 	asConfluent bool
 }
 
-func (d *draft) formatSettings() section {
-	f := &d.topic.Format
+// formatsDraft builds a topic's schema.Options.
+type formatsDraft struct{ key, value formatDraft }
+
+func (fs *formatsDraft) section(f *schema.Options) section {
 	const intro = "Each `value.converter` setting has a twin under `key.converter`. " +
 		"The key uses the value's registry settings, unless it names another registry."
 	return section{"Formats", topicScope, intro, slices.Concat(
-		d.value.settings("value.converter", &f.Value),
-		d.key.settings("key.converter", &f.Key),
+		fs.value.settings("value.converter", &f.Value),
+		fs.key.settings("key.converter", &f.Key),
 		[]setting{
 			{"unavailable.value.placeholder", text(&f.Placeholder), "",
 				"What Debezium sends for an unchanged value that it cannot see, if not `__debezium_unavailable_value`."},
@@ -44,11 +46,12 @@ func (fd *formatDraft) settings(converter string, f *schema.Format) []setting {
 		{".schemas.enable", optional(&f.Schemas, boolean), "", "Whether JSON records carry a schema. By default each record may or may not."},
 		{".schema.registry.url", urls(&r.URL), "", "A Confluent-compatible registry."},
 		{".basic.auth.credentials.source", choice(&source, "URL", "USER_INFO"), "", "Accepted; whichever credentials are set are used."},
-		{".basic.auth.user.info", masked(single("", func(s string) (err error) {
-			var ok bool
-			if r.Username, r.Password, ok = strings.Cut(s, ":"); !ok {
+		{".basic.auth.user.info", masked(single("", func(s string) error {
+			user, password, ok := strings.Cut(s, ":")
+			if !ok {
 				return errors.New("expected user:password")
 			}
+			r.Username, r.Password = user, password
 			return nil
 		})), "", "`user:password` for the registry."},
 		{".bearer.auth.credentials.source", choice(&source, "STATIC_TOKEN", "OAUTHBEARER"), "", "Accepted, likewise."},
@@ -96,43 +99,43 @@ func parseIDHandler(class string) (int, error) {
 func simpleName(class string) string { return class[strings.LastIndex(class, ".")+1:] }
 
 // inheritRegistry gives the key the value's registry settings. Credentials never follow it to another registry.
-func (d *draft) inheritRegistry() {
+func inheritRegistry(p *parser) {
 	for _, address := range []string{"schema.registry.url", "apicurio.registry.url"} {
-		if own := "key.converter." + address; d.has(own) && !d.entries[own].value.equal(d.entries["value.converter."+address].value) {
+		if own := "key.converter." + address; p.has(own) && !p.entries[own].value.equal(p.entries["value.converter."+address].value) {
 			return
 		}
 	}
 	inherited := map[string]entry{}
-	for name, e := range d.under("value.converter.") {
+	for name, e := range p.under("value.converter.") {
 		if name != "schemas.enable" {
 			inherited["key.converter."+name] = e
 		}
 	}
-	d.entries = overlay(inherited, d.entries)
+	p.entries = overlay(inherited, p.entries)
 }
 
-func (d *draft) finishFormat() {
-	d.value.finish(d, "value.converter", &d.topic.Format.Value)
-	d.key.finish(d, "key.converter", &d.topic.Format.Key)
-	if d.anyFailed("value.converter") || d.anyFailed("key.converter") {
+func (fs *formatsDraft) finish(p *parser, f *schema.Options) {
+	fs.value.finish(p, "value.converter", &f.Value)
+	fs.key.finish(p, "key.converter", &f.Key)
+	if p.anyFailed("value.converter") || p.anyFailed("key.converter") {
 		return
 	}
-	if _, err := schema.NewDecoders(d.topic.Format); err != nil {
+	if _, err := schema.NewDecoders(*f); err != nil {
 		// Its errors begin with the setting at fault.
 		name, message, _ := strings.Cut(err.Error(), ": ")
-		if e, ok := d.entries[name]; ok {
-			d.problem(e, "%s", message)
+		if e, ok := p.entries[name]; ok {
+			p.problem(e, "%s", message)
 		} else {
-			d.failure(entry{}, err)
+			p.failure(entry{}, err)
 		}
 	}
 }
 
-func (fd *formatDraft) finish(d *draft, converter string, f *schema.Format) {
+func (fd *formatDraft) finish(p *parser, converter string, f *schema.Format) {
 	if fd.asConfluent {
 		f.Registry.ApicurioIDBytes = 4
 	}
-	if prefix := converter + ".schema.registry."; len(d.under(prefix+"ssl.")) > 0 {
-		f.Registry.TLS = fd.tls.build(d, prefix)
+	if prefix := converter + ".schema.registry."; len(p.under(prefix+"ssl.")) > 0 {
+		f.Registry.TLS = fd.tls.build(p, prefix)
 	}
 }

@@ -19,15 +19,22 @@ type kafkaDraft struct {
 	sasl     saslDraft
 }
 
-func (d *draft) kafkaSettings() section {
-	k := &d.kafka
+// readKafka returns a connector that has only the Kafka settings.
+func readKafka(p *parser, name string, start entry) *Connector {
+	k, c := &kafkaDraft{}, &Connector{Name: name}
+	p.apply(k.section(c))
+	k.finish(p, c, start, nil)
+	return c
+}
+
+func (k *kafkaDraft) section(c *Connector) section {
 	const intro = "These may also have Connect's prefixes `consumer.` and `consumer.override.`. " +
 		"One set serves reading, committing and dead letters, so copies under `producer.` and `admin.` are ignored."
 	return section{"Kafka", kafkaScope, intro, slices.Concat([]setting{
 		{"bootstrap.servers", each("list", k.addBroker), "", "Required. Brokers, as `host:port`."},
 		{"client.id", text(&k.clientID), "", "The default is `lakesink-<name>`."},
-		{"consumer.override.group.id", text(&d.connector.Group), "", "The consumer group, if not `connect-<name>`."},
-		{"consumer.override.session.timeout.ms", milliseconds(&d.connector.SessionTimeout), "45000",
+		{"consumer.override.group.id", text(&c.Group), "", "The consumer group, if not `connect-<name>`."},
+		{"consumer.override.session.timeout.ms", milliseconds(&c.SessionTimeout), "45000",
 			"How long a silent worker keeps its topics before another takes them."},
 		{"security.protocol", choice(&k.protocol, "PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"), "PLAINTEXT", "Whether to use TLS, SASL or both."},
 	}, k.sasl.settings(), k.tls.settings())}
@@ -49,36 +56,35 @@ func (k *kafkaDraft) addBroker(address string) error {
 	return nil
 }
 
-func (d *draft) finishKafka(start entry, others []entry) {
-	k := &d.kafka
-	if len(k.brokers) == 0 && !d.failed["bootstrap.servers"] {
-		d.problem(d.at("bootstrap.servers", start), "no Kafka brokers are named: set bootstrap.servers")
+func (k *kafkaDraft) finish(p *parser, c *Connector, start entry, others []entry) {
+	if len(k.brokers) == 0 && !p.failed["bootstrap.servers"] {
+		p.problem(p.at("bootstrap.servers", start), "no Kafka brokers are named: set bootstrap.servers")
 	}
-	options := []kgo.Opt{kgo.SeedBrokers(k.brokers...), kgo.ClientID(cmp.Or(k.clientID, "lakesink-"+d.connector.Name))}
+	options := []kgo.Opt{kgo.SeedBrokers(k.brokers...), kgo.ClientID(cmp.Or(k.clientID, "lakesink-"+c.Name))}
 
 	if strings.HasSuffix(k.protocol, "SSL") {
-		options = append(options, kgo.DialTLSConfig(k.tls.build(d, "")))
+		options = append(options, kgo.DialTLSConfig(k.tls.build(p, "")))
 	} else {
-		d.warnUnused("ssl.", "SSL or SASL_SSL")
+		warnUnused(p, "ssl.", "SSL or SASL_SSL")
 	}
 	if !strings.HasPrefix(k.protocol, "SASL") {
-		d.warnUnused("sasl.", "SASL_SSL or SASL_PLAINTEXT")
-	} else if !d.anyFailed("sasl.") {
+		warnUnused(p, "sasl.", "SASL_SSL or SASL_PLAINTEXT")
+	} else if !p.anyFailed("sasl.") {
 		mechanism, err := k.sasl.build()
-		d.failure(d.at("sasl.mechanism", d.entries["security.protocol"]), err)
+		p.failure(p.at("sasl.mechanism", p.entries["security.protocol"]), err)
 		options = append(options, kgo.SASL(mechanism))
 	}
-	d.connector.kafka = func() []kgo.Opt { return slices.Clone(options) }
+	c.kafka = func() []kgo.Opt { return slices.Clone(options) }
 
 	for _, e := range others {
-		if !e.raw.equal(d.entries[e.key].raw) {
-			d.warn(e, "is ignored: the consumer's %s serves dead letters too", e.key)
+		if !e.raw.equal(p.entries[e.key].raw) {
+			p.warn(e, "is ignored: the consumer's %s serves dead letters too", e.key)
 		}
 	}
 }
 
-func (d *draft) warnUnused(prefix, protocols string) {
-	if unused := d.under(prefix); len(unused) > 0 && !d.failed["security.protocol"] {
-		d.warn(earliest(unused), "has no effect unless security.protocol is %s", protocols)
+func warnUnused(p *parser, prefix, protocols string) {
+	if unused := p.under(prefix); len(unused) > 0 && !p.failed["security.protocol"] {
+		p.warn(earliest(unused), "has no effect unless security.protocol is %s", protocols)
 	}
 }

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -22,7 +23,24 @@ var (
 	}
 )
 
-func (d *draft) tableSettings() section {
+// topicDraft builds a Topic.
+type topicDraft struct {
+	*parser
+	topic      Topic
+	catalog    string
+	tableName  []string
+	changeFeed *bool
+	formats    formatsDraft
+	transforms transformsDraft
+
+	exclude, hash, redact []HidingRule
+}
+
+func (d *topicDraft) sections() []section {
+	return []section{d.tableSettings(), d.columnSettings(), d.flowSettings(), d.formats.section(&d.topic.Format), d.transforms.section()}
+}
+
+func (d *topicDraft) tableSettings() section {
 	t := &d.topic
 	return section{"Tables", topicScope, "From here on, every setting can also be set for some topics, through `overrides`.", []setting{
 		{"databricks.catalog", parsed("text", &d.catalog, parseCatalog), "main", "The catalog of the tables, and of the default staging volume."},
@@ -53,7 +71,7 @@ func (d *draft) tableSettings() section {
 	}}
 }
 
-func (d *draft) columnSettings() section {
+func (d *topicDraft) columnSettings() section {
 	c := &d.topic.Columns
 	name := func(into *string) syntax { return checked("text", into, checkColumn) }
 	const intro = "Names match without regard to case. They are the source's, except in `column.types`. " +
@@ -83,7 +101,7 @@ func (d *draft) columnSettings() section {
 
 const defaultBehindRows = 2_000_000
 
-func (d *draft) flowSettings() section {
+func (d *topicDraft) flowSettings() section {
 	t := &d.topic
 	return section{"Batches, snapshots and errors", topicScope, "", []setting{
 		{"flush.interval", duration(&t.FlushInterval), "30s",
@@ -106,25 +124,20 @@ func (d *draft) flowSettings() section {
 	}}
 }
 
-// buildTopic returns a topic's settings. With no name it only checks them.
-func (d *draft) buildTopic(name string) *Topic {
+// buildTopic returns the finished draft of a topic's settings. With no name it only checks them.
+func buildTopic(name string, entries map[string]entry, r *report) *topicDraft {
+	d := &topicDraft{parser: newParser(entries, r), topic: Topic{Name: name}}
 	t := &d.topic
-	t.Name = name
-	d.inheritRegistry()
-	for _, s := range d.sections() {
-		if s.scope == topicScope {
-			d.apply(s)
-		}
+	inheritRegistry(d.parser)
+	d.apply(d.sections()...)
+	if d.has("flush.rows") {
+		t.BehindRows = cmp.Or(t.BehindRows, t.FlushRows)
 	}
-	if t.BehindRows == 0 {
-		if t.BehindRows = defaultBehindRows; d.has("flush.rows") {
-			t.BehindRows = t.FlushRows
-		}
-	}
-	d.finishFormat()
+	t.BehindRows = cmp.Or(t.BehindRows, defaultBehindRows)
+	d.formats.finish(d.parser, &t.Format)
 	d.finishProperties()
 	d.finishHiding()
-	routed := d.applyTransforms()
+	routed := d.transforms.apply(d.parser, t)
 	if name != "" {
 		d.finishTarget(routed)
 	}
@@ -143,10 +156,10 @@ func (d *draft) buildTopic(name string) *Topic {
 	if len(t.Operations) == 0 {
 		d.problem(d.at("operations", d.entries["transforms"]), "leaves no operation to apply")
 	}
-	return t
+	return d
 }
 
-func (d *draft) finishProperties() {
+func (d *topicDraft) finishProperties() {
 	for name, e := range d.under("table.properties.") {
 		if !e.value.empty() {
 			put(&d.topic.Properties, name, e.value.String())
@@ -157,7 +170,7 @@ func (d *draft) finishProperties() {
 	}
 }
 
-func (d *draft) addOperation(s string) error {
+func (d *topicDraft) addOperation(s string) error {
 	operation, err := pick(s, allOperations...)
 	if err == nil && !slices.Contains(d.topic.Operations, operation) {
 		d.topic.Operations = append(d.topic.Operations, operation)
@@ -245,7 +258,8 @@ func (c *Columns) add(added Added) error {
 
 func parseStart(s string) (Start, error) {
 	kind, rest, _ := strings.Cut(s, ":")
-	switch kind, rest = strings.ToLower(kind), strings.TrimSpace(rest); {
+	kind, rest = strings.ToLower(kind), strings.TrimSpace(rest)
+	switch {
 	case strings.EqualFold(s, "earliest"):
 		return Start{}, nil
 	case kind == "group" && rest != "":
@@ -258,4 +272,14 @@ func parseStart(s string) (Start, error) {
 		return Start{}, errors.New("expected earliest, a time with its zone such as 2026-01-31T00:00:00Z, group:<consumer group> or spark:<path>")
 	}
 	return Start{Time: at}, nil
+}
+
+// finishHiding turns the rules of the column settings into the topic's column lists.
+func (d *topicDraft) finishHiding() {
+	c := &d.topic.Columns
+	c.Exclude, c.Hash = columnsOf(d.exclude), columnsOf(d.hash)
+	for _, rule := range d.redact {
+		c.redact(rule.Column, Redaction{})
+	}
+	d.topic.hiding = slices.Concat(d.exclude, d.hash, d.redact)
 }

@@ -44,7 +44,18 @@ type Cluster struct {
 
 func (c Cluster) topics() []string { return []string{c.ConfigTopic, c.StatusTopic} }
 
-func (d *draft) workerSettings() section {
+// workerDraft builds the settings of the whole process.
+type workerDraft struct {
+	*parser
+	file      File
+	serverTLS tlsDraft
+}
+
+func (d *workerDraft) sections() []section {
+	return []section{d.processSettings(), d.clusterSettings(), d.apiSettings()}
+}
+
+func (d *workerDraft) processSettings() section {
 	f := &d.file
 	return section{"Process", workerScope, "These, and those of the next two sections, are set at the top level of the file only.", []setting{
 		{"buffer.bytes", size(&f.BufferBytes), "256MiB",
@@ -56,12 +67,12 @@ func (d *draft) workerSettings() section {
 	}}
 }
 
-func (d *draft) clusterSettings() section {
+func (d *workerDraft) clusterSettings() section {
 	c, a := &d.file.Cluster, &d.file.allowed
 	return section{"Cluster", workerScope, "See [Deployment](deployment.md#workers).", []setting{
 		{"config.storage.topic", checked("text", &c.ConfigTopic, checkTopicName), "",
 			"A compacted topic in which the workers keep the connectors that are sent to the API, and what is paused. It is created when missing."},
-		{"config.storage.key", masked(each("", d.file.addStorageKey)), "",
+		{"config.storage.key", masked(each("", d.addStorageKey)), "",
 			"Seals the secrets that are sent to the API before they go in that topic. Without it, the API takes them only as references. " +
 				"A key is 32 or more random characters. Commas separate several, of which the first seals and each opens: " +
 				"see [Rotating the key](deployment.md#rotating-the-key)."},
@@ -77,11 +88,12 @@ func (d *draft) clusterSettings() section {
 	}}
 }
 
-func (d *draft) apiSettings() section {
+func (d *workerDraft) apiSettings() section {
 	a := &d.file.API
 	identity := slices.DeleteFunc(d.serverTLS.settings(), func(s setting) bool { return !strings.HasPrefix(s.name, "ssl.key") })
+	reword := strings.NewReplacer("client's", "server's", ", for mutual TLS", "", "As for the truststore", "As for Kafka's truststore")
 	for i := range identity {
-		identity[i].doc = strings.NewReplacer("client's", "server's", ", for mutual TLS", "", "As for the truststore", "As for Kafka's truststore").Replace(identity[i].doc)
+		identity[i].doc = reword.Replace(identity[i].doc)
 	}
 	return section{"API", workerScope, "See [Security](deployment.md#security).", slices.Concat([]setting{
 		{"listeners", each("list of URLs", a.addListener), "",
@@ -103,11 +115,11 @@ func (d *draft) apiSettings() section {
 	}, prefixed("listeners.https.", identity))}
 }
 
-func (f *File) addStorageKey(key string) error {
+func (d *workerDraft) addStorageKey(key string) error {
 	if len(key) < 32 || strings.ContainsFunc(key, unicode.IsSpace) {
 		return errors.New("expected keys of 32 or more characters without spaces, with commas between them: make one with openssl rand -hex 32")
 	}
-	f.StorageKeys = append(f.StorageKeys, Secret(key))
+	d.file.StorageKeys = append(d.file.StorageKeys, Secret(key))
 	return nil
 }
 
@@ -130,14 +142,14 @@ func (a *API) addHostName(s string) error {
 	return nil
 }
 
-func (d *draft) finishAPI() {
+func (d *workerDraft) finishAPI() {
 	a := &d.file.API
 	a.Sources = map[string]Secret{}
 	for name, e := range d.under("sources.") {
 		a.Sources[name] = Secret(e.value.text)
 	}
 	d.serverTLS.checkHost = true
-	if certificates := d.serverTLS.build(d, "listeners.https.").Certificates; len(certificates) > 0 {
+	if certificates := d.serverTLS.build(d.parser, "listeners.https.").Certificates; len(certificates) > 0 {
 		a.Certificate = &certificates[0]
 	}
 	for _, address := range a.Listeners {
@@ -157,7 +169,7 @@ func IsLoopback(host string) bool {
 	return host == "localhost" || err == nil && ip.IsLoopback()
 }
 
-func (d *draft) finishCluster(defaults layer) {
+func (d *workerDraft) finishCluster(defaults layer) {
 	c := &d.file.Cluster
 	if c.ConfigTopic != "" {
 		c.StatusTopic = cmp.Or(c.StatusTopic, c.ConfigTopic+"-status")
@@ -168,17 +180,15 @@ func (d *draft) finishCluster(defaults layer) {
 	if c.StatusTopic == c.ConfigTopic {
 		d.problem(d.entries["status.storage.topic"], "is the config topic: name another")
 	}
-	d.connector.Name = "worker"
-	d.apply(d.kafkaSettings())
-	d.finishKafka(d.at("config.storage.topic", d.entries["status.storage.topic"]), nil)
+	d.file.own = readKafka(d.parser, "worker", d.at("config.storage.topic", d.entries["status.storage.topic"]))
 	own := layer{settings: maps.Clone(defaults.settings)}
 	maps.DeleteFunc(own.settings, func(key string, _ entry) bool { s, _ := lookUp(key); return s.scope != kafkaScope })
-	d.connector.fingerprint = own.fingerprint(d.inputs)
-	d.file.own = &d.connector
+	d.file.own.fingerprint = own.fingerprint(d.inputs)
 }
 
 func parseLevel(s string) (level slog.Level, err error) {
-	if s, err = pick(s, "debug", "info", "warn", "error"); err == nil {
+	s, err = pick(s, "debug", "info", "warn", "error")
+	if err == nil {
 		err = level.UnmarshalText([]byte(s))
 	}
 	return level, err

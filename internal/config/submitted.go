@@ -23,7 +23,7 @@ func (f *File) Connector(settings map[string]string) (*Connector, []string, erro
 	for _, key := range slices.Sorted(maps.Keys(settings)) {
 		entries = append(entries, entry{written: key, raw: value{text: strings.TrimSpace(settings[key])}})
 	}
-	own := sortKeys(entries, r)
+	own := newLayer(entries, r)
 	own.refuseWorkerSettings(r)
 	if e, ok := own.settings["databricks.profile"]; ok && !e.value.empty() {
 		r.problem(e, "profiles are the worker's own: give the host and the credentials, or name the profile in the worker's file")
@@ -41,19 +41,19 @@ func (f *File) Connector(settings map[string]string) (*Connector, []string, erro
 		}
 	}
 
-	defaults, moved := f.defaults(), map[*realm]entry{}
-	for _, realm := range realms {
-		if e, ok := realm.movedBy(own, f.defaults()); ok {
-			defaults, moved[realm] = defaults.without(realm.credentials), e
-		} else if own.sets(realm.signIn) {
-			defaults = defaults.without(realm.signIn)
+	defaults, moved := f.defaults(), map[*service]entry{}
+	for _, service := range services {
+		if e, ok := service.addressChange(own, f.defaults()); ok {
+			defaults, moved[service] = defaults.without(service.credentials), e
+		} else if own.sets(service.signIn) {
+			defaults = defaults.without(service.signIn)
 		}
 	}
 	l := own.over(defaults)
-	if e, ok := moved[workspaceRealm]; ok {
-		l.stranger = &e
+	if e, ok := moved[workspaceService]; ok {
+		l.otherWorkspace = &e
 	}
-	if e, ok := moved[kafkaRealm]; ok && strings.EqualFold(l.settings["sasl.mechanism"].value.text, "AWS_MSK_IAM") {
+	if e, ok := moved[kafkaService]; ok && strings.EqualFold(l.settings["sasl.mechanism"].value.text, "AWS_MSK_IAM") {
 		r.problem(e, "differs from the worker's, and AWS_MSK_IAM would send the worker's identity there: define this connector in the worker's file")
 	}
 	c := newConnector(l, 0, r)
@@ -66,7 +66,7 @@ func (f *File) Connector(settings map[string]string) (*Connector, []string, erro
 }
 
 // writes reports whether a setting runs SQL of its writer's choosing, or alters a table beyond what its rows need.
-// The SQL of a source connector is not among them, as each of its statements is judged to only read.
+// The SQL of a source connector is not among them, as each of its statements is checked to be read-only.
 func (e entry) writes() bool {
 	if e.key == "table.features.allow" {
 		var allow bool
@@ -100,7 +100,7 @@ func (a *allowList) checkVariable(name string) error {
 	return fmt.Errorf("the variable %q is not in the worker's config.providers.env.param.allowlist.pattern", name)
 }
 
-// checkPath judges a path as it is written, so that nothing is learnt of files elsewhere, and again without links.
+// checkPath checks a path as it is written, so that nothing is learnt of files elsewhere, and again with links resolved.
 func (a *allowList) checkPath(path string) error {
 	if a == nil {
 		return nil
@@ -125,8 +125,8 @@ func (a *allowList) checkPath(path string) error {
 	return fmt.Errorf("%s is not under the worker's config.providers.file.param.allowed.paths", path)
 }
 
-// realm is a service that credentials are sent to. Each field is patterns of settings, as matches takes them.
-type realm struct {
+// service is something that credentials are sent to. Each field is patterns of settings, as matches takes them.
+type service struct {
 	addresses   string // these decide who gets the credentials
 	credentials string
 	signIn      string // those of the credentials that are never mixed with another's
@@ -136,26 +136,26 @@ const workspaceSignIn = "databricks.auth.type databricks.token databricks.client
 	"databricks.azure.tenant.id databricks.azure.client.*"
 
 var (
-	workspaceRealm = &realm{
+	workspaceService = &service{
 		addresses: "databricks.host databricks.workspace.id databricks.proxy.url databricks.ca.file databricks.azure.login.url " +
 			"staging.adls.account staging.adls.endpoint",
 		credentials: workspaceSignIn + " databricks.host databricks.profile staging.adls.key staging.adls.tenant.id staging.adls.client.*",
 		signIn:      workspaceSignIn,
 	}
-	kafkaRealm = &realm{
+	kafkaService = &service{
 		addresses:   "bootstrap.servers security.protocol ssl.truststore.* ssl.endpoint.identification.algorithm sasl.oauthbearer.token.endpoint.url",
 		credentials: "sasl.* ssl.key*",
 		signIn:      "sasl.jaas.config sasl.username sasl.password sasl.oauthbearer.client.*",
 	}
-	registryRealm = &realm{
+	registryService = &service{
 		addresses:   "*.converter.*.url",
 		credentials: "*.converter.*auth.* *.converter.schema.registry.ssl.key*",
 	}
-	realms = []*realm{workspaceRealm, kafkaRealm, registryRealm}
+	services = []*service{workspaceService, kafkaService, registryService}
 )
 
-// movedBy returns a setting by which a connector addresses another service than the worker's own.
-func (r *realm) movedBy(own, defaults layer) (entry, bool) {
+// addressChange returns a setting by which a connector addresses another service than the worker's own.
+func (r *service) addressChange(own, defaults layer) (entry, bool) {
 	for _, e := range own.all() {
 		same := slices.Equal(e.value.list(), defaults.settings[e.key].value.list())
 		if e.key == "databricks.host" {
@@ -170,27 +170,9 @@ func (r *realm) movedBy(own, defaults layer) (entry, bool) {
 
 // isWorkspace reports whether a host is that of the layer's workspace, wherever that is named.
 func (l layer) isWorkspace(host string) bool {
-	d := newDraft(l.settings, &report{inputs: inputs{}})
-	d.apply(d.workspaceSettings())
+	d := readWorkspace(l.settings, &report{inputs: inputs{}})
 	d.finishWorkspace(entry{}, nil)
 	ours := d.connector.Workspace
 	theirs, err := databricks.ParseHost(host)
 	return err == nil && theirs.Host == ours.Host && (theirs.WorkspaceID == "" || theirs.WorkspaceID == ours.WorkspaceID)
-}
-
-func (l layer) sets(patterns string) bool {
-	return slices.ContainsFunc(l.all(), func(e entry) bool { return !e.raw.empty() && matches(patterns, e.key) })
-}
-
-func (l layer) without(patterns string) layer {
-	drop := func(entries map[string]entry) map[string]entry {
-		entries = maps.Clone(entries)
-		maps.DeleteFunc(entries, func(key string, _ entry) bool { return matches(patterns, key) })
-		return entries
-	}
-	rest := layer{settings: drop(l.settings), overrides: map[string]map[string]entry{}}
-	for alias, entries := range l.overrides {
-		rest.overrides[alias] = drop(entries)
-	}
-	return rest
 }

@@ -55,7 +55,7 @@ func checkNameParts(parts []string) error {
 }
 
 // finishTarget names the table, given the topic's name as RegexRouter left it.
-func (d *draft) finishTarget(routed string) {
+func (d *topicDraft) finishTarget(routed string) {
 	t := &d.topic
 	words := append([]string{"default"}, strings.Split(routed, ".")...)
 	fill := strings.NewReplacer(
@@ -79,7 +79,7 @@ func (d *draft) finishTarget(routed string) {
 }
 
 // KeptByDebezium reports whether name is one of Debezium's own topics, beside the topic of a table. It has no rows,
-// so it is no rival for that table even if table.name gives both the same.
+// so it does not share that table even if table.name gives both the same.
 func KeptByDebezium(name, beside string) bool {
 	prefix, rest, _ := strings.Cut(name, ".")
 	return prefix == "__debezium-heartbeat" ||

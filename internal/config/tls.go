@@ -41,23 +41,23 @@ func parseHostCheck(s string) (bool, error) {
 }
 
 // build reads the stores of the settings whose names have the prefix.
-func (t *tlsDraft) build(d *draft, prefix string) *tls.Config {
+func (t *tlsDraft) build(p *parser, prefix string) *tls.Config {
 	cfg := &tls.Config{MinVersion: tls.VersionTLS12}
 	prefix += "ssl."
-	if d.anyFailed(prefix) {
+	if p.anyFailed(prefix) {
 		return cfg
 	}
 	var err error
 	if t.trust.given() {
 		cfg.RootCAs, err = t.trust.roots()
-		d.failure(d.at(prefix+"truststore.location", d.entries[prefix+"truststore.certificates"]), err)
+		p.failure(p.at(prefix+"truststore.location", p.entries[prefix+"truststore.certificates"]), err)
 	}
 	if t.key != "" {
 		t.identity.inline += "\n" + t.key
 	}
 	if t.identity.given() {
 		certificate, err := t.identity.certificate(t.keyPassword)
-		d.failure(d.at(prefix+"keystore.location", d.at(prefix+"keystore.key", d.entries[prefix+"keystore.certificate.chain"])), err)
+		p.failure(p.at(prefix+"keystore.location", p.at(prefix+"keystore.key", p.entries[prefix+"keystore.certificate.chain"])), err)
 		cfg.Certificates = []tls.Certificate{certificate}
 	}
 	if !t.checkHost {

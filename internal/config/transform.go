@@ -12,7 +12,7 @@ import (
 
 const insteadOfPredicates = "to transform only some topics, set the transform under overrides.<alias>"
 
-// transform is one of Connect's transforms, set up and ready to say what it means for a topic.
+// transform is one of Connect's transforms. apply translates it into a topic's own settings.
 type transform interface {
 	settings() []setting
 	apply(*pipeline) error
@@ -39,72 +39,75 @@ var insteadOf = map[string]string{
 	"Filter":             "operations and topics.regex",
 }
 
-func (d *draft) transformSettings() section {
+// transformsDraft reads a topic's transforms.
+type transformsDraft struct{ aliases []string }
+
+func (td *transformsDraft) section() section {
 	const intro = "The transforms below are understood, and mean what the matching `table` and `column` settings do. " +
 		"Any other transform, or a predicate, is refused. Those that work on fields see the row, not Debezium's envelope."
 	return section{"Transforms", topicScope, intro, []setting{
-		{"transforms", list(&d.transforms), "", "Aliases of transforms, in the order that they apply."},
+		{"transforms", list(&td.aliases), "", "Aliases of transforms, in the order that they apply."},
 		{"transforms.<alias>.type", syntax{name: "text"}, "", "The transform's class, with or without its package. Its own settings go beside this one."},
 	}}
 }
 
-// applyTransforms folds the transforms into the topic's settings, and returns the name that they leave it with.
-func (d *draft) applyTransforms() string {
-	list := d.entries["transforms"]
-	for name, e := range d.under("transforms.") {
+// apply folds the transforms into the topic's settings, and returns the name that they leave it with.
+func (td *transformsDraft) apply(p *parser, topic *Topic) string {
+	list := p.entries["transforms"]
+	for name, e := range p.under("transforms.") {
 		// An override may set a shorter list, and so leave some of the connector's transforms unused.
-		excused := list.inOverride() && !e.inOverride()
+		leftOut := list.inOverride() && !e.inOverride()
 		switch alias, _, _ := strings.Cut(name, "."); {
-		case slices.Contains(d.transforms, alias), list.broken:
-		case excused && e.hides():
-			d.problem(list, "leaves out %s, which hides columns: list it, or set %s%s=%s to show them",
-				alias, strings.TrimSuffix(list.written, "transforms"), e.key, liftWord)
-		case excused && matches("*.include *.whitelist", name) && !e.value.empty():
-			d.problem(list, "leaves out %s, which keeps only some columns: list it, and set %s%s to the columns that these topics keep",
+		case slices.Contains(td.aliases, alias), list.broken:
+		case leftOut && e.hides():
+			p.problem(list, "leaves out %s, which hides columns: list it, or set %s%s=%s to show them",
+				alias, strings.TrimSuffix(list.written, "transforms"), e.key, resetWord)
+		case leftOut && matches("*.include *.whitelist", name) && !e.value.empty():
+			p.problem(list, "leaves out %s, which keeps only some columns: list it, and set %s%s to the columns that these topics keep",
 				alias, strings.TrimSuffix(list.written, "transforms"), e.key)
-		case !excused && (len(e.inherited) == 0 || e.hides()):
-			d.problem(e, "has no effect until %s is listed in transforms", alias)
+		case !leftOut && (len(e.inherited) == 0 || e.hides()):
+			p.problem(e, "has no effect until %s is listed in transforms", alias)
 		}
 	}
-	p := &pipeline{topic: &d.topic, routed: d.topic.Name, modeSet: d.has("table.mode"), deletedSet: d.has("column.name.deleted")}
-	for _, alias := range d.transforms {
+	fields := &pipeline{topic: topic, routed: topic.Name, modeSet: p.has("table.mode"), deletedSet: p.has("column.name.deleted")}
+	for _, alias := range td.aliases {
 		if strings.Contains(alias, ".") {
-			d.problem(list, "the alias %s holds a dot: give it a name without one", alias)
-		} else if t := d.readTransform("transforms." + alias + "."); t != nil {
-			d.failure(d.entries["transforms."+alias+".type"], t.apply(p))
+			p.problem(list, "the alias %s holds a dot: give it a name without one", alias)
+		} else if t := readTransform(p, "transforms."+alias+"."); t != nil {
+			p.failure(p.entries["transforms."+alias+".type"], t.apply(fields))
 		}
 	}
-	d.failure(list, p.finish())
-	return p.routed
+	p.failure(list, fields.finish())
+	return fields.routed
 }
 
 // readTransform returns nil if the transform is wrong, or is a mask whose fields have been lifted.
-func (d *draft) readTransform(prefix string) transform {
-	if !d.has(prefix + "type") {
-		d.problem(d.entries["transforms"], "%stype is not set", prefix)
+func readTransform(p *parser, prefix string) transform {
+	if !p.has(prefix + "type") {
+		p.problem(p.entries["transforms"], "%stype is not set", prefix)
 		return nil
 	}
-	class := d.entries[prefix+"type"]
+	class := p.entries[prefix+"type"]
 	t, err := newTransform(simpleName(class.value.text))
 	if err != nil {
-		d.failure(class, err)
+		p.failure(class, err)
 		return nil
 	}
 	names := []string{"type", "plugin.version", "replace.null.with.default"}
 	for _, s := range t.settings() {
 		names = append(names, s.name)
 	}
-	given := d.under(prefix)
+	given := p.under(prefix)
 	for _, name := range slices.Sorted(maps.Keys(given)) {
 		switch {
 		case name == "predicate" || name == "negate":
-			d.problem(given[name], "predicates are not supported: %s", insteadOfPredicates)
+			p.problem(given[name], "predicates are not supported: %s", insteadOfPredicates)
 		case !slices.Contains(names, name):
-			d.problem(given[name], "is not supported: %s takes %s", simpleName(class.value.text), strings.Join(names[3:], ", "))
+			p.problem(given[name], "is not supported: %s takes %s", simpleName(class.value.text), strings.Join(names[3:], ", "))
 		}
 	}
-	d.apply(section{settings: prefixed(prefix, t.settings())})
-	if fields := d.entries[prefix+"fields"]; d.anyFailed(prefix) || len(fields.inherited) > 0 && !fields.hides() {
+	p.apply(section{settings: prefixed(prefix, t.settings())})
+	if fields := p.entries[prefix+"fields"]; p.anyFailed(prefix) || len(fields.inherited) > 0 && !fields.hides() {
 		return nil
 	}
 	return t

@@ -82,7 +82,8 @@ func (p *pipeline) finish() error {
 		}
 	}
 	if p.closed {
-		if c.Include = kept; len(kept) == 0 {
+		c.Include = kept
+		if len(kept) == 0 {
 			problems = append(problems, errors.New("the include lists leave none of the source's columns"))
 		}
 	}
@@ -150,7 +151,7 @@ func (t *maskField) settings() []setting {
 	}
 }
 
-// apply refuses what Connect would pass over, since a mask that misses lets a value through.
+// apply refuses what Connect would ignore, since a mask that misses lets a value through.
 func (t *maskField) apply(p *pipeline) error {
 	if len(t.fields) == 0 {
 		return errors.New("a MaskField needs fields")

@@ -61,7 +61,8 @@ func (v value) split(atCommas func(string) []string) []string {
 	}
 	var list []string
 	for _, part := range parts {
-		if part = strings.TrimSpace(part); part != "" {
+		part = strings.TrimSpace(part)
+		if part != "" {
 			list = append(list, part)
 		}
 	}
@@ -157,7 +158,8 @@ func pairs(form string, add func(left, right string) error) syntax {
 		var problems []error
 		for _, item := range v.nestedList() {
 			left, right, _ := strings.Cut(item, ":")
-			if left, right = strings.TrimSpace(left), strings.TrimSpace(right); left == "" || right == "" {
+			left, right = strings.TrimSpace(left), strings.TrimSpace(right)
+			if left == "" || right == "" {
 				problems = append(problems, fmt.Errorf("%q is not of the form %s", item, form))
 			} else {
 				problems = append(problems, add(left, right))
@@ -241,7 +243,8 @@ func duration(into *time.Duration) syntax {
 func durationOrOff(into *time.Duration) syntax {
 	return single("duration, or `off`", func(s string) error {
 		// YAML 1.1 tools write off as false.
-		if *into = 0; strings.EqualFold(s, "off") || strings.EqualFold(s, "false") {
+		if strings.EqualFold(s, "off") || strings.EqualFold(s, "false") {
+			*into = 0
 			return nil
 		}
 		return duration(into).store(value{text: s})

@@ -112,10 +112,11 @@ var pemBoundary = regexp.MustCompile(`\s*(-----(?:BEGIN|END) [A-Z0-9 ]+-----)\s*
 func pemBlocks(data []byte, suffix string) [][]byte {
 	var blocks [][]byte
 	for rest := pemBoundary.ReplaceAll(data, []byte("\n$1\n")); ; {
-		var block *pem.Block
-		if block, rest = pem.Decode(rest); block == nil {
+		block, after := pem.Decode(rest)
+		if block == nil {
 			return blocks
 		}
+		rest = after
 		if strings.HasSuffix(block.Type, suffix) {
 			blocks = append(blocks, block.Bytes)
 		}
