@@ -18,7 +18,8 @@ func backfillCommand() *cobra.Command {
 	}
 	path := configFlag(cmd)
 	var r backfill.Request
-	cmd.Flags().BoolVar(&r.Blocking, "blocking", false, "take a blocking snapshot, which pauses streaming, but also finds the rows that the source has deleted")
+	cmd.Flags().BoolVar(&r.Blocking, "blocking", false,
+		"take a blocking snapshot, which pauses streaming, but also finds the rows that the source has deleted")
 	cmd.Flags().StringVar(&r.Prefix, "prefix", "", "Debezium's topic.prefix (default: the topic's name without its last two parts)")
 	cmd.Flags().StringVar(&r.Table, "source-table", "", "the table as Debezium names it (default: the topic's name after the prefix)")
 	cmd.Flags().StringVar(&r.SignalTopic, "signal-topic", "", "Debezium's signal.kafka.topic (default: <prefix>-signal)")
@@ -33,7 +34,8 @@ func backfillCommand() *cobra.Command {
 			return err
 		}
 		_, err = fmt.Fprintf(cmd.OutOrStdout(), "Asked Debezium connector %s for a snapshot of %s, through %s.\n"+
-			"Debezium does not answer signals: its log says when the snapshot starts and ends.\n", sent.Prefix, sent.Table, sent.SignalTopic)
+			"Debezium does not answer signals: its log says when the snapshot starts and ends.\n",
+			sent.Prefix, sent.Table, sent.SignalTopic)
 		return err
 	}
 	return cmd

@@ -17,7 +17,7 @@ import (
 )
 
 // The groups of commands in the help.
-const mainGroup, steerGroup = "main", "steer"
+const mainGroup, adminGroup = "main", "admin"
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -30,12 +30,12 @@ func main() {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.AddGroup(&cobra.Group{ID: mainGroup, Title: "Commands:"}, &cobra.Group{ID: steerGroup, Title: "Commands for running workers:"})
+	root.AddGroup(&cobra.Group{ID: mainGroup, Title: "Commands:"}, &cobra.Group{ID: adminGroup, Title: "Commands for running workers:"})
 	for _, cmd := range []*cobra.Command{runCommand(), checkCommand(), backfillCommand(), diffCommand(), queryCommand(), exportCommand()} {
 		cmd.GroupID = mainGroup
 		root.AddCommand(cmd)
 	}
-	root.AddCommand(append(steerCommands(), statusCommand(), versionCommand())...)
+	root.AddCommand(append(adminCommands(), statusCommand(), versionCommand())...)
 	err := root.ExecuteContext(ctx)
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "lakesink:", err)

@@ -13,7 +13,8 @@ import (
 )
 
 func runCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "run -c FILE [--once]", Short: "Run a worker: mirror topics into tables, and serve the API", Args: cobra.NoArgs}
+	cmd := &cobra.Command{Use: "run -c FILE [--once]",
+		Short: "Run a worker: mirror topics into tables, and serve the API", Args: cobra.NoArgs}
 	path := configFlag(cmd)
 	once := cmd.Flags().Bool("once", false, "apply what the topics hold now, then exit")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return run(cmd.Context(), *path, *once) }

@@ -19,7 +19,8 @@ import (
 )
 
 func statusCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "status [--url URL]", Short: "Show every topic of the running workers", Args: cobra.NoArgs, GroupID: steerGroup}
+	cmd := &cobra.Command{Use: "status [--url URL]",
+		Short: "Show every topic of the running workers", Args: cobra.NoArgs, GroupID: adminGroup}
 	client := clientFlags(cmd)
 	asJSON := cmd.Flags().Bool("json", false, "print the API's reply in place of the table")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -32,19 +33,22 @@ func statusCommand() *cobra.Command {
 		} else {
 			err = printStatus(cmd.OutOrStdout(), status)
 		}
-		for _, c := range status.Connectors {
-			if err == nil && slices.ContainsFunc(c.Tasks, func(t worker.Task) bool { return t.State == worker.Failed }) {
-				return finding{errors.New("a topic has stopped, or a connector cannot run")}
-			}
-		}
-		for _, c := range status.Connectors {
-			if err == nil && slices.ContainsFunc(c.Topics, func(t worker.TopicStatus) bool { return t.Incomplete != "" }) {
-				return finding{errors.New("a table is incomplete")}
-			}
-		}
-		return err
+		return cmp.Or(err, statusFinding(status))
 	}
 	return cmd
+}
+
+// statusFinding returns the worst that a status shows, or nil.
+func statusFinding(status worker.Status) (worst error) {
+	for _, c := range status.Connectors {
+		if slices.ContainsFunc(c.Tasks, func(t worker.Task) bool { return t.State == worker.Failed }) {
+			return finding{errors.New("a topic has stopped, or a connector cannot run")}
+		}
+		if slices.ContainsFunc(c.Topics, func(t worker.TopicStatus) bool { return t.Incomplete != "" }) {
+			worst = finding{errors.New("a table is incomplete")}
+		}
+	}
+	return worst
 }
 
 // printStatus writes a line for each topic, and below them whatever needs attention.

@@ -32,7 +32,8 @@ func build() server.Build {
 func versionCommand() *cobra.Command {
 	return &cobra.Command{Use: "version", Short: "Print the version", Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error {
 		b := build()
-		_, err := fmt.Fprintf(cmd.OutOrStdout(), "lakesink %s (commit %.12s, %s, %s/%s)\n", b.Version, b.Commit, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+		_, err := fmt.Fprintf(cmd.OutOrStdout(),
+			"lakesink %s (commit %.12s, %s, %s/%s)\n", b.Version, b.Commit, runtime.Version(), runtime.GOOS, runtime.GOARCH)
 		return err
 	}}
 }

@@ -24,7 +24,8 @@ type workspace struct {
 
 func workspaceFlags(cmd *cobra.Command) *workspace {
 	w, flags := &workspace{}, cmd.Flags()
-	flags.StringVarP(&w.path, "config", "c", "", "a config file with databricks.* settings (default: the DATABRICKS_* variables, then a profile)")
+	flags.StringVarP(&w.path, "config", "c", "",
+		"a config file with databricks.* settings (default: the DATABRICKS_* variables, then a profile)")
 	flags.StringVar(&w.connector, "connector", "", "the connector of that file whose settings to use, if they differ")
 	flags.StringVar(&w.profile, "profile", "", "a profile of ~/.databrickscfg")
 	flags.StringVar(&w.warehouse, "warehouse", "", "the id or the HTTP path of a SQL warehouse")
@@ -41,7 +42,8 @@ func (w *workspace) connect() (*databricks.Client, error) {
 		return nil, errors.New("--connector needs the file that defines it: add -c FILE")
 	}
 	var err error
-	if w.access, err = config.LoadAccess(w.path, w.connector); err != nil {
+	w.access, err = config.LoadAccess(w.path, w.connector)
+	if err != nil {
 		return nil, err
 	}
 	cfg := w.access.Workspace

@@ -69,7 +69,7 @@ func startPod(t *testing.T, r *release, secrets secrets, accountToken string, tr
 		env = append(env, v.Name+"="+rooted(v.Value))
 	}
 
-	// The listener is judged as it was rendered, by a command that does not open it.
+	// The listener is checked as it was rendered, by a command that does not open it.
 	args := strings.Fields(rooted(strings.Join(c.Args, " ")))
 	config := args[len(args)-1]
 	run(t, env, filepath.Join(bin, "lakesink"), "check", "-c", config)

@@ -10,12 +10,12 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/lakesink/lakesink/internal/config"
+	"github.com/lakesink/lakesink/internal/kafka"
 )
 
 // Request names a table. What it leaves empty follows from Topic, by Debezium's default naming.
@@ -49,19 +49,21 @@ func Send(ctx context.Context, connectors []*config.Connector, r Request) (Reque
 		kind = "BLOCKING"
 	}
 	// Debezium reads the name as a pattern, but also splits it at its dots.
+	// See https://debezium.io/documentation/reference/stable/configuration/signalling.html.
 	pattern := strings.ReplaceAll(regexp.QuoteMeta(r.Table), `\.`, ".")
-	signal, err := json.Marshal(map[string]any{"type": "execute-snapshot", "data": map[string]any{"type": kind, "data-collections": []string{pattern}}})
+	data := map[string]any{"type": kind, "data-collections": []string{pattern}}
+	signal, err := json.Marshal(map[string]any{"type": "execute-snapshot", "data": data})
 	if err != nil {
 		return r, err
 	}
 
 	// Debezium reads partition 0 alone.
-	client, err := kgo.NewClient(append(connectors[i].KafkaOptions(), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.UnknownTopicRetries(1))...)
+	client, err := connectors[i].Kafka().NewClient(kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.UnknownTopicRetries(1))
 	if err != nil {
 		return r, err
 	}
 	defer client.Close()
-	ctx, cancel := context.WithTimeout(ctx, 20*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, kafka.RequestTimeout)
 	defer cancel()
 	err = client.ProduceSync(ctx, &kgo.Record{Topic: r.SignalTopic, Key: []byte(r.Prefix), Value: signal}).FirstErr()
 	switch {

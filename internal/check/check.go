@@ -8,20 +8,16 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"time"
 
 	"github.com/lakesink/lakesink/internal/config"
 )
-
-// requestTimeout bounds one exchange with a broker, retries included.
-const requestTimeout = 20 * time.Second
 
 // ErrFailed is returned by Run if some check failed. Warnings do not count.
 var ErrFailed = errors.New("the check failed")
 
 // Run checks each connector of a config, and writes the report to w as it goes.
 func Run(ctx context.Context, file *config.File, w io.Writer) error {
-	out := &printer{w: w}
+	out := &printer{w: w, counts: map[level]int{}}
 	out.print(checkWorker(file))
 	claims := claims{}
 	for _, c := range file.Connectors {
@@ -69,12 +65,10 @@ func checkConnector(ctx context.Context, c *config.Connector, spoolDir string, c
 	ws := openWorkspace(ctx, c, spoolDir, head)
 	if ws != nil {
 		defer ws.close()
-		ws.checkCatalog(ctx, c.Staging.Catalog)
-		ws.checkStaging(ctx)
 	}
 	sections := []*section{head}
 	for _, t := range topics {
-		t.checkTargets(ctx, ws, topics)
+		tableCheck{t, ws, topics}.run(ctx)
 		t.reportBadRecords(c)
 		sections = append(sections, t.report)
 	}
@@ -82,4 +76,23 @@ func checkConnector(ctx context.Context, c *config.Connector, spoolDir string, c
 		ws.checkGrants(ctx)
 	}
 	return append(sections, checkSources(c, topics))
+}
+
+// Connector is Run for one connector.
+func Connector(ctx context.Context, c *config.Connector, spoolDir string) []*Finding {
+	var all []*Finding
+	for _, s := range checkConnector(ctx, c, spoolDir, claims{}) {
+		all = append(all, s.findings...)
+	}
+	return all
+}
+
+// Workspace checks a connector's sign-in, warehouse, catalog, staging area and the grants for those.
+func Workspace(ctx context.Context, c *config.Connector, spoolDir string) []*Finding {
+	report := &section{title: "Workspace"}
+	if ws := openWorkspace(ctx, c, spoolDir, report); ws != nil {
+		defer ws.close()
+		ws.checkGrants(ctx)
+	}
+	return report.findings
 }

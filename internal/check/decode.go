@@ -40,7 +40,8 @@ func (t *topic) decode(ctx context.Context) {
 			record.Headers = append(record.Headers, schema.Header(h))
 		}
 		e := &sink.Event{Partition: r.Partition, Offset: r.Offset, Timestamp: r.Timestamp.UnixMicro()}
-		switch err := decoder.Decode(ctx, record, &e.Change); {
+		err := decoder.Decode(ctx, record, &e.Change)
+		switch {
 		case errors.Is(err, schema.ErrUnavailable):
 			t.unread, t.registryFault = true, err
 			t.report.add(unknown, "records", "not checked without the registry")
@@ -69,20 +70,20 @@ func (t *topic) reportBadRecords(c *config.Connector) {
 	if len(t.bad) == 0 {
 		return
 	}
-	level, fate := failed, "would stop the topic; mend the cause, or set them aside with errors.tolerance=all"
+	level, outcome := failed, "would stop the topic; fix the cause, or set them aside with errors.tolerance=all"
 	switch {
 	case t.settings.TolerateAll:
-		level, fate = warned, "would go to "+c.DeadLetterTopic
+		level, outcome = warned, "would go to "+c.DeadLetterTopic
 	case t.settings.Start != config.Start{} && t.partitions[t.bad[0].partition].committed < 0:
-		level, fate = warned, "would stop the topic, unless start.from lies past them"
+		level, outcome = warned, "would stop the topic, unless start.from lies past them"
 	}
-	f := t.report.add(level, "records", "%d of %d sampled %s", len(t.bad), len(t.records), fate)
+	f := t.report.add(level, "records", "%d of %d sampled %s", len(t.bad), len(t.records), outcome)
 	const most = 3
 	shown := map[string]bool{}
 	for _, b := range t.bad {
 		if text := b.err.Error(); !shown[text] && len(shown) < most {
 			shown[text] = true
-			f.details = append(f.details, rows.Printable(fmt.Sprintf("partition %d, offset %d: %s", b.partition, b.offset, text)))
+			f.Details = append(f.Details, rows.Printable(fmt.Sprintf("partition %d, offset %d: %s", b.partition, b.offset, text)))
 		}
 	}
 }
@@ -104,7 +105,8 @@ func checkRegistries(ctx context.Context, c *config.Connector, topics []*topic, 
 	find := func(r schema.Registry) *state {
 		for _, s := range registries {
 			same := r
-			if same.TLS = s.TLS; same == s.Registry {
+			same.TLS = s.TLS
+			if same == s.Registry {
 				return s
 			}
 		}

@@ -40,7 +40,7 @@ type members map[string]json.RawMessage
 // membersOf returns nil for anything but an object.
 func membersOf(text []byte) members {
 	var m members
-	if json.Unmarshal(text, &m) != nil {
+	if err := json.Unmarshal(text, &m); err != nil {
 		return nil
 	}
 	return m
@@ -63,14 +63,17 @@ func evidenceIn(value []byte) evidence {
 	var e evidence
 	var schema connectField
 	payload := membersOf(value)
-	if payload["payload"] != nil && json.Unmarshal(payload["schema"], &schema) == nil {
-		payload = membersOf(payload["payload"])
+	if payload["payload"] != nil {
+		if err := json.Unmarshal(payload["schema"], &schema); err == nil {
+			payload = membersOf(payload["payload"])
+		}
 	}
 	if payload == nil {
 		return e
 	}
 	row, source := payload, membersOf(payload["source"])
-	if e.flattened = payload["op"] == nil || payload["after"] == nil; e.flattened {
+	e.flattened = payload["op"] == nil || payload["after"] == nil
+	if e.flattened {
 		e.columns = schema.Fields
 	} else {
 		e.columns, row = schema.field("after").Fields, membersOf(payload["after"])

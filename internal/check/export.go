@@ -3,12 +3,11 @@ package check
 import (
 	"context"
 
-	"github.com/twmb/franz-go/pkg/kgo"
-
 	"github.com/lakesink/lakesink/internal/config"
 	"github.com/lakesink/lakesink/internal/databricks"
 	"github.com/lakesink/lakesink/internal/export"
 	"github.com/lakesink/lakesink/internal/export/connector"
+	"github.com/lakesink/lakesink/internal/kafka"
 )
 
 // checkExport checks a source connector, which reads no topic and stages nothing.
@@ -19,17 +18,11 @@ func checkExport(ctx context.Context, c *config.Connector) *section {
 	} else {
 		s.add(passed, "brokers", "they answer")
 	}
-	w := &workspace{connector: c, report: s}
-	var err error
-	if w.client, err = databricks.New(c.Workspace, nil); err == nil {
-		defer w.close()
-		err = w.signIn(ctx)
-	}
-	if err != nil {
-		s.add(failed, "sign-in", "%v", err)
+	w := connectWorkspace(ctx, c, s)
+	if w == nil {
 		return s
 	}
-	w.checkWarehouse(ctx)
+	defer w.close()
 	if c.Export.Query != "" {
 		s.add(unknown, "query", "not checked, as that needs the warehouse")
 	}
@@ -55,12 +48,12 @@ func checkExport(ctx context.Context, c *config.Connector) *section {
 }
 
 func ping(ctx context.Context, c *config.Connector) error {
-	client, err := kgo.NewClient(c.KafkaOptions()...)
+	client, err := c.Kafka().NewClient()
 	if err != nil {
 		return err
 	}
 	defer client.Close()
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, kafka.RequestTimeout)
 	defer cancel()
 	return client.Ping(ctx)
 }

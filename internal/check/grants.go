@@ -50,8 +50,8 @@ func (o object) sql() string {
 	return strings.ToUpper(o.kind()) + " " + strings.Join(parts, ".")
 }
 
-// toSee is the privilege that looking up each kind of object takes, and that reaching anything in it does.
-var toSee = map[string]string{"catalog": "USE CATALOG", "schema": "USE SCHEMA", "table": "SELECT", "volume": "READ VOLUME"}
+// lookUpPrivilege is the privilege that looking up each kind of object takes, and that reaching anything in it does.
+var lookUpPrivilege = map[string]string{"catalog": "USE CATALOG", "schema": "USE SCHEMA", "table": "SELECT", "volume": "READ VOLUME"}
 
 // grant is a privilege that a run needs.
 type grant struct {
@@ -83,7 +83,7 @@ func (w *workspace) checkGrants(ctx context.Context) {
 		// The outermost gap explains the refusal, and hides whether there is another behind it.
 		var cause grant
 		for o := r.of; o != (object{}); o = o.parent() {
-			if g := (grant{o, toSee[o.kind()]}); !shown.include(ctx, g) && !w.proven(o, r.of) {
+			if g := (grant{o, lookUpPrivilege[o.kind()]}); !shown.include(ctx, g) && !w.proven(o, r.of) {
 				cause = g
 			}
 		}
@@ -91,7 +91,8 @@ func (w *workspace) checkGrants(ctx context.Context) {
 			w.report.add(failed, "grants", "%v", r.err)
 			continue
 		}
-		if refused = append(refused, r.of.String()); !slices.Contains(missing, cause) {
+		refused = append(refused, r.of.String())
+		if !slices.Contains(missing, cause) {
 			missing = append(missing, cause)
 		}
 	}
@@ -102,14 +103,14 @@ func (w *workspace) checkGrants(ctx context.Context) {
 	}
 
 	if len(missing) > 0 {
-		w.report.add(failed, "grants", "the workspace refused to show %s; have an owner run:", few(refused)).details = w.statements(missing)
+		w.report.add(failed, "grants", "the workspace refused to show %s; have an owner run:", few(refused)).Details = w.statements(missing)
 	}
 	if len(unsure) > 0 {
 		why := "they do not show among the principal's effective permissions, but it may hold them as an owner or through a group"
 		if !shown.read {
 			why = "the principal's effective permissions cannot be read"
 		}
-		w.report.add(unknown, "grants", "a run needs these; %s:", why).details = w.statements(unsure)
+		w.report.add(unknown, "grants", "a run needs these; %s:", why).Details = w.statements(unsure)
 	}
 	if len(w.refusals)+len(unsure) == 0 && len(w.needs) > 0 {
 		w.report.add(passed, "grants", "none is missing on what was checked")
@@ -141,7 +142,8 @@ func (w *workspace) statements(grants []grant) []string {
 	}
 	var statements []string
 	for _, o := range objects {
-		statements = append(statements, rows.Printable(fmt.Sprintf("GRANT %s ON %s TO %s;", strings.Join(privileges[o], ", "), o.sql(), w.grantee())))
+		statements = append(statements,
+			rows.Printable(fmt.Sprintf("GRANT %s ON %s TO %s;", strings.Join(privileges[o], ", "), o.sql(), w.grantee())))
 	}
 	return statements
 }

@@ -10,49 +10,28 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/lakesink/lakesink/internal/config"
-	"github.com/lakesink/lakesink/sink"
+	"github.com/lakesink/lakesink/internal/kafka"
 )
 
-// topic is one of a connector's topics, and what the checks so far have learnt of it.
-type topic struct {
-	name, id   string
-	settings   *config.Topic // nil if they do not go together
-	partitions []partition   // by number; none if the offsets could not be listed
-	rivals     []string      // the connector's other topics with the same target
-	collides   bool          // with one of those, or with another connector's, by accident
-	report     *section
-
-	records []*kgo.Record // the sample
-	events  []*sink.Event // those of its records that change a table, oldest first
-	ignored int           // those that change none
-	bad     []badRecord
-
-	unread        bool  // the sample could not be taken or decoded, which has been reported
-	registryUsed  bool  // some value was decoded by a registry's schema
-	registryFault error // or could not be, through the registry's fault
-}
-
-// cluster is a connector's way into Kafka.
+// cluster runs the checks of one connector that need its brokers.
 type cluster struct {
 	connector *config.Connector
-	client    *kgo.Client
-	admin     *kadm.Client
+	client    *kafka.Client
 	report    *section
 }
 
 // checkKafka returns the connector's topics, in the order of their names, each with its sample.
 func checkKafka(ctx context.Context, c *config.Connector, report *section) []*topic {
-	client, err := kgo.NewClient(c.KafkaOptions()...)
+	client, err := c.Kafka().NewClient()
 	if err != nil {
 		report.add(failed, "brokers", "%v; check bootstrap.servers and the security settings", err)
 		return nil
 	}
 	defer client.Close()
-	k := &cluster{connector: c, client: client, admin: kadm.NewClient(client), report: report}
+	k := &cluster{connector: c, client: client, report: report}
 	metadata, err := k.metadata(ctx, c.Listed()...)
 	if err != nil {
 		report.add(failed, "brokers", "they did not answer: %v; check bootstrap.servers and the security settings", err)
@@ -67,14 +46,15 @@ func checkKafka(ctx context.Context, c *config.Connector, report *section) []*to
 	if len(topics) > 0 { // given no names, kadm would ask about every topic
 		k.checkOffsets(ctx, topics, committed)
 		k.checkRetention(ctx, topics)
-		k.sample(ctx, topics)
+		k.sample(ctx, topics, partition.oldest)
+		k.sample(ctx, topics, partition.newest)
 	}
 	return topics
 }
 
 // metadata describes the named topics, or all if none is named. It does not let the broker create any.
 func (k *cluster) metadata(ctx context.Context, names ...string) (*kmsg.MetadataResponse, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, kafka.RequestTimeout)
 	defer cancel()
 	req := kmsg.NewPtrMetadataRequest()
 	req.IncludeTopicAuthorizedOperations = true
@@ -102,7 +82,8 @@ func (k *cluster) findTopics(metadata *kmsg.MetadataResponse) []*topic {
 			k.report.add(failed, "topics", "%s: %v", name, err)
 		default:
 			t := &topic{name: name, id: base64.RawURLEncoding.EncodeToString(m.TopicID[:]), report: &section{title: "Topic " + name}}
-			if t.settings, err = k.connector.Topic(name); err != nil {
+			t.settings, err = k.connector.Topic(name)
+			if err != nil {
 				t.report.add(failed, "settings", "%s", strings.Join(strings.Fields(err.Error()), " "))
 			}
 			if forbids(m.AuthorizedOperations, kmsg.ACLOperationRead) { // an empty topic would not show it
@@ -118,8 +99,9 @@ func (k *cluster) findTopics(metadata *kmsg.MetadataResponse) []*topic {
 	} else if len(k.connector.Listed()) == 0 {
 		f := k.report.add(failed, "topics", "no topic matches topics.regex, which must match a whole name; "+
 			"correct it, or allow this Kafka user Describe and Read on the topics")
-		if slices.Sort(others); len(others) > 0 {
-			f.details = []string{"The brokers show " + few(others)}
+		slices.Sort(others)
+		if len(others) > 0 {
+			f.Details = []string{"The brokers show " + few(others)}
 		}
 	}
 	return topics
@@ -127,10 +109,10 @@ func (k *cluster) findTopics(metadata *kmsg.MetadataResponse) []*topic {
 
 // checkGroup returns the offsets that the connector's group has committed, or nil if they cannot be read.
 func (k *cluster) checkGroup(ctx context.Context) kadm.OffsetResponses {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, kafka.RequestTimeout)
 	defer cancel()
 	group := k.connector.Group
-	committed, err := k.admin.FetchOffsets(ctx, group)
+	committed, err := k.client.Admin.FetchOffsets(ctx, group)
 	if err == nil || errors.Is(err, kerr.GroupIDNotFound) { // there is none before the first run
 		err = k.mayJoin(ctx, group)
 	}
@@ -187,9 +169,11 @@ func (k *cluster) checkDeadLetters(ctx context.Context) {
 			k.report.add(failed, subject, "%s: %v; correct errors.deadletterqueue.topic.name", name, err)
 		case int(k.connector.DeadLetterReplicas) > len(metadata.Brokers):
 			k.report.add(failed, subject, "%s does not exist, and cannot be created with %d replicas on %s; create it, or lower "+
-				"errors.deadletterqueue.topic.replication.factor", name, k.connector.DeadLetterReplicas, count(len(metadata.Brokers), "broker"))
+				"errors.deadletterqueue.topic.replication.factor", name,
+				k.connector.DeadLetterReplicas, count(len(metadata.Brokers), "broker"))
 		default:
-			k.report.add(noted, subject, "%s does not exist, and is created for the first bad record; create it now if this Kafka user may not", name)
+			k.report.add(noted, subject,
+				"%s does not exist, and is created for the first bad record; create it now if this Kafka user may not", name)
 		}
 	}
 }

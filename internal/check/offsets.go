@@ -3,6 +3,7 @@ package check
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -11,9 +12,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 
 	"github.com/lakesink/lakesink/internal/config"
+	"github.com/lakesink/lakesink/internal/kafka"
 )
 
-// shortRetention is less than it takes to notice and mend a stopped topic over a weekend.
+// shortRetention is less than it takes to notice and fix a stopped topic over a weekend.
 const shortRetention = 48 * time.Hour
 
 // partition is the offsets of one partition.
@@ -22,40 +24,24 @@ type partition struct {
 	committed          int64 // the group's; negative if it has none
 }
 
-func names(topics []*topic) []string {
-	var all []string
-	for _, t := range topics {
-		all = append(all, t.name)
-	}
-	return all
-}
-
 func (k *cluster) checkOffsets(ctx context.Context, topics []*topic, committed kadm.OffsetResponses) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, kafka.RequestTimeout)
 	defer cancel()
-	starts, startErr := k.admin.ListStartOffsets(ctx, names(topics)...)
-	stables, stableErr := k.admin.ListCommittedOffsets(ctx, names(topics)...)
-	ends, endErr := k.admin.ListEndOffsets(ctx, names(topics)...)
+	starts, startErr := k.client.StartOffsets(ctx, names(topics)...)
+	stables, stableErr := k.client.StableOffsets(ctx, names(topics)...)
+	ends, endErr := k.client.EndOffsets(ctx, names(topics)...)
 	for _, t := range topics {
-		var fault error
-		offset := func(listed kadm.ListedOffsets, err error, i int32) int64 {
-			o, ok := listed.Lookup(t.name, i)
-			if !ok {
-				o.Err = cmp.Or(err, fmt.Errorf("partition %d has no leader", i))
-			}
-			fault = cmp.Or(fault, o.Err)
-			return o.Offset
-		}
-		for i := range int32(max(1, len(starts[t.name]), len(ends[t.name]))) {
-			p := partition{offset(starts, startErr, i), offset(stables, stableErr, i), offset(ends, endErr, i), -1}
-			if o, ok := committed.Lookup(t.name, i); ok && o.Err == nil {
+		for i := range min(len(starts[t.name]), len(stables[t.name]), len(ends[t.name])) {
+			p := partition{starts[t.name][i], stables[t.name][i], ends[t.name][i], -1}
+			if o, ok := committed.Lookup(t.name, int32(i)); ok && o.Err == nil {
 				p.committed = o.At
 			}
 			t.partitions = append(t.partitions, p)
 		}
-		if fault != nil {
-			t.partitions, t.unread = nil, true
-			t.report.add(failed, "offsets", "%v; check that every broker can be reached at the address that it advertises", fault)
+		if len(t.partitions) == 0 {
+			t.unread = true
+			t.report.add(failed, "offsets", "%v; check that every broker can be reached at the address that it advertises",
+				cmp.Or(startErr, stableErr, endErr))
 		} else if t.settings != nil {
 			t.checkGaps()
 		}
@@ -77,21 +63,23 @@ func (t *topic) checkGaps() {
 		}
 	}
 	if len(expired) > 0 {
-		t.report.add(warned, "offsets", "the oldest changes have expired (%s), so the table will be marked incomplete; run lakesink diff --repair after the first run", few(expired))
+		t.report.add(warned, "offsets", "the oldest changes have expired (%s), so the table will be marked incomplete; "+
+			"run lakesink diff --repair after the first run", few(expired))
 	}
 	switch {
 	case len(gaps) == 0:
 	case t.settings.SkipGaps:
-		t.report.add(warned, "offsets", "changes were lost (%s), and a run goes on without them, as offsets.lost says; take a new snapshot", few(gaps))
+		t.report.add(warned, "offsets",
+			"changes were lost (%s), and a run goes on without them, as offsets.lost says; take a new snapshot", few(gaps))
 	default:
 		t.report.add(failed, "offsets", "changes were lost (%s); set offsets.lost=continue, then take a new snapshot", few(gaps))
 	}
 }
 
 func (k *cluster) checkRetention(ctx context.Context, topics []*topic) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, kafka.RequestTimeout)
 	defer cancel()
-	described, fault := k.admin.DescribeTopicConfigs(ctx, names(topics)...)
+	described, fault := k.client.Admin.DescribeTopicConfigs(ctx, names(topics)...)
 	var short []string
 	for _, d := range described {
 		fault = cmp.Or(fault, d.Err)
@@ -108,6 +96,41 @@ func (k *cluster) checkRetention(ctx context.Context, topics []*topic) {
 		k.report.add(warned, "retention", "changes that wait longer than a topic keeps them are lost; raise retention.ms of %s", few(short))
 	}
 	if fault != nil {
-		k.report.add(unknown, "retention", "not checked: %v; a run does not need it, but the check needs DescribeConfigs on the topics", fault)
+		k.report.add(unknown, "retention",
+			"not checked: %v; a run does not need it, but the check needs DescribeConfigs on the topics", fault)
+	}
+}
+
+// sampleSize is how many offsets are read at each end of a partition.
+const sampleSize = 10
+
+// oldest begins where a run would: what lies before the group's offset can no longer do harm.
+func (p partition) oldest() kafka.Range {
+	from := max(p.start, min(p.committed, p.stable-sampleSize))
+	return kafka.Range{From: from, To: min(from+sampleSize, p.stable)}
+}
+
+func (p partition) newest() kafka.Range {
+	return kafka.Range{From: max(p.oldest().To, p.stable-sampleSize), To: p.stable}
+}
+
+// sample adds one range of each partition to its topic's sample.
+func (k *cluster) sample(ctx context.Context, topics []*topic, rangeOf func(partition) kafka.Range) {
+	byName, ranges := map[string]*topic{}, kafka.Ranges{}
+	for _, t := range topics {
+		byName[t.name] = t
+		for i, p := range t.partitions {
+			if !t.unread {
+				ranges[kafka.Partition{Topic: t.name, Number: int32(i)}] = rangeOf(p)
+			}
+		}
+	}
+	// After compaction the first record can lie past the range. It is kept, or there would be none.
+	for r, err := range k.connector.Kafka().Read(ctx, ranges, kafka.ReadOptions{FetchBytes: 8 << 20, Overshoot: true}) {
+		if e, ok := errors.AsType[*kafka.ReadError](err); ok {
+			byName[e.Topic].failSample(fmt.Errorf("partition %d: %w", e.Number, e.Err))
+		} else if !r.Attrs.IsControl() {
+			byName[r.Topic].keep(r)
+		}
 	}
 }

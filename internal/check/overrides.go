@@ -4,10 +4,9 @@ import (
 	"slices"
 
 	"github.com/lakesink/lakesink/internal/config"
-	"github.com/lakesink/lakesink/schema"
 )
 
-// checkOverrides finds the topics that an override with a slip in its pattern fails to hide.
+// checkOverrides finds the topics that an override with a typo in its pattern fails to hide.
 func checkOverrides(c *config.Connector, topics []*topic) {
 	var names []string
 	for _, t := range topics {
@@ -22,18 +21,6 @@ func checkOverrides(c *config.Connector, topics []*topic) {
 			t.report.add(failed, "settings", "%v", err)
 		}
 	}
-}
-
-// columns returns the names of those in the topic's sample.
-func (t *topic) columns() (names []string) {
-	for _, e := range t.events {
-		for _, shape := range []*schema.Shape{e.Shape, e.KeyShape} {
-			for i := 0; shape != nil && i < len(shape.Columns); i++ {
-				names = append(names, shape.Columns[i].Name)
-			}
-		}
-	}
-	return slices.Compact(slices.Sorted(slices.Values(names)))
 }
 
 // matched reports whether some topic that a rule covers has its column.

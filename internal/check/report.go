@@ -8,44 +8,51 @@ import (
 	"github.com/lakesink/lakesink/internal/rows"
 )
 
-// level is how much a finding matters.
-type level int
+// level is how much a finding matters. Its text is its label in the report.
+type level string
 
 const (
-	passed  level = iota
-	noted         // worth knowing, and may be as intended
-	unknown       // could not be checked, or not for sure
-	warned        // a run would go on, and something may be lost
-	failed        // a run would stop, or not start
+	passed  level = "ok"
+	noted   level = "note"   // worth knowing, and may be as intended
+	unknown level = "unsure" // could not be checked, or not for sure
+	warned  level = "warn"   // a run would go on, and something may be lost
+	failed  level = "FAIL"   // a run would stop, or not start
 )
 
-var labels = [...]string{passed: "ok", noted: "note", unknown: "unsure", warned: "warn", failed: "FAIL"}
+// Finding is one line of the report, and those that belong under it.
+type Finding struct {
+	Section string   `json:"section"`
+	Level   level    `json:"level"`
+	Subject string   `json:"subject"`
+	Text    string   `json:"text"`
+	Details []string `json:"details,omitempty"` // such as SQL, which may span lines
+	Columns []Column `json:"columns,omitempty"` // of the table that it is about
+}
 
-// finding is one line of the report, and those that belong under it.
-type finding struct {
-	level   level
-	subject string
-	text    string
-	details []string // such as SQL, which may span lines
-	columns []Column // of the table that it is about
+// Column is one that a table has or would get.
+type Column struct {
+	Name     string `json:"name"`
+	Type     string `json:"type"`
+	Nullable bool   `json:"nullable"`
+	Key      bool   `json:"key"`
 }
 
 type section struct {
 	title    string
-	findings []*finding
+	findings []*Finding
 }
 
-func (s *section) add(l level, subject, format string, args ...any) *finding {
-	f := &finding{level: l, subject: subject, text: fmt.Sprintf(format, args...)}
+func (s *section) add(l level, subject, format string, args ...any) *Finding {
+	f := &Finding{Section: s.title, Level: l, Subject: subject, Text: fmt.Sprintf(format, args...)}
 	s.findings = append(s.findings, f)
 	return f
 }
 
-// printer is the only way out for text, so that none from a topic or a server can steer the terminal.
+// printer is the only way out for text, so that none from a topic or a server can send control codes to the terminal.
 type printer struct {
 	w      io.Writer
 	err    error
-	counts [len(labels)]int
+	counts map[level]int
 }
 
 func (p *printer) line(text string) {
@@ -62,10 +69,10 @@ func (p *printer) print(sections ...*section) {
 		}
 		p.line(s.title)
 		for _, f := range s.findings {
-			p.counts[f.level]++
-			lead := fmt.Sprintf("  %-7s %-13s ", labels[f.level], f.subject)
-			p.line(lead + f.text)
-			for _, detail := range f.details {
+			p.counts[f.Level]++
+			lead := fmt.Sprintf("  %-7s %-13s ", f.Level, f.Subject)
+			p.line(lead + f.Text)
+			for _, detail := range f.Details {
 				for text := range strings.SplitSeq(detail, "\n") {
 					p.line(strings.Repeat(" ", len(lead)+2) + text)
 				}

@@ -10,8 +10,8 @@ import (
 	"github.com/lakesink/lakesink/sink"
 )
 
-// habits is what a topic's sample shows of its source. The newest row speaks for the settings, which may have changed.
-type habits struct {
+// traits is what a topic's sample shows of its source. The newest row speaks for the settings, which may have changed.
+type traits struct {
 	evidence
 	topic     *topic
 	newest    *sink.Event
@@ -19,9 +19,9 @@ type habits struct {
 	truncates bool
 }
 
-// habitsOf returns nil if the sample has no row.
-func habitsOf(t *topic) *habits {
-	h := &habits{topic: t}
+// traitsOf returns nil if the sample has no row.
+func traitsOf(t *topic) *traits {
+	h := &traits{topic: t}
 	keepsNull := false
 	for _, e := range t.events {
 		h.truncates = h.truncates || e.Op == schema.Truncate
@@ -50,8 +50,8 @@ type rule struct {
 	level   level
 	subject string
 	text    string
-	topic   func(*habits) bool
-	column  func(*habits, connectField) bool
+	topic   func(*traits) bool
+	column  func(*traits, connectField) bool
 }
 
 var rules = []rule{
@@ -59,12 +59,12 @@ var rules = []rule{
 		level: warned, subject: "defaults",
 		text: "a NULL in a column with a default arrives as that default, and no sampled record rules this out; " +
 			"set replace.null.with.default=false on Debezium's converters and transforms",
-		column: func(h *habits, c connectField) bool { return c.Optional && c.hasDefault() && !h.keepsNull },
+		column: func(h *traits, c connectField) bool { return c.Optional && c.hasDefault() && !h.keepsNull },
 	},
 	{
 		level: warned, subject: "decimals",
 		text: "decimals arrive as doubles, which keep about 15 digits; set decimal.handling.mode=precise",
-		column: func(_ *habits, c connectField) bool {
+		column: func(_ *traits, c connectField) bool {
 			name, _, _ := strings.Cut(c.sourceType(), " ")
 			return c.Type == "double" && slices.Contains([]string{"NUMERIC", "DECIMAL", "NUMBER", "MONEY", "SMALLMONEY"}, name)
 		},
@@ -72,26 +72,26 @@ var rules = []rule{
 	{
 		level: warned, subject: "times",
 		text: "times arrive cut to milliseconds; take time.precision.mode=connect out of the Debezium connector",
-		column: func(_ *habits, c connectField) bool {
+		column: func(_ *traits, c connectField) bool {
 			return c.Name == "org.apache.kafka.connect.data.Time" || c.Name == "org.apache.kafka.connect.data.Timestamp"
 		},
 	},
 	{
 		level: warned, subject: "intervals",
 		text:   "an interval's months arrive as an average number of days; set interval.handling.mode=string",
-		column: func(_ *habits, c connectField) bool { return c.Name == "io.debezium.time.MicroDuration" },
+		column: func(_ *traits, c connectField) bool { return c.Name == "io.debezium.time.MicroDuration" },
 	},
 	{
 		level: warned, subject: "unsigned",
 		text: "BIGINT UNSIGNED values of 2^63 and above arrive negative; set bigint.unsigned.handling.mode=precise",
-		column: func(_ *habits, c connectField) bool {
+		column: func(_ *traits, c connectField) bool {
 			return c.Type == "int64" && strings.HasPrefix(c.sourceType(), "BIGINT UNSIGNED")
 		},
 	},
 	{
 		level: noted, subject: "unsigned",
 		text: "if any of these is BIGINT UNSIGNED, values of 2^63 and above arrive negative; set bigint.unsigned.handling.mode=precise",
-		column: func(h *habits, c connectField) bool {
+		column: func(h *traits, c connectField) bool {
 			return (h.connector == "mysql" || h.connector == "mariadb") && c.Type == "int64" && c.Name == "" && c.sourceType() == ""
 		},
 	},
@@ -99,7 +99,7 @@ var rules = []rule{
 		level: warned, subject: "large values",
 		text: "a large value that an update leaves alone arrives as NULL, as Debezium has no placeholder for its type; " +
 			"set REPLICA IDENTITY FULL on the source table",
-		column: func(h *habits, c connectField) bool {
+		column: func(h *traits, c connectField) bool {
 			return h.connector == "postgresql" && !h.wholeRows && lacksPlaceholder(c)
 		},
 	},
@@ -107,33 +107,34 @@ var rules = []rule{
 		level: warned, subject: "no schemas",
 		text: "without schemas, dates and times arrive as bare numbers and decimals as base64 with no scale; " +
 			"set schemas.enable=true on Debezium's converters, or give the types in column.types or in the table",
-		topic: func(h *habits) bool {
+		topic: func(h *traits) bool {
 			return h.newest.Shape != nil && slices.ContainsFunc(h.newest.Shape.Columns, func(c schema.Column) bool { return c.Inferred })
 		},
 	},
 	{
 		level: warned, subject: "flattened",
-		text: "records without Debezium's envelope have no truncates, may have no deletes, and are ordered less surely across partitions; " +
+		text: "records without Debezium's envelope have no truncates, may have no deletes, " +
+			"and are ordered less surely across partitions; " +
 			"if ExtractNewRecordState made them, take it out",
-		topic: func(h *habits) bool { return h.flattened },
+		topic: func(h *traits) bool { return h.flattened },
 	},
 	{
 		level: warned, subject: "no key",
 		text: "changes to one row can arrive out of order, and those that Debezium sends again are applied again; " +
 			"give the source table a primary key, or set message.key.columns",
-		topic: func(h *habits) bool { return h.newest.Key == nil },
+		topic: func(h *traits) bool { return h.newest.Key == nil },
 	},
 	{
 		level: warned, subject: "no runId",
 		text: "changes that Debezium sends again after a restart cannot be told from new ones; " +
 			"use Debezium 3.4 or later, with extended.headers.enabled=true",
-		topic: func(h *habits) bool { return !h.flattened && h.newest.Run == "" },
+		topic: func(h *traits) bool { return !h.flattened && h.newest.Run == "" },
 	},
 	{
 		level: noted, subject: "registry",
 		text: "defaults and types in a registry's schemas are not examined; a NULL arrives as its column's default " +
 			"unless Debezium's converters have ignore.default.for.nullables=true",
-		topic: func(h *habits) bool { return h.topic.registryUsed },
+		topic: func(h *traits) bool { return h.topic.registryUsed },
 	},
 }
 
@@ -151,12 +152,12 @@ func lacksPlaceholder(c connectField) bool {
 	}
 }
 
-// checkSources reports each habit that loses data once, with the topics that have it.
+// checkSources reports each setting that loses data once, with the topics that have it.
 func checkSources(c *config.Connector, topics []*topic) *section {
 	report := &section{title: "Debezium, as connector " + c.Name + " sees it"}
-	var all []*habits
+	var all []*traits
 	for _, t := range topics {
-		if h := habitsOf(t); h != nil {
+		if h := traitsOf(t); h != nil {
 			all = append(all, h)
 		}
 	}
@@ -173,7 +174,7 @@ func checkSources(c *config.Connector, topics []*topic) *section {
 			places = append(places, few(whole))
 		}
 		if len(places) > 0 {
-			report.add(r.level, r.subject, "%s", r.text).details = places
+			report.add(r.level, r.subject, "%s", r.text).Details = places
 		}
 	}
 	if mayMissTruncates(all) {
@@ -182,7 +183,7 @@ func checkSources(c *config.Connector, topics []*topic) *section {
 	return report
 }
 
-func (r rule) columnsOf(h *habits) []string {
+func (r rule) columnsOf(h *traits) []string {
 	var columns []string
 	for _, c := range h.columns {
 		if r.column != nil && r.column(h, c) && mirrored(&h.topic.settings.Columns, c.Field) {
@@ -199,12 +200,12 @@ func mirrored(settings *config.Columns, name string) bool {
 }
 
 // mayMissTruncates reports whether some source could send truncates that a table would apply, and none was seen.
-func mayMissTruncates(all []*habits) bool {
+func mayMissTruncates(all []*traits) bool {
 	seen := map[string]bool{}
 	for _, h := range all {
 		seen[h.newest.Source.Name] = seen[h.newest.Source.Name] || h.truncates
 	}
-	return slices.ContainsFunc(all, func(h *habits) bool {
+	return slices.ContainsFunc(all, func(h *traits) bool {
 		return !seen[h.newest.Source.Name] && !h.flattened && h.connector != "sqlserver" && h.connector != "db2" &&
 			slices.Contains(h.topic.settings.Operations, "truncate")
 	})

@@ -12,12 +12,6 @@ import (
 	"github.com/lakesink/lakesink/sink"
 )
 
-// target is the topic's table, with any placeholders for the source left in.
-func (t *topic) target() string { return strings.Join(t.settings.Target[:], ".") }
-
-// rowless reports whether the topic is like a heartbeat's: it has records, and they lead to no table.
-func (t *topic) rowless() bool { return t.ignored > 0 && t.ignored == len(t.records) }
-
 // claims has the first topic to lead to each table of each workspace, over all connectors.
 type claims map[[2]string]struct{ connector, topic string }
 
@@ -33,10 +27,10 @@ func checkCollisions(c *config.Connector, topics []*topic, claims claims) {
 		if t.settings == nil || t.rowless() {
 			continue
 		}
-		t.rivals = slices.DeleteFunc(slices.Clone(byTarget[t.target()]), func(other string) bool {
+		t.sharing = slices.DeleteFunc(slices.Clone(byTarget[t.target()]), func(other string) bool {
 			return other == t.name || config.KeptByDebezium(other, t.name) || config.KeptByDebezium(t.name, other)
 		})
-		others := slices.Clone(t.rivals)
+		others := slices.Clone(t.sharing)
 		key := [2]string{c.Workspace.Host, t.target()}
 		if first, taken := claims[key]; !taken {
 			first.connector, first.topic = c.Name, t.name
@@ -46,20 +40,27 @@ func checkCollisions(c *config.Connector, topics []*topic, claims claims) {
 		}
 		if len(others) > 0 && !t.settings.Shareable {
 			t.collides = true
-			t.report.add(failed, "table", "%s is also the table of %s; give each its own with table.name, or set table.shared=true", t.target(), few(others))
+			t.report.add(failed, "table",
+				"%s is also the table of %s; give each its own with table.name, or set table.shared=true", t.target(), few(others))
 		}
 	}
 }
 
-// checkTargets shows what a run would do to the topic's tables. The workspace is nil without a sign-in.
-func (t *topic) checkTargets(ctx context.Context, w *workspace, all []*topic) {
+// tableCheck shows what a run would do to one topic's tables.
+type tableCheck struct {
+	topic     *topic
+	workspace *workspace // nil without a sign-in
+	all       []*topic   // the connector's
+}
+
+func (tc tableCheck) run(ctx context.Context) {
+	t, w := tc.topic, tc.workspace
 	if t.settings == nil || t.collides {
 		return
 	}
 	skip := func(why string) {
 		t.report.add(unknown, "table", "%s (%s) is not checked %s", t.target(), t.settings.Mode, why)
 	}
-	catalog := t.settings.Target[0]
 	switch {
 	case t.rowless():
 		t.report.add(passed, "table", "none: the sampled records change no rows")
@@ -73,16 +74,20 @@ func (t *topic) checkTargets(ctx context.Context, w *workspace, all []*topic) {
 	case !w.running && t.mayReachHive():
 		skip("while the warehouse is not running: in hive_metastore that takes a statement, which would start it")
 		return
-	case !strings.Contains(catalog, "{") && w.checkCatalog(ctx, catalog) == absent:
-		skip("without its catalog")
-		return
+	}
+	if catalog := t.settings.Target[0]; !strings.Contains(catalog, "{") {
+		w.checkCatalog(ctx, catalog)
+		if w.catalogs[catalog] == absent {
+			skip("without its catalog")
+			return
+		}
 	}
 
 	warnings := map[string]string{}
 	feed := w.sink.Feed(sink.FeedOptions{
 		Topic: t.settings, TopicID: t.id,
-		Rivals:  func() []string { return slices.Clone(t.rivals) },
-		Matched: func(_ context.Context, rule config.HidingRule) (bool, error) { return matched(rule, all), nil },
+		Rivals:  func() []string { return slices.Clone(t.sharing) },
+		Matched: func(_ context.Context, rule config.HidingRule) (bool, error) { return matched(rule, tc.all), nil },
 		Warn:    func(subject, text string) { warnings[subject] = text },
 	})
 	previews := feed.Preview(ctx, t.events, t.reject)
@@ -90,7 +95,7 @@ func (t *topic) checkTargets(ctx context.Context, w *workspace, all []*topic) {
 		skip("until the topic has a row that names it")
 	}
 	for _, p := range previews {
-		t.reportTable(ctx, w, p)
+		tc.report(ctx, p)
 	}
 	for _, subject := range slices.Sorted(maps.Keys(warnings)) {
 		if text := warnings[subject]; text != "" {
@@ -99,16 +104,8 @@ func (t *topic) checkTargets(ctx context.Context, w *workspace, all []*topic) {
 	}
 }
 
-// mayReachHive allows for a catalog that is named after the source.
-func (t *topic) mayReachHive() bool {
-	return databricks.InHiveMetastore(t.settings.Target[0]) || slices.ContainsFunc(t.events, func(e *sink.Event) bool {
-		s := e.Source
-		fill := strings.NewReplacer("{source.name}", s.Name, "{source.db}", s.Database, "{source.schema}", s.Schema, "{source.table}", s.Table)
-		return databricks.InHiveMetastore(fill.Replace(t.settings.Target[0]))
-	})
-}
-
-func (t *topic) reportTable(ctx context.Context, w *workspace, p sink.Preview) {
+func (tc tableCheck) report(ctx context.Context, p sink.Preview) {
+	t, w := tc.topic, tc.workspace
 	schema := hidden
 	if p.Table != (databricks.Name{}) {
 		schema = w.noteNeeds(ctx, p)
@@ -119,7 +116,7 @@ func (t *topic) reportTable(ctx context.Context, w *workspace, p sink.Preview) {
 	}
 	name := fmt.Sprintf("%s (%s)", p.Table, about)
 
-	var f *finding
+	var f *Finding
 	switch {
 	case forbidden(p.Refusal) && !databricks.InHiveMetastore(p.Table.Catalog):
 		f = t.report.add(unknown, "table", "%s is not checked, as it cannot be looked up; see the connector's grants", name)
@@ -132,7 +129,8 @@ func (t *topic) reportTable(ctx context.Context, w *workspace, p sink.Preview) {
 	case !p.Exists:
 		f = t.report.add(passed, "table", "%s would be created:", name)
 		if schema == absent {
-			f.details = []string{"CREATE SCHEMA IF NOT EXISTS " + databricks.Ident(p.Table.Catalog).String() + "." + databricks.Ident(p.Table.Schema).String() + ";"}
+			f.Details = []string{fmt.Sprintf("CREATE SCHEMA IF NOT EXISTS %s.%s;",
+				databricks.Ident(p.Table.Catalog), databricks.Ident(p.Table.Schema))}
 		}
 	case len(p.DDL) > 0:
 		f = t.report.add(passed, "table", "%s would be altered:", name)
@@ -142,16 +140,17 @@ func (t *topic) reportTable(ctx context.Context, w *workspace, p sink.Preview) {
 		f = t.report.add(passed, "table", "%s needs no change", name)
 	}
 	for _, c := range p.Columns {
-		f.columns = append(f.columns, Column{c.Name, c.Type.String(), !c.Required, slices.Contains(p.Keys, c.Name)})
+		f.Columns = append(f.Columns, Column{c.Name, c.Type.String(), !c.Required, slices.Contains(p.Keys, c.Name)})
 	}
 	for _, sql := range p.DDL {
-		f.details = append(f.details, sql+";")
+		f.Details = append(f.Details, sql+";")
 	}
 }
 
 // noteNeeds notes the grants that writing a table takes, and returns what is known of its schema.
 func (w *workspace) noteNeeds(ctx context.Context, p sink.Preview) presence {
-	if w.checkCatalog(ctx, p.Table.Catalog) == absent || databricks.InHiveMetastore(p.Table.Catalog) {
+	catalog := w.checkCatalog(ctx, p.Table.Catalog)
+	if catalog == absent || databricks.InHiveMetastore(p.Table.Catalog) {
 		return hidden
 	}
 	table := object{p.Table.Catalog, p.Table.Schema, p.Table.Table, "table"}

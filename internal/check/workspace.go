@@ -14,7 +14,7 @@ import (
 	"github.com/lakesink/lakesink/sink"
 )
 
-// workspace is a connector's way into Databricks, once it has signed in.
+// workspace runs the checks of one connector that need Databricks, once it has signed in.
 type workspace struct {
 	connector *config.Connector
 	client    *databricks.Client
@@ -39,29 +39,43 @@ const (
 	hidden // the look-up failed, which has been reported or noted as a refusal
 )
 
-// openWorkspace checks the sign-in and the warehouse. It returns nil if nothing more can be asked.
-func openWorkspace(ctx context.Context, c *config.Connector, spoolDir string, report *section) *workspace {
-	w := &workspace{connector: c, report: report, catalogs: map[string]presence{}, schemas: map[object]presence{}}
-	var err error
-	if w.client, err = databricks.New(c.Workspace, nil); err == nil {
-		if err = w.signIn(ctx); err != nil {
-			w.client.Close()
-		}
-	}
+// connectWorkspace checks the sign-in and the warehouse. It returns nil if nothing more can be asked.
+func connectWorkspace(ctx context.Context, c *config.Connector, report *section) *workspace {
+	client, err := databricks.New(c.Workspace, nil)
 	if err != nil {
 		report.add(failed, "sign-in", "%v", err)
-		report.add(unknown, "workspace", "the warehouse, grants, staging and tables are not checked without a sign-in")
+		return nil
+	}
+	w := &workspace{connector: c, client: client, report: report, catalogs: map[string]presence{}, schemas: map[object]presence{}}
+	if err := w.signIn(ctx); err != nil {
+		report.add(failed, "sign-in", "%v", err)
+		client.Close()
 		return nil
 	}
 	w.checkWarehouse(ctx)
-	if w.sink, err = sink.New(c, spoolDir, slog.New(slog.DiscardHandler)); err != nil {
+	return w
+}
+
+// openWorkspace is connectWorkspace for a sink, whose catalog and staging area it checks too.
+func openWorkspace(ctx context.Context, c *config.Connector, spoolDir string, report *section) *workspace {
+	w := connectWorkspace(ctx, c, report)
+	if w == nil {
+		report.add(unknown, "workspace", "the warehouse, grants, staging and tables are not checked without a sign-in")
+		return nil
+	}
+	var err error
+	w.sink, err = sink.New(c, spoolDir, slog.New(slog.DiscardHandler))
+	if err != nil {
 		report.add(failed, "staging", "%v", err)
 	}
+	w.checkCatalog(ctx, c.Staging.Catalog)
+	w.checkStaging(ctx)
 	return w
 }
 
 func (w *workspace) close() {
-	if w.client.Close(); w.sink != nil {
+	w.client.Close()
+	if w.sink != nil {
 		w.sink.Close()
 	}
 }
@@ -110,11 +124,13 @@ func (w *workspace) checkCatalog(ctx context.Context, name string) presence {
 	catalog := object{catalog: name}
 	found, err := w.client.Catalog.CatalogExists(ctx, name)
 	seen := w.presenceOf(catalog, found, err)
-	switch w.catalogs[name] = seen; seen {
+	w.catalogs[name] = seen
+	switch seen {
 	case present:
 		w.report.add(passed, "catalog", "%s", name)
 	case absent:
-		w.report.add(failed, "catalog", "there is no catalog %s; create it, or correct databricks.catalog, table.name or staging.volume", name)
+		w.report.add(failed, "catalog",
+			"there is no catalog %s; create it, or correct databricks.catalog, table.name or staging.volume", name)
 		return seen
 	}
 	w.need(catalog, "USE CATALOG")
@@ -126,7 +142,8 @@ func (w *workspace) enterSchema(ctx context.Context, name databricks.Name) prese
 	schema := object{catalog: name.Catalog, schema: name.Schema}
 	if w.schemas[schema] == 0 {
 		found, err := w.client.Catalog.SchemaExists(ctx, name)
-		if w.schemas[schema] = w.presenceOf(schema, found, err); w.schemas[schema] == absent {
+		w.schemas[schema] = w.presenceOf(schema, found, err)
+		if w.schemas[schema] == absent {
 			w.need(schema.parent(), "CREATE SCHEMA") // whoever creates a schema owns it, and needs no more
 		} else {
 			w.need(schema, "USE SCHEMA")
@@ -166,8 +183,10 @@ func (w *workspace) checkStaging(ctx context.Context) {
 		return
 	}
 	isVolume := cfg.Kind != staging.ADLS && cfg.Kind != staging.DBFS
-	if isVolume && !w.checkVolume(ctx, cmp.Or(cfg.Volume, staging.DefaultVolume(cfg.Catalog))) {
-		return
+	if isVolume {
+		if found := w.checkVolume(ctx, cmp.Or(cfg.Volume, staging.DefaultVolume(cfg.Catalog))); !found {
+			return
+		}
 	}
 	_, err = area.List(ctx, "")
 	switch root := area.Path(""); {
@@ -177,16 +196,17 @@ func (w *workspace) checkStaging(ctx context.Context) {
 		w.report.add(passed, "staging", "%s", root)
 	case cfg.Kind == staging.DBFS:
 		f := w.report.add(unknown, "staging", "%s can be listed; writing is not tested, and for the warehouse to read it:", root)
-		f.details = []string{"GRANT SELECT ON ANY FILE TO " + w.grantee() + ";"}
+		f.Details = []string{"GRANT SELECT ON ANY FILE TO " + w.grantee() + ";"}
 	default:
-		f := w.report.add(unknown, "staging", "%s can be listed; writing is not tested, and the warehouse needs an external location that covers it:", root)
-		f.details = []string{"GRANT READ FILES ON EXTERNAL LOCATION `<its name>` TO " + w.grantee() + ";"}
+		f := w.report.add(unknown, "staging",
+			"%s can be listed; writing is not tested, and the warehouse needs an external location that covers it:", root)
+		f.Details = []string{"GRANT READ FILES ON EXTERNAL LOCATION `<its name>` TO " + w.grantee() + ";"}
 	}
 }
 
 // checkVolume reports whether there is a volume to list.
 func (w *workspace) checkVolume(ctx context.Context, name databricks.Name) bool {
-	if w.checkCatalog(ctx, name.Catalog) == absent {
+	if catalog := w.checkCatalog(ctx, name.Catalog); catalog == absent {
 		w.report.add(unknown, "staging", "volume %s is not checked without its catalog", name)
 		return false
 	}
@@ -194,7 +214,8 @@ func (w *workspace) checkVolume(ctx context.Context, name databricks.Name) bool 
 	found, err := w.client.Catalog.VolumeExists(ctx, name)
 	seen := w.presenceOf(volume, found, err)
 	if seen == absent && name != staging.DefaultVolume(name.Catalog) {
-		w.report.add(failed, "staging", "there is no volume %s; create it, or change staging.volume", name).details = []string{"CREATE VOLUME " + name.SQL() + ";"}
+		f := w.report.add(failed, "staging", "there is no volume %s; create it, or change staging.volume", name)
+		f.Details = []string{"CREATE VOLUME " + name.SQL() + ";"}
 		return false
 	}
 	schema := w.enterSchema(ctx, name)

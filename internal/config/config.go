@@ -84,7 +84,8 @@ func Parse(name string, data []byte) (*File, error) {
 		connector := newConnector(own.over(defaults), c.line, r)
 		for _, other := range file.Connectors {
 			if connector.Name != "" && (other.Name == connector.Name || other.Group == connector.Group) {
-				r.problem(entry{line: c.line}, "the connectors %q and %q have the same name or consumer group: give each its own", other.Name, connector.Name)
+				r.problem(entry{line: c.line},
+					"the connectors %q and %q have the same name or consumer group: give each its own", other.Name, connector.Name)
 			}
 		}
 		file.Connectors = append(file.Connectors, connector)

@@ -114,7 +114,8 @@ func (d *connectorDraft) checkWrittenTopics() {
 		for setting, collides := range map[string]bool{
 			"errors.deadletterqueue.topic.name": topic == c.DeadLetterTopic,
 			"offsets.storage.topic":             topic == c.Export.OffsetsTopic,
-			"topic.prefix":                      topic == c.Export.TopicPrefix || c.Export.Query == "" && prefixed && strings.Count(rest, ".") == 1,
+			"topic.prefix": topic == c.Export.TopicPrefix ||
+				c.Export.Query == "" && prefixed && strings.Count(rest, ".") == 1,
 		} {
 			if collides {
 				d.problem(d.at(setting, entry{written: setting}), "would write to %s, which is the workers' own topic: name another", topic)
@@ -129,7 +130,8 @@ func (d *connectorDraft) finishWorkspace(start entry, otherWorkspace *entry) {
 	if otherWorkspace != nil {
 		*w, err = w.Resolve()
 		if err != nil && !d.anyFailed("databricks.") {
-			d.problem(*otherWorkspace, "differs from the worker's, so the worker's workspace and credentials are not used: give the connector its own")
+			d.problem(*otherWorkspace,
+				"differs from the worker's, so the worker's workspace and credentials are not used: give the connector its own")
 			d.failure(entry{}, err)
 		}
 		return

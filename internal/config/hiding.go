@@ -52,7 +52,8 @@ func (e entry) rules(r *report) (rules []HidingRule, ok bool) {
 			ok = false
 			continue
 		case len(items) == 0 && len(rules) > 0:
-			r.problem(e, "is empty, though %s hides %s: take it out to keep that rule, or write %s to lift it", rules[0].Setting, rules[0].Column, resetWord)
+			r.problem(e, "is empty, though %s hides %s: take it out to keep that rule, or write %s to lift it",
+				rules[0].Setting, rules[0].Column, resetWord)
 		case len(items) > 0 && strings.EqualFold(items[0], resetWord):
 			rules, items = nil, items[1:]
 		}

@@ -40,10 +40,11 @@ func awsCredentials(options map[string]string) (aws.CredentialsProvider, error) 
 	if err != nil || options["awsRoleArn"] == "" {
 		return cfg.Credentials, err
 	}
-	return aws.NewCredentialsCache(stscreds.NewAssumeRoleProvider(sts.NewFromConfig(cfg), options["awsRoleArn"], func(o *stscreds.AssumeRoleOptions) {
-		o.RoleSessionName = cmp.Or(options["awsRoleSessionName"], "lakesink")
-		if id := options["awsRoleExternalId"]; id != "" {
-			o.ExternalID = &id
-		}
-	})), nil
+	return aws.NewCredentialsCache(stscreds.NewAssumeRoleProvider(sts.NewFromConfig(cfg),
+		options["awsRoleArn"], func(o *stscreds.AssumeRoleOptions) {
+			o.RoleSessionName = cmp.Or(options["awsRoleSessionName"], "lakesink")
+			if id := options["awsRoleExternalId"]; id != "" {
+				o.ExternalID = &id
+			}
+		})), nil
 }

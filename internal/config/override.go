@@ -67,7 +67,8 @@ func (r overrideReader) checkInherited(l layer) {
 			switch {
 			case !(override{entries: theirs}).hides() || !r.connector.mayRead(pattern) || slices.Contains(ours.value.nestedList(), pattern):
 			case !slices.Contains(r.aliases, alias):
-				r.problem(r.entries["overrides"], "leaves out the top level's %s, which hides columns of this connector's topics: list it too", alias)
+				r.problem(r.entries["overrides"],
+					"leaves out the top level's %s, which hides columns of this connector's topics: list it too", alias)
 			default:
 				r.problem(ours, "leaves out %s, whose columns the top level's %s hides: list it too, or use another alias", pattern, alias)
 			}
@@ -114,7 +115,8 @@ func checkSharedOverrides(f *File, defaults layer, r *report) {
 	}
 	for _, entries := range defaults.overrides {
 		for _, pattern := range entries["topics"].value.nestedList() {
-			if (override{entries: entries}).hides() && !slices.ContainsFunc(readers, func(c *Connector) bool { return c.mayRead(pattern) }) {
+			if (override{entries: entries}).hides() &&
+				!slices.ContainsFunc(readers, func(c *Connector) bool { return c.mayRead(pattern) }) {
 				r.problem(entries["topics"], hidesNone, pattern)
 			}
 		}

@@ -73,7 +73,8 @@ func readYAML(text []byte, r *report) *document {
 	case len(roots) > 1:
 		r.problem(entry{line: roots[1].Line}, "a second YAML document begins here: list the connectors under connectors instead")
 	case roots[0].Kind != yaml.MappingNode:
-		r.problem(entry{line: roots[0].Line}, "expected lines of key: value; a file of key=value lines needs a name that ends in .properties")
+		r.problem(entry{line: roots[0].Line},
+			"expected lines of key: value; a file of key=value lines needs a name that ends in .properties")
 	default:
 		return (&flattener{report: r}).document(roots[0])
 	}

@@ -32,7 +32,8 @@ func parseProperties(text []byte) ([]property, error) {
 			i++
 		}
 		p := property{line: first + 1, continued: lines[first+1 : i+1]}
-		one, err := (&properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}).LoadBytes([]byte(strings.Join(lines[first:i+1], "\n")))
+		one, err := (&properties.Loader{Encoding: properties.UTF8,
+			DisableExpansion: true}).LoadBytes([]byte(strings.Join(lines[first:i+1], "\n")))
 		if err != nil {
 			return append(all, p), err
 		}
@@ -51,7 +52,8 @@ var (
 func readProperties(text []byte, r *report) *document {
 	all, err := parseProperties(text)
 	if err != nil {
-		r.problem(entry{line: all[len(all)-1].line}, `expected key=value, in which \u is followed by four hex digits; write a plain backslash twice`)
+		r.problem(entry{line: all[len(all)-1].line},
+			`expected key=value, in which \u is followed by four hex digits; write a plain backslash twice`)
 		return nil
 	}
 	doc := &document{}
@@ -64,7 +66,8 @@ func readProperties(text []byte, r *report) *document {
 		}
 		for _, line := range p.continued {
 			if m := dottedKey.FindStringSubmatch(line); m != nil && ownName(withoutOverride(m[1])) != "" {
-				r.problem(e, "has a line that ends in a backslash, which makes %s a part of this value: take the backslash out, or write it twice", m[1])
+				r.problem(e, "has a line that ends in a backslash, which makes %s a part of this value: "+
+					"take the backslash out, or write it twice", m[1])
 			}
 		}
 		doc.top = append(doc.top, e)

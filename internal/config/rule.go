@@ -18,7 +18,8 @@ func (r Rule) Hides() bool { return r.Name == "" || r.Hash || r.Redact != nil }
 // Rule returns the rule for a source column. One that is renamed to a hashed or redacted name is hidden like it, as
 // that is how a column which the source has renamed is sent to its old place.
 func (c *Columns) Rule(source string) Rule {
-	if containsFold(c.Exclude, source) || len(c.Include) > 0 && !containsFold(c.Include, source) && !strings.HasPrefix(source, RouterField) {
+	if containsFold(c.Exclude, source) || len(c.Include) > 0 &&
+		!containsFold(c.Include, source) && !strings.HasPrefix(source, RouterField) {
 		return Rule{}
 	}
 	rule, names := Rule{Name: source}, []string{source}

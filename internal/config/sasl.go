@@ -30,7 +30,8 @@ type saslDraft struct {
 
 func (s *saslDraft) settings() []setting {
 	return []setting{
-		{"sasl.mechanism", choice(&s.mechanism, "PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "AWS_MSK_IAM"), "", "Required with SASL."},
+		{"sasl.mechanism", choice(&s.mechanism, "PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "AWS_MSK_IAM"), "",
+			"Required with SASL."},
 		{"sasl.jaas.config", masked(parsed("", &s.jaas, parseJAAS)), "", "A login module and its options, as Connect takes them."},
 		{"sasl.username", text(&s.username), "", "For `PLAIN` and SCRAM, in place of the module's `username`."},
 		{"sasl.password", secret(&s.password), "", "Likewise, in place of its `password`."},
@@ -61,7 +62,8 @@ var (
 func parseJAAS(s string) (map[string]string, error) {
 	module := jaasModule.FindStringSubmatch(s)
 	if module == nil {
-		return nil, errors.New(`expected one login module, as in: org.apache.kafka.common.security.plain.PlainLoginModule required username="..." password="...";`)
+		return nil, errors.New(`expected one login module, as in: ` +
+			`org.apache.kafka.common.security.plain.PlainLoginModule required username="..." password="...";`)
 	}
 	options := map[string]string{}
 	for _, option := range jaasOptions.FindAllStringSubmatch(module[1], -1) {
@@ -127,7 +129,8 @@ func (s *saslDraft) tokens() (func() (string, error), error) {
 		Scopes:       strings.Fields(cmp.Or(s.scope, s.jaas["scope"])),
 	}
 	if grant.TokenURL == "" || grant.ClientID == "" || grant.ClientSecret == "" {
-		return nil, errors.New("OAUTHBEARER needs sasl.oauthbearer.token.endpoint.url, and clientId and clientSecret in sasl.jaas.config; " +
+		return nil, errors.New("OAUTHBEARER needs sasl.oauthbearer.token.endpoint.url, " +
+			"and clientId and clientSecret in sasl.jaas.config; " +
 			"for Amazon MSK, use AWS_MSK_IAM")
 	}
 	source := grant.TokenSource(context.WithValue(context.Background(), oauth2.HTTPClient, &http.Client{Timeout: 30 * time.Second}))

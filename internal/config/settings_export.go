@@ -34,7 +34,8 @@ type Export struct {
 }
 
 func (e *Export) section() section {
-	intro := "For `connector.class: " + Source.Class + "`, which also takes `name` and the settings of Databricks and Kafka. See [Export](export.md#the-source-connector)."
+	intro := "For `connector.class: " + Source.Class +
+		"`, which also takes `name` and the settings of Databricks and Kafka. See [Export](export.md#the-source-connector)."
 	columns := syntax{name: "list", store: func(v value) error {
 		e.Columns = slices.Clone(v.items)
 		if v.items == nil {
@@ -43,7 +44,8 @@ func (e *Export) section() section {
 		return nil
 	}}
 	return section{"Source connector", sourceScope, intro, []setting{
-		{"export.tables", list(&e.Tables), "", "The tables or views, as `schema.table` or `catalog.schema.table`. A `*` in the last part stands for any text."},
+		{"export.tables", list(&e.Tables), "",
+			"The tables or views, as `schema.table` or `catalog.schema.table`. A `*` in the last part stands for any text."},
 		{"export.query", text(&e.Query), "", "A query to read in place of tables."},
 		{"export.mode", choice(&e.Mode, "changes", "watermark", "full"), "changes",
 			"What each poll sends: the change data feed, the rows past a cursor, or every row."},
@@ -52,18 +54,23 @@ func (e *Export) section() section {
 		{"export.key", columnList(&e.Keys), "", "The columns of the records' keys. The default is the table's primary key."},
 		{"export.cursor", text(&e.Cursor), "", "The date, timestamp or integer column that `watermark` follows."},
 		{"export.lookback", checked("duration, or number", &e.Lookback, failureOf(ParseLookback)), "",
-			"How far behind the watermark to compare whole rows, and not only cursors and keys. The default is `5m` for a timestamp, and otherwise 0."},
-		{"export.split.key", text(&e.SplitKey), "", "The column by which a large table is cut into ranges, or `none`. The default is the first of its key."},
+			"How far behind the watermark to compare whole rows, and not only cursors and keys. " +
+				"The default is `5m` for a timestamp, and otherwise 0."},
+		{"export.split.key", text(&e.SplitKey), "",
+			"The column by which a large table is cut into ranges, or `none`. The default is the first of its key."},
 		{"export.query.rows", count(&e.QueryRows), "1000000", "About how many rows one query reads, and one transaction holds."},
 		{"export.max.tables", count(&e.MaxTables), "8", "How many tables are read at once."},
 		{"export.max.queries", count(&e.MaxQueries), "4", "How many queries run at once for each."},
 		{"poll.interval", duration(&e.Interval), "5m", "How often each table is read. Every poll wakes the warehouse."},
 		{"topic.prefix", checked("text", &e.TopicPrefix, checkTopicName), "",
 			"Topics are named `<prefix>.<schema>.<table>`, and that of a query is the prefix. The default is the connector's name."},
-		{"topic.creation.default.partitions", count(&e.Partitions), "", "Partitions of a topic that has to be created. The default is the broker's."},
-		{"topic.creation.default.replication.factor", parsed("number", &e.Replicas, parseReplicas), "-1", "Its replicas. -1 is the broker's default."},
+		{"topic.creation.default.partitions", count(&e.Partitions), "",
+			"Partitions of a topic that has to be created. The default is the broker's."},
+		{"topic.creation.default.replication.factor", parsed("number", &e.Replicas, parseReplicas), "-1",
+			"Its replicas. -1 is the broker's default."},
 		{"offsets.storage.topic", checked("text", &e.OffsetsTopic, checkTopicName), "",
-			"A compacted topic of one partition for the connector's positions. The default, `connect-<name>-offsets`, is created when missing."},
+			"A compacted topic of one partition for the connector's positions. " +
+				"The default, `connect-<name>-offsets`, is created when missing."},
 	}}
 }
 

@@ -36,7 +36,8 @@ func (k *kafkaDraft) section(c *Connector) section {
 		{"consumer.override.group.id", text(&c.Group), "", "The consumer group, if not `connect-<name>`."},
 		{"consumer.override.session.timeout.ms", milliseconds(&c.SessionTimeout), "45000",
 			"How long a silent worker keeps its topics before another takes them."},
-		{"security.protocol", choice(&k.protocol, "PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"), "PLAINTEXT", "Whether to use TLS, SASL or both."},
+		{"security.protocol", choice(&k.protocol, "PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"), "PLAINTEXT",
+			"Whether to use TLS, SASL or both."},
 	}, k.sasl.settings(), k.tls.settings())}
 }
 

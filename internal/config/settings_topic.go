@@ -43,7 +43,8 @@ func (d *topicDraft) sections() []section {
 func (d *topicDraft) tableSettings() section {
 	t := &d.topic
 	return section{"Tables", topicScope, "From here on, every setting can also be set for some topics, through `overrides`.", []setting{
-		{"databricks.catalog", parsed("text", &d.catalog, parseCatalog), "main", "The catalog of the tables, and of the default staging volume."},
+		{"databricks.catalog", parsed("text", &d.catalog, parseCatalog), "main",
+			"The catalog of the tables, and of the default staging volume."},
 		{"table.name", parsed("text", &d.tableName, parseTableName), defaultTableName,
 			"The target, as `table`, `schema.table` or `catalog.schema.table`; parts that are left out keep their defaults. " +
 				"`{schema}` and `{table}` are the last two parts of the topic's name, and `{schema}` is `default` if it has only one. " +
@@ -51,9 +52,11 @@ func (d *topicDraft) tableSettings() section {
 				"`{source.name}`, `{source.db}`, `{source.schema}` and `{source.table}` come from each event."},
 		{"table.mode", choice(&t.Mode, Mirror, SoftDelete, Append, History), "mirror",
 			"What the table keeps: the current rows, deleted rows too, every event, or every version of each row."},
-		{"table.keys", columnList(&t.Keys), "", "The key, by the table's column names. The default is the record's key, or else the table's primary key."},
+		{"table.keys", columnList(&t.Keys), "",
+			"The key, by the table's column names. The default is the record's key, or else the table's primary key."},
 		{"table.shared", boolean(&t.Shared), "false", "Other sources feed the table too, so it is never overwritten or swept."},
-		{"table.cluster.by", clusterBy(&t.ClusterBy), "", "Up to four columns to cluster the table by, or `none`. By default a new table is clustered by its key."},
+		{"table.cluster.by", clusterBy(&t.ClusterBy), "",
+			"Up to four columns to cluster the table by, or `none`. By default a new table is clustered by its key."},
 		{"table.change.feed", optional(&d.changeFeed, boolean), "", "Turns on Delta's change data feed, for readers downstream."},
 		{"table.optimize.interval", durationOrOff(&t.OptimizeInterval), "24h",
 			"How often a table that is being written gets an OPTIMIZE, as it also does after a large snapshot. " +
@@ -64,7 +67,8 @@ func (d *topicDraft) tableSettings() section {
 		{"schema.evolution", either(&t.Evolve, "none", "add"), "add", "Whether to add columns and widen types as the source does."},
 		{"operations", each("list", d.addOperation), strings.Join(allOperations, ","), "The kinds of event to apply."},
 		{"sql.before.snapshot", text(&t.Hooks.BeforeSnapshot), "",
-			"A statement to run before a table's snapshot. In all four of these, `{table}` is the table's quoted name. Each can run more than once."},
+			"A statement to run before a table's snapshot. In all four of these, `{table}` is the table's quoted name. " +
+				"Each can run more than once."},
 		{"sql.after.snapshot", text(&t.Hooks.AfterSnapshot), "", "A statement to run after the snapshot."},
 		{"sql.before.stream", text(&t.Hooks.BeforeStream), "", "A statement to run before a table's stream of changes."},
 		{"sql.after.stream", text(&t.Hooks.AfterStream), "", "A statement to run after the stream."},
@@ -76,13 +80,15 @@ func (d *topicDraft) columnSettings() section {
 	name := func(into *string) syntax { return checked("text", into, checkColumn) }
 	const intro = "Names match without regard to case. They are the source's, except in `column.types`. " +
 		"In a list of columns, a name goes in backticks if it holds more than letters, digits, spaces, `_`, `-` and `$`.\n\n" +
-		"The columns to exclude, hash, redact or mask add up: an override's join its connector's, and a connector's join those of the top level. " +
+		"The columns to exclude, hash, redact or mask add up: " +
+		"an override's join its connector's, and a connector's join those of the top level. " +
 		"A list that begins with `none` drops what it would inherit."
 	return section{"Columns", topicScope, intro, []setting{
 		{"column.include", sourceColumns(&c.Include), "", "Keeps only these columns."},
 		{"column.exclude", hiding(&d.exclude), "", "Leaves these columns out."},
 		{"column.rename", pairs("old:new", c.rename), "", "Renames columns."},
-		{"column.types", pairs("name:TYPE", c.retype), "", "Types other than the defaults, by the table's column names: `price:DECIMAL(10,2), tags:ARRAY<STRING>`."},
+		{"column.types", pairs("name:TYPE", c.retype), "",
+			"Types other than the defaults, by the table's column names: `price:DECIMAL(10,2), tags:ARRAY<STRING>`."},
 		{"column.hash", hiding(&d.hash), "", "Replaces these columns' values with a keyed HMAC."},
 		{"column.hash.key", secret(&c.HashKey), "", "The key of that HMAC."},
 		{"column.redact", hiding(&d.redact), "", "Writes NULL in these columns."},
@@ -109,16 +115,19 @@ func (d *topicDraft) flowSettings() section {
 				"Shorter is fresher and costs more warehouse time."},
 		{"flush.rows", count(&t.FlushRows), "500000", "A batch of this many rows is written without waiting."},
 		{"flush.rows.behind", count(&t.BehindRows), "",
-			"The same while more records are waiting, when larger batches cost less. The default is `flush.rows` if that is set, and else " +
+			"The same while more records are waiting, when larger batches cost less. " +
+				"The default is `flush.rows` if that is set, and else " +
 				strconv.Itoa(defaultBehindRows) + "."},
 		{"snapshot.file.rows", count(&t.SnapshotRows), "1000000", "Snapshot rows in one load."},
 		{"snapshot.replace", choice(&t.Replace, "sweep", "truncate", "off"), "sweep",
 			"What a whole snapshot does to the rows that it lacks: removes them at its end, empties the table at its start, or nothing."},
-		{"snapshot.sweep.limit", share(&t.SweepLimit), "10%", "A sweep that would remove more of the table than this removes nothing, and marks the table until `lakesink sweep` decides."},
+		{"snapshot.sweep.limit", share(&t.SweepLimit), "10%",
+			"A sweep that would remove more of the table than this removes nothing, and marks the table until `lakesink sweep` decides."},
 		{"start.from", parsed("text", &t.Start, parseStart), "earliest",
 			"Where a topic with no committed offsets begins: `earliest`, a time such as `2026-01-31T00:00:00Z`, " +
 				"`group:<consumer group>`, or `spark:<path of a checkpoint's offsets file>`."},
-		{"offsets.lost", either(&t.SkipGaps, "stop", "continue"), "stop", "What to do when records are gone from Kafka before they were applied."},
+		{"offsets.lost", either(&t.SkipGaps, "stop", "continue"), "stop",
+			"What to do when records are gone from Kafka before they were applied."},
 		{"errors.tolerance", either(&t.TolerateAll, "none", "all"), "none",
 			"Whether a bad record stops its topic, or goes to `errors.deadletterqueue.topic.name`."},
 	}}
@@ -150,7 +159,8 @@ func buildTopic(name string, entries map[string]entry, r *report) *topicDraft {
 	}
 	for _, column := range t.Columns.Hash {
 		if _, ok := t.Columns.Redact[strings.ToLower(column)]; ok {
-			d.problem(d.entries["column.hash"], "%s is redacted too: choose one. A list that begins with none drops the columns that it would inherit", column)
+			d.problem(d.entries["column.hash"],
+				"%s is redacted too: choose one. A list that begins with none drops the columns that it would inherit", column)
 		}
 	}
 	if len(t.Operations) == 0 {
@@ -269,7 +279,8 @@ func parseStart(s string) (Start, error) {
 	}
 	at, err := time.Parse(time.RFC3339, strings.Replace(s, " ", "T", 1))
 	if err != nil {
-		return Start{}, errors.New("expected earliest, a time with its zone such as 2026-01-31T00:00:00Z, group:<consumer group> or spark:<path>")
+		return Start{}, errors.New("expected earliest, a time with its zone such as 2026-01-31T00:00:00Z, " +
+			"group:<consumer group> or spark:<path>")
 	}
 	return Start{Time: at}, nil
 }

@@ -57,27 +57,30 @@ func (d *workerDraft) sections() []section {
 
 func (d *workerDraft) processSettings() section {
 	f := &d.file
-	return section{"Process", workerScope, "These, and those of the next two sections, are set at the top level of the file only.", []setting{
-		{"buffer.bytes", size(&f.BufferBytes), "256MiB",
-			"Memory for records that have been read and not yet written, shared by all connectors."},
-		{"spool.dir", text(&f.SpoolDir), "",
-			"Where files are built before they are staged. The default is the system's temporary directory."},
-		{"log.level", parsed("`debug`, `info`, `warn`, `error`", &f.LogLevel, parseLevel), "info", "The least severe messages to log."},
-		{"log.format", choice(&f.LogFormat, "text", "json"), "text", "How log lines are written."},
-	}}
+	return section{"Process", workerScope,
+		"These, and those of the next two sections, are set at the top level of the file only.", []setting{
+			{"buffer.bytes", size(&f.BufferBytes), "256MiB",
+				"Memory for records that have been read and not yet written, shared by all connectors."},
+			{"spool.dir", text(&f.SpoolDir), "",
+				"Where files are built before they are staged. The default is the system's temporary directory."},
+			{"log.level", parsed("`debug`, `info`, `warn`, `error`", &f.LogLevel, parseLevel), "info", "The least severe messages to log."},
+			{"log.format", choice(&f.LogFormat, "text", "json"), "text", "How log lines are written."},
+		}}
 }
 
 func (d *workerDraft) clusterSettings() section {
 	c, a := &d.file.Cluster, &d.file.allowed
 	return section{"Cluster", workerScope, "See [Deployment](deployment.md#workers).", []setting{
 		{"config.storage.topic", checked("text", &c.ConfigTopic, checkTopicName), "",
-			"A compacted topic in which the workers keep the connectors that are sent to the API, and what is paused. It is created when missing."},
+			"A compacted topic in which the workers keep the connectors that are sent to the API, and what is paused. " +
+				"It is created when missing."},
 		{"config.storage.key", masked(each("", d.addStorageKey)), "",
 			"Seals the secrets that are sent to the API before they go in that topic. Without it, the API takes them only as references. " +
 				"A key is 32 or more random characters. Commas separate several, of which the first seals and each opens: " +
 				"see [Rotating the key](deployment.md#rotating-the-key)."},
 		{"status.storage.topic", checked("text", &c.StatusTopic, checkTopicName), "",
-			"A topic through which workers share their status and pass on requests. With a config topic, the default is its name and `-status`."},
+			"A topic through which workers share their status and pass on requests. " +
+				"With a config topic, the default is its name and `-status`."},
 		{"config.storage.replication.factor", parsed("number", &c.Replicas, parseReplicas), "-1",
 			"Replicas of both topics, if they have to be created. -1 is the broker's default."},
 		{"config.providers.env.param.allowlist.pattern", patterns(&a.variables), "",
@@ -117,7 +120,8 @@ func (d *workerDraft) apiSettings() section {
 
 func (d *workerDraft) addStorageKey(key string) error {
 	if len(key) < 32 || strings.ContainsFunc(key, unicode.IsSpace) {
-		return errors.New("expected keys of 32 or more characters without spaces, with commas between them: make one with openssl rand -hex 32")
+		return errors.New("expected keys of 32 or more characters without spaces, with commas between them: " +
+			"make one with openssl rand -hex 32")
 	}
 	d.file.StorageKeys = append(d.file.StorageKeys, Secret(key))
 	return nil
@@ -155,10 +159,12 @@ func (d *workerDraft) finishAPI() {
 	for _, address := range a.Listeners {
 		u, _ := url.Parse(address)
 		if !IsLoopback(u.Hostname()) && !a.HasCredentials() && !a.Open && !d.anyFailed("rest.auth.") {
-			d.problem(d.entries["listeners"], "%s can be reached from other machines: set rest.auth.password or rest.auth.token, or else rest.auth.disabled=true", address)
+			d.problem(d.entries["listeners"], "%s can be reached from other machines: "+
+				"set rest.auth.password or rest.auth.token, or else rest.auth.disabled=true", address)
 		}
 		if u.Scheme == "https" && a.Certificate == nil && !d.anyFailed("listeners.https.") {
-			d.problem(d.entries["listeners"], "%s needs a certificate: set listeners.https.ssl.keystore.location, or .certificate.chain and .key", address)
+			d.problem(d.entries["listeners"],
+				"%s needs a certificate: set listeners.https.ssl.keystore.location, or .certificate.chain and .key", address)
 		}
 	}
 }

@@ -32,7 +32,8 @@ func (f *File) Connector(settings map[string]string) (*Connector, []string, erro
 	writing := slices.DeleteFunc(own.all(), func(e entry) bool { return !e.writes() })
 	for _, e := range writing {
 		if !f.API.AllowWrites {
-			r.problem(e, "can change any table that the worker may write to: set rest.allow.writes=true in the worker's file, or define the connector there")
+			r.problem(e, "can change any table that the worker may write to: "+
+				"set rest.allow.writes=true in the worker's file, or define the connector there")
 		}
 	}
 	if class := settings["connector.class"]; class != "" {
@@ -54,7 +55,8 @@ func (f *File) Connector(settings map[string]string) (*Connector, []string, erro
 		l.otherWorkspace = &e
 	}
 	if e, ok := moved[kafkaService]; ok && strings.EqualFold(l.settings["sasl.mechanism"].value.text, "AWS_MSK_IAM") {
-		r.problem(e, "differs from the worker's, and AWS_MSK_IAM would send the worker's identity there: define this connector in the worker's file")
+		r.problem(e,
+			"differs from the worker's, and AWS_MSK_IAM would send the worker's identity there: define this connector in the worker's file")
 	}
 	c := newConnector(l, 0, r)
 	if err := r.err(); err != nil {
@@ -143,7 +145,8 @@ var (
 		signIn:      workspaceSignIn,
 	}
 	kafkaService = &service{
-		addresses:   "bootstrap.servers security.protocol ssl.truststore.* ssl.endpoint.identification.algorithm sasl.oauthbearer.token.endpoint.url",
+		addresses: "bootstrap.servers security.protocol ssl.truststore.* ssl.endpoint.identification.algorithm " +
+			"sasl.oauthbearer.token.endpoint.url",
 		credentials: "sasl.* ssl.key*",
 		signIn:      "sasl.jaas.config sasl.username sasl.password sasl.oauthbearer.client.*",
 	}

@@ -69,11 +69,13 @@ func (d *topicDraft) finishTarget(routed string) {
 		t.Target[i] = strings.ToLower(fill.Replace(part))
 	}
 	if err := checkNameParts(t.Target[:]); err != nil {
-		d.problem(d.entries["table.name"], "the topic %s would go to %s, but %v: set table.name for it", t.Name, strings.Join(t.Target[:], "."), err)
+		d.problem(d.entries["table.name"],
+			"the topic %s would go to %s, but %v: set table.name for it", t.Name, strings.Join(t.Target[:], "."), err)
 	}
 	// A hook may have {table} inside a string, and whoever names the table need not be who wrote the hook.
 	if name := strings.Join(t.Target[:], "."); t.Hooks != (Hooks{}) && strings.ContainsAny(name, `'"\`) {
-		d.problem(d.entries["table.name"], "%s holds a quote or a backslash, which could change the meaning of a sql.* statement: name the table without", name)
+		d.problem(d.entries["table.name"],
+			"%s holds a quote or a backslash, which could change the meaning of a sql.* statement: name the table without", name)
 	}
 	t.Shareable = t.Shared || routed != t.Name || !slices.ContainsFunc(d.tableName, placeholderPattern.MatchString)
 }

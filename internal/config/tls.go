@@ -18,7 +18,8 @@ type tlsDraft struct {
 func (t *tlsDraft) settings() []setting {
 	return []setting{
 		{"ssl.truststore.location", text(&t.trust.location), "", "A file of the certificates to trust. The default is the system's."},
-		{"ssl.truststore.type", choice(&t.trust.format, "PEM", "JKS", "PKCS12"), "", "The default is `PEM` for a `.pem`, `.crt` or `.cer` file, and otherwise `JKS`."},
+		{"ssl.truststore.type", choice(&t.trust.format, "PEM", "JKS", "PKCS12"), "",
+			"The default is `PEM` for a `.pem`, `.crt` or `.cer` file, and otherwise `JKS`."},
 		{"ssl.truststore.password", secret(&t.trust.password), "", "The password of a JKS or PKCS12 truststore."},
 		{"ssl.truststore.certificates", text(&t.trust.inline), "", "The certificates to trust, as PEM text."},
 		{"ssl.keystore.location", text(&t.identity.location), "", "A file with the client's key and certificates, for mutual TLS."},

@@ -47,7 +47,8 @@ func (td *transformsDraft) section() section {
 		"Any other transform, or a predicate, is refused. Those that work on fields see the row, not Debezium's envelope."
 	return section{"Transforms", topicScope, intro, []setting{
 		{"transforms", list(&td.aliases), "", "Aliases of transforms, in the order that they apply."},
-		{"transforms.<alias>.type", syntax{name: "text"}, "", "The transform's class, with or without its package. Its own settings go beside this one."},
+		{"transforms.<alias>.type", syntax{name: "text"}, "",
+			"The transform's class, with or without its package. Its own settings go beside this one."},
 	}}
 }
 
@@ -134,7 +135,8 @@ type regexRouter struct {
 
 func (t *regexRouter) settings() []setting {
 	return []setting{
-		{"regex", parsed("pattern", &t.pattern, wholeName), "", "Renames each topic whose whole name matches, before `table.name` reads the name."},
+		{"regex", parsed("pattern", &t.pattern, wholeName), "",
+			"Renames each topic whose whole name matches, before `table.name` reads the name."},
 		{"replacement", text(&t.replacement), "", "The new name, with `$1` or `${name}` for a group."},
 	}
 }

@@ -117,7 +117,10 @@ func (t *replaceField) apply(p *pipeline) error {
 	for _, rule := range exclude {
 		if f := p.find(rule.Column); f != nil {
 			p.hide(f, rule)
-		} else if i := slices.IndexFunc(p.fields, func(f *field) bool { return !f.dropped && strings.EqualFold(f.source, rule.Column) }); i >= 0 {
+		} else if i := slices.IndexFunc(p.fields, func(f *field) bool {
+			return !f.dropped &&
+				strings.EqualFold(f.source, rule.Column)
+		}); i >= 0 {
 			return fmt.Errorf("%s cannot be excluded, because an earlier transform renamed it: exclude %s", rule.Column, p.fields[i].name)
 		}
 	}
@@ -231,9 +234,11 @@ func (t *extractNewRecordState) settings() []setting {
 	var unused string
 	return []setting{
 		{"add.fields", list(&t.fields), "",
-			"Adds columns from `op`, `ts_ms`, `source.ts_ms`, `name`, `db`, `schema`, `table`, `lsn` and `txId`; `field:name` renames one."},
+			"Adds columns from `op`, `ts_ms`, `source.ts_ms`, `name`, `db`, `schema`, `table`, `lsn` and `txId`; " +
+				"`field:name` renames one."},
 		{"add.fields.prefix", evenEmpty(text(&t.prefix)), "__", "Goes before each added column's name."},
-		{"delete.tombstone.handling.mode", choice(&t.deletes, "tombstone", "delete-to-tombstone", "rewrite-with-tombstone", "rewrite", "drop"), "",
+		{"delete.tombstone.handling.mode",
+			choice(&t.deletes, "tombstone", "delete-to-tombstone", "rewrite-with-tombstone", "rewrite", "drop"), "",
 			"`drop` leaves deletes out. `rewrite` means `table.mode=soft-delete` with the column `__deleted`, unless a mode is set. " +
 				"The others delete the row. Truncates apply in any case, unless `operations` leaves them out."},
 		{"delete.handling.mode", choice(&t.legacyDeletes, "none", "rewrite", "drop"), "", "The old form of that setting."},
@@ -253,7 +258,8 @@ func (t *extractNewRecordState) apply(p *pipeline) error {
 		from = strings.TrimSpace(from)
 		metadata := cmp.Or(envelopeFields[from], envelopeFields["source."+from])
 		if metadata == "" {
-			return fmt.Errorf("add.fields has %s, which is not supported: use op, ts_ms, source.ts_ms, name, db, schema, table, lsn or txId", from)
+			return fmt.Errorf("add.fields has %s, which is not supported: "+
+				"use op, ts_ms, source.ts_ms, name, db, schema, table, lsn or txId", from)
 		}
 		p.insert(t.prefix+cmp.Or(strings.TrimSpace(name), strings.ReplaceAll(from, ".", "_")), Added{Field: metadata})
 	}

@@ -75,7 +75,8 @@ func (c *rest) workspaceTokens() *Tokens {
 	case AuthOAuth:
 		grant.ClientSecret, grant.AuthStyle = string(c.cfg.ClientSecret), oauth2.AuthStyleInHeader
 		return newTokens(func(ctx context.Context) (*oauth2.Token, error) {
-			return c.signIn(ctx, grant, Refused, "check databricks.client.id and databricks.client.secret, which must be an OAuth secret made in Databricks")
+			return c.signIn(ctx, grant, Refused,
+				"check databricks.client.id and databricks.client.secret, which must be an OAuth secret made in Databricks")
 		})
 	default:
 		return newTokens(func(context.Context) (*oauth2.Token, error) {
@@ -106,7 +107,8 @@ func (e Entra) loginURL() string {
 func (c *rest) federate(ctx context.Context, grant clientcredentials.Config) (*oauth2.Token, error) {
 	jwt, err := os.ReadFile(c.cfg.TokenFile)
 	if err != nil {
-		return nil, &Error{Kind: Transient, Op: "sign in", Message: err.Error(), Hint: "check databricks.oidc.token.file", Settled: true, Err: err}
+		return nil, &Error{Kind: Transient, Op: "sign in", Message: err.Error(),
+			Hint: "check databricks.oidc.token.file", Settled: true, Err: err}
 	}
 	grant.AuthStyle = oauth2.AuthStyleInParams
 	grant.EndpointParams = url.Values{
@@ -114,7 +116,8 @@ func (c *rest) federate(ctx context.Context, grant clientcredentials.Config) (*o
 		"subject_token_type": {"urn:ietf:params:oauth:token-type:jwt"},
 		"subject_token":      {strings.TrimSpace(string(jwt))},
 	}
-	return c.signIn(ctx, grant, Transient, "check that the service principal's federation policy names the issuer, the audience and the subject of the token")
+	return c.signIn(ctx, grant, Transient,
+		"check that the service principal's federation policy names the issuer, the audience and the subject of the token")
 }
 
 // signIn asks for a token. If the server refuses, the error has the given kind and hint.

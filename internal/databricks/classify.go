@@ -160,7 +160,8 @@ func responseError(status int, body []byte) *Error {
 
 	e := &Error{Kind: KindOfStatus(status), Status: status, Code: code}
 	e.Message = strings.TrimSpace(fmt.Sprintf("HTTP %d %s", status, cmp.Or(code, http.StatusText(status))))
-	if message = sanitize(message); message != "" {
+	message = sanitize(message)
+	if message != "" {
 		e.Message += ": " + message
 	}
 	if transientCodes[code] && !e.tokenRefused() {

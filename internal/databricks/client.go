@@ -73,7 +73,8 @@ func (c *Client) Verify(ctx context.Context) error {
 		return err
 	}
 	if strings.HasPrefix(warehouse.State, "DELET") {
-		return &Error{Kind: Refused, Op: c.warehouse.describeOp(), Message: "it has been deleted", Hint: "name another in databricks.warehouse.id"}
+		return &Error{Kind: Refused, Op: c.warehouse.describeOp(),
+			Message: "it has been deleted", Hint: "name another in databricks.warehouse.id"}
 	}
 	return nil
 }

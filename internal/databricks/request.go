@@ -94,7 +94,8 @@ func (c *rest) sendSigned(ctx context.Context, r request) ([]byte, error) {
 		switch {
 		case failure.tokenRefused() && renewable:
 			failure.Kind = Transient
-			failure.Hint = "a new token was refused too: check that the service principal is in this workspace and that its scopes allow the call"
+			failure.Hint = "a new token was refused too: " +
+				"check that the service principal is in this workspace and that its scopes allow the call"
 		case failure.tokenRefused():
 			failure.Hint = "check that databricks.token belongs to this workspace and has not expired"
 		}

@@ -56,7 +56,8 @@ func ParseName(text, catalog, schema string) (Name, error) {
 	}
 	parts = append([]string{catalog, schema}[:3-len(parts)], parts...)
 	for i, part := range parts {
-		if part = strings.TrimSpace(part); len(part) >= 2 && part[0] == '`' && part[len(part)-1] == '`' {
+		part = strings.TrimSpace(part)
+		if len(part) >= 2 && part[0] == '`' && part[len(part)-1] == '`' {
 			part = strings.ReplaceAll(part[1:len(part)-1], "``", "`")
 		}
 		parts[i] = strings.ToLower(part)

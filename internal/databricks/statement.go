@@ -74,7 +74,8 @@ func (c *Client) Open(ctx context.Context, st Statement) (*Rows, error) {
 	case s.Status.State == "CLOSED":
 		return nil, &Error{Kind: Transient, Op: s.readOp(), Message: "it has expired"}
 	case m.Truncated && (st.RowLimit == 0 || rows.Count < st.RowLimit):
-		return nil, &Error{Kind: Refused, Op: s.readOp(), Message: "the warehouse cut it short, as it does at 100 GiB", Hint: "ask for fewer rows at a time"}
+		return nil, &Error{Kind: Refused, Op: s.readOp(),
+			Message: "the warehouse cut it short, as it does at 100 GiB", Hint: "ask for fewer rows at a time"}
 	}
 	return rows, nil
 }

@@ -15,7 +15,8 @@ type Volumes struct{ rest *rest }
 
 // Put writes a file in a volume, given its path under /Volumes, and replaces any that is there.
 func (v Volumes) Put(ctx context.Context, path string, content *io.SectionReader) error {
-	r := request{op: "upload " + path, method: http.MethodPut, url: "/api/2.0/fs/files" + escapePath(path) + "?overwrite=true", body: content}
+	r := request{op: "upload " + path, method: http.MethodPut, url: "/api/2.0/fs/files" + escapePath(path) +
+		"?overwrite=true", body: content}
 	return volumeError(v.rest.call(ctx, r, nil))
 }
 

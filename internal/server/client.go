@@ -177,7 +177,7 @@ func (c Client) http() (*http.Client, error) {
 	return &http.Client{Transport: transport}, nil
 }
 
-// Hold pauses the topic as diff.Steering describes.
+// Hold pauses the topic on every worker, until Release or until diff.HoldLease passes with no further Hold.
 func (t TopicClient) Hold(ctx context.Context, holder string) error {
 	return t.client.call(ctx, http.MethodPut, t.path+"/holds/"+url.PathEscape(holder), nil, nil)
 }

@@ -91,7 +91,8 @@ func (a offsetsAPI) patch(_ http.ResponseWriter, r *http.Request) (any, error) {
 	for i, o := range list.Offsets {
 		partition, err := strconv.ParseUint(string(o.Partition.Partition), 10, 31)
 		if err != nil || o.Partition.Topic == "" {
-			return nil, fail(http.StatusBadRequest, "offsets[%d]: the partition needs kafka_topic, and a whole number as kafka_partition", i)
+			return nil, fail(http.StatusBadRequest,
+				"offsets[%d]: the partition needs kafka_topic, and a whole number as kafka_partition", i)
 		}
 		offset := int64(processor.NoOffset)
 		if o.Offset != nil {

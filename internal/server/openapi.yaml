@@ -77,7 +77,7 @@ paths:
   /connectors/{name}/topics/{topic}/skip:
     parameters: *topic
     post:
-      summary: Pass over the bad record that has stopped the topic
+      summary: Skip the bad record that has stopped the topic
       description: The record must be the one under stuck, so a request that is sent twice skips no second one.
       requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Place"}}}}
       responses: *done
@@ -114,7 +114,7 @@ paths:
   /connectors/{name}/topics/{topic}/accept:
     parameters: *topic
     post:
-      summary: Go on from a stop that came before a doubtful write, with the table marked incomplete
+      summary: Resume a topic that stopped before a write that may be wrong, and mark its table incomplete
       responses: *done
   /connectors/{name}/topics/{topic}/sweep:
     parameters: *topic
@@ -459,8 +459,8 @@ components:
         repair_plans:
           type: array
           items: {type: string}
-          description: Mend the tables whose plans are still these, by each repair's id in an earlier report. It needs rest.allow.writes.
-        repair_up_to: {type: integer, description: "Mend whichever rows differ, unless there are more than this. It needs rest.allow.writes."}
+          description: Repair the tables whose plans are still these, by each repair's id in an earlier report. It needs rest.allow.writes.
+        repair_up_to: {type: integer, description: "Repair whichever rows differ, unless there are more than this. It needs rest.allow.writes."}
     Statements:
       type: array
       nullable: true

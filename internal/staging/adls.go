@@ -46,7 +46,8 @@ var (
 func (a Azure) Check() error {
 	var problems []error
 	if !accountName.MatchString(a.Account) {
-		problems = append(problems, errors.New("set staging.adls.account to the storage account's name: 3 to 24 lower-case letters and digits"))
+		problems = append(problems,
+			errors.New("set staging.adls.account to the storage account's name: 3 to 24 lower-case letters and digits"))
 	}
 	if !containerName.MatchString(cmp.Or(a.Container, DefaultContainer)) {
 		problems = append(problems, errors.New("staging.adls.container must be 3 to 63 lower-case letters, digits and single hyphens"))

@@ -91,7 +91,8 @@ func (d *Comparer) Compare(ctx context.Context, req Comparison, progress func(di
 
 func (d *Comparer) compare(ctx context.Context, req Comparison, progress func(diff.Progress)) (*diff.Report, error) {
 	opts := diff.Options{
-		Topics: req.Topics, Key: req.Key, Columns: req.Columns, Map: req.Map, Only: req.Only, SpoolDir: d.file.get().SpoolDir, Progress: progress,
+		Topics: req.Topics, Key: req.Key, Columns: req.Columns, Map: req.Map, Only: req.Only,
+		SpoolDir: d.file.get().SpoolDir, Progress: progress,
 	}
 	source, closeSource, err := d.OpenSide(req.Source)
 	if err != nil {

@@ -46,7 +46,8 @@ func (c *Control) Act(ctx context.Context, name, topic string, action Action, ar
 
 func (c *Control) unowned(topic string) error {
 	if c.peers.topic == nil {
-		return refuse(Conflict, "this worker does not have the topic %s. Ask the one that does, or set status.storage.topic on all of them", topic)
+		return refuse(Conflict,
+			"this worker does not have the topic %s. Ask the one that does, or set status.storage.topic on all of them", topic)
 	}
 	return refuse(Conflict, "no worker has the topic %s just now; try again when the status shows one", topic)
 }
@@ -59,7 +60,8 @@ func (c *Control) PauseTopic(ctx context.Context, name, topic string, paused boo
 		return err
 	}
 	if paused && !c.store.durable() && t.Worker != c.peers.id {
-		return refuse(Conflict, "this worker does not have the topic %s, and without config.storage.topic it cannot pause it on another", topic)
+		return refuse(Conflict,
+			"this worker does not have the topic %s, and without config.storage.topic it cannot pause it on another", topic)
 	}
 	err = c.connectors.changeState(ctx, name, func(r *record) {
 		r.Paused = slices.DeleteFunc(r.Paused, func(other string) bool { return other == topic })
@@ -86,7 +88,8 @@ func (c *Control) Restart(ctx context.Context, name string, onlyFailed bool, wor
 	return c.askAll(ctx, r, workers...)
 }
 
-// Hold pauses a topic as diff.Steering describes. It is independent of an operator's pause.
+// Hold pauses a topic on every worker, until Release or until diff.HoldLease passes with no further Hold. It is
+// independent of an operator's pause.
 func (c *Control) Hold(ctx context.Context, connector, topic, holder string) error {
 	t, err := c.monitor.Topic(connector, topic)
 	if err != nil {

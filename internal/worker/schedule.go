@@ -107,7 +107,8 @@ func (s *diffScheduler) compareOwned(ctx context.Context, c connector, topics []
 		if d := found[topic]; d.Error != "" {
 			s.log.Warn("the scheduled diff failed", "connector", c.name, "topic", topic, "error", d.Error)
 		} else if d.Verdict == diff.Different {
-			s.log.Warn("the table differs from its source", "connector", c.name, "topic", topic, "rows", d.Differences(), "against", d.Against)
+			s.log.Warn("the table differs from its source", "connector", c.name,
+				"topic", topic, "rows", d.Differences(), "against", d.Against)
 		} else if d.Verdict == diff.Unproven {
 			s.log.Warn("the table is not proven equal to its source", "connector", c.name, "topic", topic, "doubts", d.Doubts)
 		}

@@ -37,7 +37,8 @@ type store struct {
 }
 
 func newStore(changed func()) *store {
-	return &store{changed: changed, stopResealing: func() {}, values: map[string][]byte{}, records: map[string]*record{}, faults: map[string]error{}}
+	return &store{changed: changed, stopResealing: func() {}, values: map[string][]byte{},
+		records: map[string]*record{}, faults: map[string]error{}}
 }
 
 func openStore(ctx context.Context, file *config.File, log *slog.Logger, changed func()) (*store, error) {
@@ -152,7 +153,8 @@ func (s *store) fault() error {
 		return err
 	}
 	return fmt.Errorf("the secrets of %s in %s are sealed with a key that this worker lacks, or the record was altered: "+
-		"add that key to config.storage.key, or send the secrets again", strings.Join(slices.Sorted(maps.Keys(unopened)), ", "), s.topic.name)
+		"add that key to config.storage.key, or send the secrets again",
+		strings.Join(slices.Sorted(maps.Keys(unopened)), ", "), s.topic.name)
 }
 
 // get returns a record, which must not be changed, or nil.

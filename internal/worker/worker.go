@@ -61,7 +61,8 @@ func New(ctx context.Context, id string, initial *config.File, log *slog.Logger,
 	local := &supervisor{file: file, store: store, log: log, changed: peers.wake.notify, connectors: map[string]*connector{}}
 	local.starting.Store(true)
 
-	w := &Worker{Jobs: newJobs(), log: log, level: &logLevel{LevelVar: level}, file: file, store: store, local: local, peers: peers, wake: wake}
+	w := &Worker{Jobs: newJobs(), log: log, level: &logLevel{LevelVar: level},
+		file: file, store: store, local: local, peers: peers, wake: wake}
 	executor := &executor{store, local, w.level}
 	w.Connectors = &Connectors{file, store, local}
 	w.Connections = &Connections{file, store, local, w.Connectors}

@@ -24,7 +24,7 @@ export const shownState = (t) => (t.state === "running" && t.incomplete ? "incom
 export const tableLink = (connector, topic) => path`#/table/${connector}/${topic}`;
 
 /** @param {string} connector @param {string} topic @param {string} verb @param {unknown} [body] */
-export async function steer(connector, topic, verb, body) {
+export async function actOn(connector, topic, verb, body) {
   const result = await call("POST", `${topicPath(connector, topic)}/${verb}`, body);
   await refresh();
   return result;
@@ -32,27 +32,27 @@ export async function steer(connector, topic, verb, body) {
 
 /** @type {Record<Way, (m: Matter) => HTMLElement>} */
 const ways = {
-  retry: (m) => button("Retry", () => steer(m.connector, m.topic, "retry").then(() => toast("idle", `Retrying ${m.topic}`))),
-  pause: (m) => button("Pause", () => steer(m.connector, m.topic, "pause")),
-  resume: (m) => button("Resume", () => steer(m.connector, m.topic, "resume")),
+  retry: (m) => button("Retry", () => actOn(m.connector, m.topic, "retry").then(() => toast("idle", `Retrying ${m.topic}`))),
+  pause: (m) => button("Pause", () => actOn(m.connector, m.topic, "pause")),
+  resume: (m) => button("Resume", () => actOn(m.connector, m.topic, "resume")),
   skip: (m) => button("Skip record", () => ask("Skip this record?",
     h("p", {}, `Partition ${m.stuck?.partition}, offset ${m.stuck?.offset} of ${m.topic} will not be applied. Its row may be stale until it is replayed or repaired.`),
-    "Skip", () => steer(m.connector, m.topic, "skip", m.stuck))),
+    "Skip", () => actOn(m.connector, m.topic, "skip", m.stuck))),
   replay: (m) => button("Replay", async () => {
-    const r = await steer(m.connector, m.topic, "replay");
+    const r = await actOn(m.connector, m.topic, "replay");
     toast(r.left ? "bad" : "good", `${count(r.applied)} applied, ${count(r.superseded)} superseded, ${count(r.left)} left`, r.reasons?.join("\n"));
   }),
   diff: (m) => h("a", { class: "button", href: path`#/diff/${m.connector}/${m.topic}` }, "Compare"),
   complete: (m) => button("Mark complete", () => ask(`Mark ${m.topic} as complete?`,
     h("p", {}, "Do this once a diff has found its tables equal to their database. It clears the count of dead letters too."),
-    "Mark", () => steer(m.connector, m.topic, "complete"))),
-  accept: (m) => button("Accept", () => ask(`Go on with ${m.topic}?`, h("p", {}, m.text), "Go on", () => steer(m.connector, m.topic, "accept"))),
+    "Mark", () => actOn(m.connector, m.topic, "complete"))),
+  accept: (m) => button("Accept", () => ask(`Go on with ${m.topic}?`, h("p", {}, m.text), "Go on", () => actOn(m.connector, m.topic, "accept"))),
   sweep: (m) => button("Remove rows", () => ask("Remove the rows that the snapshot lacked?",
     h("p", {}, "Do this if the snapshot was of the whole table. Rows that have changed since it stay."),
-    "Remove", () => steer(m.connector, m.topic, "sweep", { keep: false }).then((r) => toast("good", `Removed ${counted(r.removed, "row")}`)))),
+    "Remove", () => actOn(m.connector, m.topic, "sweep", { keep: false }).then((r) => toast("good", `Removed ${counted(r.removed, "row")}`)))),
   keep: (m) => button("Keep rows", () => ask("Keep the rows that the snapshot lacked?",
     h("p", {}, "Do this if the snapshot was filtered. The table is then no longer marked for them."),
-    "Keep", () => steer(m.connector, m.topic, "sweep", { keep: true }))),
+    "Keep", () => actOn(m.connector, m.topic, "sweep", { keep: true }))),
   restart: (m) => button("Retry", () => call("POST", path`/connectors/${m.connector}/restart?includeTasks=true&onlyFailed=true`).then(refresh)),
 };
 
@@ -80,7 +80,7 @@ export function topicMatters(c, t) {
   } else if (t.diff?.doubts && t.state === "running") {
     add("warn", "is not proven equal", t.diff.doubts.join("\n"), "diff");
   }
-  if (t.dead_letters) add("warn", `has ${counted(t.dead_letters, "dead letter")}`, "Their rows may be stale. Mend the cause, then replay them.", "replay");
+  if (t.dead_letters) add("warn", `has ${counted(t.dead_letters, "dead letter")}`, "Their rows may be stale. Fix the cause, then replay them.", "replay");
   for (const warning of t.warnings ?? []) add("warn", "has a warning", warning);
   return found;
 }

@@ -1,6 +1,6 @@
 // Every connector and table, live. Rows are updated in place, so that hundreds stay quick and keep the focus.
 import { call, path } from "./api.js";
-import { allMatters, attention, shownState, stateBadge, steer, tableLink } from "./attention.js";
+import { allMatters, attention, shownState, stateBadge, actOn, tableLink } from "./attention.js";
 import { chart } from "./chart.js";
 import { ask, badge, button, empty, input, table, tile } from "./controls.js";
 import { fill, h, redrawing, setText } from "./dom.js";
@@ -40,7 +40,7 @@ function topicRow(connector, first) {
   const state = h("td");
   const showState = redrawing(state, stateBadge);
   const trend = chart("Changes written");
-  const toggle = button("", () => steer(connector, first.topic, paused ? "resume" : "pause"), { class: "quiet" });
+  const toggle = button("", () => actOn(connector, first.topic, paused ? "resume" : "pause"), { class: "quiet" });
   return {
     element: h("tr", {}, h("td", {}, name), h("td", { class: "dim", title: first.topic }, first.topic), state, lag, behind, perSecond,
       h("td", {}, trend.element), written, h("td", { class: "number" }, toggle)),

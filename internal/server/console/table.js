@@ -1,6 +1,6 @@
 // One topic and its table: what was written lately, and what was set aside.
 import { get, path, topicPath } from "./api.js";
-import { attention, shownState, stateBadge, steer, topicMatters } from "./attention.js";
+import { attention, shownState, stateBadge, actOn, topicMatters } from "./attention.js";
 import { chart } from "./chart.js";
 import { ask, button, card, empty, field, input, messageOf, table, tile, toast } from "./controls.js";
 import { fill, h, redrawing, setText } from "./dom.js";
@@ -54,7 +54,7 @@ function rewind(connector, topic) {
     field("To", to, "In your time zone. Leave it empty for the topic's start."),
   ], "Rewind", async () => {
     if (!to.reportValidity()) throw new Error("Give the whole date and time, or none of it.");
-    const { records } = await steer(connector, topic, "rewind", { to: to.value ? new Date(to.value).toISOString() : "start" });
+    const { records } = await actOn(connector, topic, "rewind", { to: to.value ? new Date(to.value).toISOString() : "start" });
     toast("good", `Rewound by ${counted(records, "record")}`);
   });
 }
@@ -65,7 +65,7 @@ export function tablePage(signal, connector, topic) {
   const [title, state, about] = [h("h1", {}, topic), h("span", { class: "grow" }), h("p", { class: "dim" })];
   const [perSecond, lag, behind, written] = [h("span"), h("span"), h("span"), h("span")];
   const [writes, waiting, matters] = [chart("Changes written"), chart("Records waiting"), attention()];
-  const toggle = button("Pause", () => steer(connector, topic, paused ? "resume" : "pause"));
+  const toggle = button("Pause", () => actOn(connector, topic, paused ? "resume" : "pause"));
   const flushes = log("Recent flushes", ["Time", "#Changes", "#Took", "Statements"], flushRow, "Nothing has been written since this worker took the topic.");
   const changes = log("Schema changes", ["Time", "Statement"], changeRow, "None since this worker took the topic.");
   const letters = log("Dead letters", ["Record's time", "#Partition", "#Offset", "Reason"], letterRow, "No record has been set aside.");

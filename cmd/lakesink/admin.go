@@ -20,27 +20,29 @@ import (
 // clientFlags adds the flags that lead to a running worker. Credentials come from variables, which ps does not show.
 func clientFlags(cmd *cobra.Command) *server.Client {
 	client := &server.Client{
-		Token: os.Getenv("LAKESINK_TOKEN"), Username: cmp.Or(os.Getenv("LAKESINK_USERNAME"), "admin"), Password: os.Getenv("LAKESINK_PASSWORD"),
+		Token: os.Getenv("LAKESINK_TOKEN"), Username: cmp.Or(os.Getenv("LAKESINK_USERNAME"),
+			"admin"), Password: os.Getenv("LAKESINK_PASSWORD"),
 	}
 	cmd.Flags().StringVar(&client.URL, "url", server.DefaultListener,
 		"any worker's address, or set LAKESINK_URL; sign in with LAKESINK_TOKEN, or LAKESINK_USERNAME and LAKESINK_PASSWORD")
-	cmd.Flags().StringVar(&client.CAFile, "ca-file", "", "the certificates that an https worker is checked against, or set LAKESINK_CA_FILE")
+	cmd.Flags().StringVar(&client.CAFile, "ca-file", "",
+		"the certificates that an https worker is checked against, or set LAKESINK_CA_FILE")
 	client.URL, client.CAFile = cmp.Or(os.Getenv("LAKESINK_URL"), client.URL), os.Getenv("LAKESINK_CA_FILE")
 	return client
 }
 
-// steering is a request to a running worker. It returns what to tell the user.
-type steering func(ctx context.Context, client server.Client, connector, topic string) (string, error)
+// adminRequest is a request to a running worker. It returns what to tell the user.
+type adminRequest func(ctx context.Context, client server.Client, connector, topic string) (string, error)
 
-// steerCommand takes a connector and then a topic, which is optional if use has it in brackets.
-func steerCommand(use, short string, steer steering) *cobra.Command {
+// adminCommand takes a connector and then a topic, which is optional if use has it in brackets.
+func adminCommand(use, short string, send adminRequest) *cobra.Command {
 	least, most := 1, 2
 	if strings.Contains(use, " TOPIC") {
 		least = 2
 	} else if !strings.Contains(use, "[TOPIC]") {
 		most = 1
 	}
-	cmd := &cobra.Command{Use: use, Short: short, GroupID: steerGroup}
+	cmd := &cobra.Command{Use: use, Short: short, GroupID: adminGroup}
 	cmd.Args = func(_ *cobra.Command, args []string) error {
 		if len(args) < least || len(args) > most {
 			return fmt.Errorf("usage: lakesink %s; lakesink status lists the names", use)
@@ -52,9 +54,9 @@ func steerCommand(use, short string, steer steering) *cobra.Command {
 		return completeNames(cmd.Context(), *client, args, most), cobra.ShellCompDirectiveNoFileComp
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		said, err := steer(cmd.Context(), *client, args[0], strings.Join(args[1:], ""))
+		message, err := send(cmd.Context(), *client, args[0], strings.Join(args[1:], ""))
 		if err == nil || errors.As(err, &finding{}) {
-			fmt.Fprintln(cmd.OutOrStdout(), said)
+			fmt.Fprintln(cmd.OutOrStdout(), message)
 		}
 		return err
 	}
@@ -75,17 +77,19 @@ func completeNames(ctx context.Context, client server.Client, args []string, mos
 	return names
 }
 
-func steerCommands() []*cobra.Command {
+func adminCommands() []*cobra.Command {
 	return []*cobra.Command{
-		steerCommand("pause CONNECTOR [TOPIC]", "Stop writing a connector's topics, or one of them", pause),
-		steerCommand("resume CONNECTOR [TOPIC]", "Go on after a pause", resume),
-		steerCommand("retry CONNECTOR [TOPIC]", "Try again what has stopped, once its cause is mended", retry),
-		steerCommand("skip CONNECTOR TOPIC", "Pass over the bad record that has stopped a topic", skip),
-		steerCommand("accept CONNECTOR TOPIC", "Go on from a stop before a doubtful write, with the table marked incomplete", accept),
+		adminCommand("pause CONNECTOR [TOPIC]", "Stop writing a connector's topics, or one of them", pause),
+		adminCommand("resume CONNECTOR [TOPIC]", "Resume after a pause", resume),
+		adminCommand("retry CONNECTOR [TOPIC]", "Try again what has stopped, once its cause is fixed", retry),
+		adminCommand("skip CONNECTOR TOPIC", "Skip the bad record that has stopped a topic", skip),
+		adminCommand("accept CONNECTOR TOPIC",
+			"Resume a topic that stopped before a write that may be wrong, and mark its table incomplete", accept),
 		sweepCommand(),
 		rewindCommand(),
-		steerCommand("replay CONNECTOR TOPIC", "Apply a topic's dead letters, unless their rows have changed since", replay),
-		steerCommand("mark-complete CONNECTOR TOPIC", "Clear the incomplete marks of a topic's tables, and its count of dead letters", markComplete),
+		adminCommand("replay CONNECTOR TOPIC", "Apply a topic's dead letters, unless their rows have changed since", replay),
+		adminCommand("mark-complete CONNECTOR TOPIC",
+			"Clear the incomplete marks of a topic's tables, and its count of dead letters", markComplete),
 		credentialsCommand(),
 	}
 }
@@ -105,11 +109,11 @@ func resume(ctx context.Context, client server.Client, connector, topic string) 
 }
 
 func retry(ctx context.Context, client server.Client, connector, topic string) (string, error) {
-	said := "Retrying " + cmp.Or(topic, connector) + ". lakesink status shows how it goes."
+	message := "Retrying " + cmp.Or(topic, connector) + ". lakesink status shows how it goes."
 	if topic == "" {
-		return said, client.RetryConnector(ctx, connector)
+		return message, client.RetryConnector(ctx, connector)
 	}
-	return said, client.Topic(connector, topic).Retry(ctx)
+	return message, client.Topic(connector, topic).Retry(ctx)
 }
 
 func skip(ctx context.Context, client server.Client, connector, topic string) (string, error) {
@@ -131,7 +135,7 @@ func accept(ctx context.Context, client server.Client, connector, topic string) 
 
 func sweepCommand() *cobra.Command {
 	var keep bool
-	cmd := steerCommand("sweep CONNECTOR TOPIC [--keep]", "Remove the rows that a snapshot lacked, if they were left for you to decide on",
+	cmd := adminCommand("sweep CONNECTOR TOPIC [--keep]", "Remove the rows that a snapshot lacked, if they were left for you to decide on",
 		func(ctx context.Context, client server.Client, connector, topic string) (string, error) {
 			result, err := client.Topic(connector, topic).Sweep(ctx, keep)
 			if keep {
@@ -145,7 +149,7 @@ func sweepCommand() *cobra.Command {
 
 func rewindCommand() *cobra.Command {
 	var to string
-	cmd := steerCommand("rewind CONNECTOR TOPIC --to start|TIME", "Read a topic again from a time, or from its start",
+	cmd := adminCommand("rewind CONNECTOR TOPIC --to start|TIME", "Read a topic again from a time, or from its start",
 		func(ctx context.Context, client server.Client, connector, topic string) (string, error) {
 			result, err := client.Topic(connector, topic).Rewind(ctx, to)
 			return fmt.Sprintf("Rewound %s by %d records.", topic, result.Records), err
@@ -157,14 +161,14 @@ func rewindCommand() *cobra.Command {
 
 func replay(ctx context.Context, client server.Client, connector, topic string) (string, error) {
 	r, err := client.Topic(connector, topic).Replay(ctx)
-	said := fmt.Sprintf("Dead letters: %d applied, %d superseded by later changes, %d left.", r.Applied, r.Superseded, r.Left)
+	message := fmt.Sprintf("Dead letters: %d applied, %d superseded by later changes, %d left.", r.Applied, r.Superseded, r.Left)
 	for _, reason := range r.Reasons {
-		said += "\n  " + rows.Printable(reason)
+		message += "\n  " + rows.Printable(reason)
 	}
 	if err == nil && r.Left > 0 {
 		err = finding{errors.New("some dead letters are left")}
 	}
-	return said, err
+	return message, err
 }
 
 func markComplete(ctx context.Context, client server.Client, connector, topic string) (string, error) {
@@ -172,7 +176,7 @@ func markComplete(ctx context.Context, client server.Client, connector, topic st
 }
 
 func credentialsCommand() *cobra.Command {
-	cmd := steerCommand("credentials CONNECTOR < FILE", "Replace a connector's credentials, if the new ones work",
+	cmd := adminCommand("credentials CONNECTOR < FILE", "Replace a connector's credentials, if the new ones work",
 		func(ctx context.Context, client server.Client, connector, _ string) (string, error) {
 			text, err := io.ReadAll(os.Stdin)
 			if err != nil {
