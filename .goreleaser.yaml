@@ -1,6 +1,8 @@
 version: 2
 project_name: lakesink
 
+env: [GOWORK=off] # only the product's go.mod decides versions
+
 before:
   hooks:
     - mkdir -p bin/completions

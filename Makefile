@@ -1,5 +1,9 @@
 GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 
+# The modules of go.work. The pattern "work" means all their packages, which ./... does not.
+MODULES = . ./testenv ./cmd/testenv ./e2e ./bench
+PACKAGES = $(MODULES:%=%/...)
+
 # The packages that have tests under the real tag.
 REAL = $(sort $(dir $(shell grep -rlE --include='*_test.go' '^//go:build.*real' .)))
 PYTHON = $(shell git ls-files '*.py')
@@ -8,7 +12,7 @@ PYTHON = $(shell git ls-files '*.py')
 TOOLS ?= bin/tools/ready
 JS = .ci/console
 
-.PHONY: build demo demo-live stack test test-real test-deploy test-workspace soak bench lint lint-js
+.PHONY: build demo demo-live stack test test-real test-deploy test-workspace soak bench tidy lint lint-js
 
 build:
 	CGO_ENABLED=0 go build -o bin/lakesink ./cmd/lakesink
@@ -26,7 +30,7 @@ stack: build
 # -count=1, as the test cache cannot see the binary that e2e builds, which gets the race detector too.
 # Its tests mostly wait, so many run at once.
 test:
-	go test -race -count=1 -parallel 8 -timeout 30m ./...
+	go test -race -count=1 -parallel 8 -timeout 30m work
 
 # One package at a time: each may run Spark, Kafka and PostgreSQL.
 test-real: test-deploy
@@ -47,11 +51,15 @@ soak:
 bench:
 	go run ./bench $(BENCH)
 
+# Run this after changing a dependency: the other modules repeat the product's.
+tidy:
+	for module in $(MODULES) deploy/test; do go mod tidy -C $$module $(TIDY) || exit; done
+
 lint: bin/venv/ready lint-js
-	go vet ./...
-	go vet -tags real,soak ./...
-	$(GOLANGCI_LINT) run
-	$(GOLANGCI_LINT) run --build-tags real,soak
+	go vet work
+	go vet -tags real,soak work
+	$(GOLANGCI_LINT) run $(PACKAGES)
+	$(GOLANGCI_LINT) run --build-tags real,soak $(PACKAGES)
 	cd deploy/test && go vet ./... && $(GOLANGCI_LINT) run
 	bin/venv/bin/ruff check $(PYTHON)
 	bin/venv/bin/ruff format --check $(PYTHON)

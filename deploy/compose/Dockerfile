@@ -12,7 +12,7 @@ FROM golang:1.26-trixie AS testenv
 WORKDIR /src
 COPY . .
 RUN --mount=type=cache,target=/go/pkg/mod --mount=type=cache,target=/root/.cache/go-build \
-    go build -o /testenv ./cmd/testenv
+    go build -C cmd/testenv -o /testenv .
 
 FROM debian:trixie-slim AS workspace
 COPY --from=testenv /testenv /usr/local/bin/testenv

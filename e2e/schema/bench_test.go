@@ -1,7 +1,6 @@
 package schema_test
 
 import (
-	"encoding/json"
 	"fmt"
 	"strings"
 	"testing"
@@ -117,12 +116,16 @@ func (s sample) encodeAvro(tb testing.TB, id uint32) string {
 	return framed(id, string(body))
 }
 
+func sampleValue() sample {
+	row := sample{}.withFields(sampleRow)
+	return sample{}.withStruct("before", row).withStruct("after", row).
+		withStruct("source", sample{}.withFields(sampleSource)).withFields(sampleTail)
+}
+
 // sampleEvents returns an update of 16 columns, with its whole old row, in each format.
 func sampleEvents(tb testing.TB) (*schema.Decoder, map[string]schema.Record) {
 	tb.Helper()
-	key, row := sample{}.withFields(sampleRow[:1]), sample{}.withFields(sampleRow)
-	value := sample{}.withStruct("before", row).withStruct("after", row).
-		withStruct("source", sample{}.withFields(sampleSource)).withFields(sampleTail)
+	key, value := sample{}.withFields(sampleRow[:1]), sampleValue()
 	headers := []string{
 		"__debezium.context.connectorLogicalName", "shop", "__debezium.context.taskId", "0",
 		"__debezium.context.connectorName", "postgresql", "__debezium.context.runId", "01a2ae2b-0407-7d35-9a3b-a99180dbce6d",
@@ -181,12 +184,4 @@ func BenchmarkDecodeAndConvert(b *testing.B) {
 			b.ReportMetric(float64(len(events[format].Value)), "bytes/event")
 		})
 	}
-	b.Run("encoding-json-into-a-map", func(b *testing.B) {
-		for b.Loop() {
-			var event map[string]any
-			if err := json.Unmarshal(events["json"].Value, &event); err != nil {
-				b.Fatal(err)
-			}
-		}
-	})
 }
