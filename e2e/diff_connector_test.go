@@ -66,7 +66,7 @@ func TestDiffRepairsEachModeFromItsTopic(t *testing.T) {
 			s.Update(3, "on its way", "doc")
 			f.send(s)
 			f.diff(1, args...).finds("changed 1: v", "missing 2", "extra 9").says("1 unsettled", "No worker runs")
-			f.diff(1, append(args, "--repair", "--url", f.noWorker())...).says("3 mended", ": not proven\n")
+			f.diff(1, append(args, "--repair", "--url", f.noWorker())...).says("3 repaired", ": not proven\n")
 			f.expect("SELECT id, v, doc FROM $t WHERE "+current, "1 | new | doc", "2 | old | doc", "3 | bad | doc", "6 | moved | doc")
 
 			f.runOnce(config)
@@ -92,7 +92,7 @@ func TestDiffAppliesAConnectorsColumnRules(t *testing.T) {
 
 	args := []string{"--source", "databricks", "--source-table", source, "--target-table", "$t", "--key", "id", "--settle", "1ms", "--repair", "--url", f.noWorker()}
 	f.diff(2, args...).says("a repair must not race it")
-	report := f.diff(0, append(args, "-c", config)...).finds("changed 2: email new").says("1 mended")
+	report := f.diff(0, append(args, "-c", config)...).finds("changed 2: email new").says("1 repaired")
 	if strings.Contains(report.text, "example.com") {
 		t.Error("the report shows a value that the connector hides")
 	}
@@ -134,7 +134,7 @@ func TestDiffTellsLagFromDamageAndPausesToRepair(t *testing.T) {
 
 	f.diff(2, append(args, "--repair", "--url", f.noWorker())...).says("cannot be paused, so nothing was written")
 	f.expect("SELECT * FROM $t", "1 | 10", "2 | 2")
-	f.diff(0, append(args, "--repair")...).says("1 mended", "now marked complete")
+	f.diff(0, append(args, "--repair")...).says("1 repaired", "now marked complete")
 	s.Insert(4, 4)
 	f.send(s)
 	f.await("SELECT * FROM $t", "1 | 10", "2 | 2", "3 | 3", "4 | 4")

@@ -335,7 +335,7 @@ func TestDiffRepairsATableWhileItsSourceChanges(t *testing.T) {
 		stopped <- err
 	}()
 	events := worker.status(f.prefix + "pg.public.accounts").Events
-	f.diff(0, "-c", config, "--source", source.URL, "--repair", "--url", worker.url()).finds("missing 1", "changed 2: note", "extra 31").says("3 mended")
+	f.diff(0, "-c", config, "--source", source.URL, "--repair", "--url", worker.url()).finds("missing 1", "changed 2: note", "extra 31").says("3 repaired")
 	if stop(); worker.status(f.prefix+"pg.public.accounts").Events == events {
 		t.Error("no change flowed during the diff")
 	}
@@ -349,7 +349,7 @@ func TestDiffRepairsATableWhileItsSourceChanges(t *testing.T) {
 	// A rewrite sends no event, and in a quiet database only the log shows that Debezium has nothing left to send.
 	args := []string{"-c", config, "--source", source.URL, "--repair", "--url", worker.url(), "--settle", "100ms"}
 	f.must(source.Exec(f.Context(), "ALTER TABLE accounts ALTER name TYPE text USING CASE id WHEN 3 THEN 'rewritten' ELSE name END"))
-	f.diff(0, args...).finds("changed 3: name").says("1 mended")
+	f.diff(0, args...).finds("changed 3: name").says("1 repaired")
 
 	// Repaired early, row 4 would have its new note by the time that its move to 40 takes the note along.
 	f.must(capture.SetPaused(f.Context(), true))

@@ -126,7 +126,7 @@ func TestARepairOfDuplicatesIsOneCommitAndOutlivesItsRequest(t *testing.T) {
 	p.awaitState(s.Topic, processor.Paused)
 	f.must(statement.Release())
 
-	f.eventually(func() error { return mentions(p.output(), "a repair has ended", "1 mended") })
+	f.eventually(func() error { return mentions(p.output(), "a repair has ended", "1 repaired") })
 	if p.awaitState(s.Topic, processor.Running); commits.Load() != 1 {
 		t.Errorf("the repair took %d commits", commits.Load())
 	}

@@ -209,19 +209,19 @@ func TestDiffRepairsATableThatNoConnectorWrites(t *testing.T) {
 	args := diffAB("--key", "id", "--repair", "--batch-size", "2", "--where", "v IS DISTINCT FROM 'hidden'")
 	f.diff(1, append(args, "--dry-run")...).says("insert 2, update 1, delete 2, rewrite 1 duplicated")
 	f.expect("SELECT count(*) FROM $b WHERE v = 'extra'", "1")
-	f.diff(0, args...).says("Repairing", "6 mended")
+	f.diff(0, args...).says("Repairing", "6 repaired")
 	f.diff(0, diffAB("--key", "id")...).counts(5, 5)
 	f.expect("SELECT own FROM $b WHERE id = 2", "7")
 }
 
-func TestARepairLeavesWhatItCannotMendAndSaysWhy(t *testing.T) {
+func TestARepairLeavesWhatItCannotRepairAndSaysWhy(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)
 	f.sql("CREATE TABLE $a (id INT, n BIGINT, d DECIMAL(9,3))", "CREATE TABLE $b (id INT, n TINYINT NOT NULL, d DECIMAL(9,2))",
 		"INSERT INTO $a VALUES (1, 1, 1), (2, 300, 1), (3, NULL, 1), (4, 1, 1.005), (5, 1, 1), (5, 2, 1)")
 	columns := f.query(f.expand("SHOW CREATE TABLE $b"))
-	f.diff(1, diffAB("--key", "id", "--repair", "--ignore", "d")...).says("5 not mended", "only some of its columns")
-	f.diff(1, diffAB("--key", "id", "--repair")...).says("1 mended, 4 not mended", "column n", "column d", "more than one row for a key")
+	f.diff(1, diffAB("--key", "id", "--repair", "--ignore", "d")...).says("5 not repaired", "only some of its columns")
+	f.diff(1, diffAB("--key", "id", "--repair")...).says("1 repaired, 4 not repaired", "column n", "column d", "more than one row for a key")
 	f.expect("SELECT * FROM $b", "1 | 1 | 1.00")
 	f.expect("SHOW CREATE TABLE $b", columns...)
 }

@@ -37,8 +37,8 @@ func diffCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "diff --source URL (--source-table T | --source-query Q) (--target-table T | --target-query Q)",
 		Short: "Compare a table with its source, and repair it",
-		Long: "Compares two tables, views or queries, or all the tables of a connector, row by row. It exits with 0 if they are proven equal,\n" +
-			"1 if they differ or there is no proof, and 2 if they could not be compared. Without --repair it only reads.",
+		Long: "Compares two tables, views or queries, or all the tables of a connector, row by row. It exits with 0 if they are\n" +
+			"proven equal, 1 if they differ or there is no proof, and 2 if they could not be compared. Without --repair it only reads.",
 		Example: "  lakesink diff --source postgres://me@db/shop --source-table public.orders --target-table main.shop.orders\n" +
 			"  lakesink diff -c lakesink.yaml --source postgres://me@db/shop --repair\n" +
 			"  lakesink diff -c lakesink.yaml --source kafka --output report.html",
@@ -72,8 +72,10 @@ func diffCommand() *cobra.Command {
 
 	flags.BoolVar(&o.Stream, "stream", false, "read every row, and ask the databases for no checksum or join")
 	flags.IntVar(&o.BatchSize, "batch-size", diff.DefaultBatchSize, "keys to look up, or rows to repair, in one statement")
-	flags.DurationVar(&o.Settle, "settle", 0, "how long a change takes to leave the source; rows that differ are read again after it (default: 5s with a connector)")
-	flags.DurationVar(&o.Wait, "wait", 0, "how long to wait for the connector to catch up, and in a repair for Debezium (default: two flush intervals and a minute)")
+	flags.DurationVar(&o.Settle, "settle", 0,
+		"how long a change takes to leave the source; rows that differ are read again after it (default: 5s with a connector)")
+	flags.DurationVar(&o.Wait, "wait", 0,
+		"how long to wait for the connector to catch up, and in a repair for Debezium (default: two flush intervals and a minute)")
 
 	flags.StringVar(&f.format, "format", "", "text, json, csv or html (default: by the name of --output, or text)")
 	flags.StringVarP(&f.output, "output", "o", "", "a file for the report; the text still goes to standard output")
@@ -95,7 +97,8 @@ func (f *diffFlags) check() error {
 	if named := strings.ToLower(strings.TrimPrefix(filepath.Ext(f.output), ".")); f.format == "" && slices.Contains(formats, named) {
 		f.format = named
 	}
-	if f.format = cmp.Or(f.format, "text"); !slices.Contains(formats, f.format) {
+	f.format = cmp.Or(f.format, "text")
+	if !slices.Contains(formats, f.format) {
 		return fmt.Errorf("--format %q is not one of %s", f.format, strings.Join(formats, ", "))
 	}
 	if f.cmd.Flags().Changed("limit") && f.opts.Limit < 1 {
@@ -127,7 +130,8 @@ func (f *diffFlags) run(ctx context.Context) error {
 	bar := newDiffBar(os.Stderr)
 	f.opts.Progress = bar.show
 	result, err := diff.Run(ctx, f.opts)
-	if bar.clear(); errors.Is(err, context.Canceled) {
+	bar.clear()
+	if errors.Is(err, context.Canceled) {
 		return errors.New("interrupted; nothing was written")
 	} else if err != nil {
 		return err
@@ -136,11 +140,11 @@ func (f *diffFlags) run(ctx context.Context) error {
 
 	var failure error
 	if f.repair {
-		failure = f.mend(ctx, result, bar)
+		failure = f.runRepair(ctx, result, bar)
 		bar.clear()
 	}
 	if failure == nil && !f.dryRun {
-		result.MarkComplete(ctx, workerSteering{*f.worker})
+		result.MarkComplete(ctx, workerController{*f.worker})
 	}
 	// After Ctrl-C in a repair, the report is what says how far that got.
 	if err := errors.Join(failure, f.write(ctx, result)); err != nil {
@@ -149,7 +153,7 @@ func (f *diffFlags) run(ctx context.Context) error {
 	return verdict(&result.Report)
 }
 
-func (f *diffFlags) mend(ctx context.Context, result *diff.Result, bar *diffBar) error {
+func (f *diffFlags) runRepair(ctx context.Context, result *diff.Result, bar *diffBar) error {
 	if err := result.PlanRepair(ctx); err != nil || f.dryRun {
 		return err
 	}
@@ -159,7 +163,7 @@ func (f *diffFlags) mend(ctx context.Context, result *diff.Result, bar *diffBar)
 			f.cmd.PrintErrln(rows.Printable(fmt.Sprintf("Repairing %s: %s.", t.Target, t.Repair.Plan())))
 		}
 	}
-	return result.Repair(ctx, workerSteering{*f.worker})
+	return result.Repair(ctx, workerController{*f.worker})
 }
 
 func (f *diffFlags) write(ctx context.Context, result *diff.Result) error {
@@ -195,7 +199,7 @@ func verdict(r *diff.Report) error {
 	var findings []string
 	for _, t := range r.Tables {
 		if t.Error != "" {
-			failures = append(failures, errors.New(rows.Printable(fmt.Sprintf("%s could not be compared: %s", cmp.Or(t.Target, t.Source), t.Error))))
+			failures = append(failures, errors.New(rows.Printable(cmp.Or(t.Target, t.Source)+" could not be compared: "+t.Error)))
 		} else if !t.Verdict.Holds() {
 			findings = append(findings, fmt.Sprintf("%s is %s", t.Target, t.Verdict))
 		}
@@ -205,22 +209,23 @@ func verdict(r *diff.Report) error {
 		findings = append(findings, topic+" was skipped")
 	}
 	if failures == nil && !r.Verdict.Holds() {
-		return finding{errors.New(rows.Printable("no proof of equality: " + cmp.Or(strings.Join(findings, ", "), "no table was compared")))}
+		why := cmp.Or(strings.Join(findings, ", "), "no table was compared")
+		return finding{errors.New("no proof of equality: " + rows.Printable(why))}
 	}
 	return errors.Join(failures...)
 }
 
-// workerSteering is diff.Steering through a worker's API.
-type workerSteering struct{ client server.Client }
+// workerController is diff.Controller through a worker's API.
+type workerController struct{ client server.Client }
 
-func (s workerSteering) Hold(ctx context.Context, connector, topic, holder string) error {
+func (s workerController) Hold(ctx context.Context, connector, topic, holder string) error {
 	return s.client.Topic(connector, topic).Hold(ctx, holder)
 }
 
-func (s workerSteering) Release(ctx context.Context, connector, topic, holder string) error {
+func (s workerController) Release(ctx context.Context, connector, topic, holder string) error {
 	return s.client.Topic(connector, topic).Release(ctx, holder)
 }
 
-func (s workerSteering) MarkComplete(ctx context.Context, connector, topic string) error {
+func (s workerController) MarkComplete(ctx context.Context, connector, topic string) error {
 	return s.client.Topic(connector, topic).MarkComplete(ctx)
 }

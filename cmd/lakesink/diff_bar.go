@@ -31,7 +31,8 @@ func (b *diffBar) show(p diff.Progress) {
 		return
 	}
 	done := p.Done
-	if p.Done = 0; b.bar == nil || p != b.phase {
+	p.Done = 0
+	if b.bar == nil || p != b.phase {
 		b.clear()
 		label, total := p.Phase, p.Total
 		if p.Table != "" {
@@ -40,7 +41,8 @@ func (b *diffBar) show(p diff.Progress) {
 		if total == 0 {
 			total = -1 // a spinner
 		}
-		b.phase, b.bar = p, progressbar.NewOptions64(total, progressbar.OptionSetWriter(b.terminal), progressbar.OptionSetDescription(label),
+		b.phase = p
+		b.bar = progressbar.NewOptions64(total, progressbar.OptionSetWriter(b.terminal), progressbar.OptionSetDescription(label),
 			progressbar.OptionSetWidth(20), progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionSetRenderBlankState(true),
 			progressbar.OptionSetSpinnerChangeInterval(200*time.Millisecond), progressbar.OptionClearOnFinish())
 	}

@@ -50,7 +50,8 @@ func (s *diffSides) readConfig(o *diff.Options) (err error) {
 	if w.connector != "" && w.path == "" {
 		return errors.New("--connector needs the file that defines it: add -c FILE")
 	}
-	if s.access, err = config.LoadAccess(w.path, w.connector); err != nil || !s.access.NamesBrokers() {
+	s.access, err = config.LoadAccess(w.path, w.connector)
+	if err != nil || !s.access.NamesBrokers() {
 		return err
 	}
 	file, _, err := loadConfig(w.path)
@@ -89,7 +90,7 @@ func (s *diffSides) open(side *diff.Side, where string) (err error) {
 }
 
 func (s *diffSides) client(profile string) (client *databricks.Client, err error) {
-	if client = s.clients[profile]; client != nil {
+	if client := s.clients[profile]; client != nil {
 		return client, nil
 	}
 	if profile == "" {

@@ -8,9 +8,8 @@ import (
 	"slices"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
+	"github.com/lakesink/lakesink/internal/bom"
 	"github.com/lakesink/lakesink/internal/databricks"
 	"github.com/lakesink/lakesink/internal/query"
 	"github.com/lakesink/lakesink/internal/rows"
@@ -48,11 +47,11 @@ func queryCommand() *cobra.Command {
 		}
 		st.SQL = args[0]
 		if st.SQL == "-" {
-			text, err := io.ReadAll(transform.NewReader(cmd.InOrStdin(), unicode.BOMOverride(transform.Nop)))
+			text, err := io.ReadAll(cmd.InOrStdin())
 			if err != nil {
 				return fmt.Errorf("read the statement: %w", err)
 			}
-			st.SQL = string(text)
+			st.SQL = string(bom.Decode(text))
 		}
 		return runQuery(cmd, ws, st, style)
 	}

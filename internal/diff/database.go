@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lakesink/lakesink/internal/bom"
 	"github.com/lakesink/lakesink/internal/databricks"
 )
 
@@ -29,12 +30,12 @@ type database interface {
 type dialect interface {
 	// adapt has c read as Debezium would have put it in a column like other.
 	adapt(c *column, other column)
-	// spell returns a value as text for a checksum, or nothing if it cannot. Equal texts must mean equal values, in
+	// checksumText returns a value as text for a checksum, or nothing if it cannot. Equal texts must mean equal values, in
 	// any two engines. The reverse is only a matter of speed: rows whose texts differ are fetched and compared.
-	// A timestamp without a zone is spelt as an instant in UTC if asInstant is set.
-	spell(c column, asInstant bool) string
-	// sized puts a text's length before it, so that no content can pass for a separator or a NULL.
-	sized(text string) string
+	// A timestamp without a zone is written as an instant in UTC if asInstant is set.
+	checksumText(c column, asInstant bool) string
+	// lengthPrefixed puts a text's length before it, so that no content can pass for a separator or a NULL.
+	lengthPrefixed(text string) string
 	// hash returns the first 60 bits of the SHA-256 of a text, as an integer. MySQL 9.6 has no MD5.
 	hash(text string) string
 	// sum adds hashes without overflow.
@@ -88,7 +89,7 @@ type column struct {
 
 func (c column) name() string { return c.Name }
 
-// sameType reports whether two columns are sure to spell their values alike.
+// sameType reports whether two columns are sure to write their values alike.
 func sameType(a, b column) bool { return a.engine == b.engine && a.Type == b.Type }
 
 var schemePattern = regexp.MustCompile(`^(?:jdbc:)?([a-zA-Z][a-zA-Z0-9+]*)://`)
@@ -121,7 +122,8 @@ func describe(ctx context.Context, db database, table, query string) (r *relatio
 		r, err = db.describeTable(ctx, table)
 	} else {
 		// The line break ends a comment on the query's last line.
-		r = &relation{name: "query", from: "(" + strings.TrimRight(strings.TrimPrefix(query, "\ufeff"), "; \t\r\n") + "\n) AS q", isQuery: true}
+		query = strings.TrimRight(string(bom.Decode([]byte(query))), "; \t\r\n")
+		r = &relation{name: "query", from: "(" + query + "\n) AS q", isQuery: true}
 		r.columns, err = db.columns(ctx, r.from)
 	}
 	if err != nil {
@@ -147,7 +149,8 @@ func splitName(name string, form ...string) ([]string, error) {
 			break
 		}
 		parts = append(parts, strings.ReplaceAll(m[1], `""`, `"`)+strings.ReplaceAll(m[2], "``", "`")+m[3])
-		if rest = rest[len(m[0]):]; m[4] == "" {
+		rest = rest[len(m[0]):]
+		if m[4] == "" {
 			return append(make([]string, len(form)-len(parts)), parts...), nil
 		}
 	}
@@ -169,7 +172,8 @@ func joinName(parts ...string) string {
 func limited(ctx context.Context, timeout time.Duration, run func(context.Context) error) error {
 	bounded, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	switch err := run(bounded); {
+	err := run(bounded)
+	switch {
 	case err == nil:
 		return nil
 	case ctx.Err() != nil:
@@ -190,9 +194,9 @@ func textRows(ctx context.Context, db database, sql string) (rows [][]string, er
 	return rows, err
 }
 
-// spellFloat writes a finite, non-zero double exactly, as an integer and a power of two, since no two engines print
+// floatParts writes a finite, non-zero double exactly, as an integer and a power of two, since no two engines print
 // one alike. The odd fraction keeps round numbers away from where the engines' logarithms might disagree.
-func spellFloat(x, integer string) (mantissa, exponent string) {
+func floatParts(x, integer string) (mantissa, exponent string) {
 	exponent = fmt.Sprintf("CAST(least(floor(ln(abs(%s)) / 0.6931471805599453e0 + 0.37e0), 1023) AS %s)", x, integer)
 	return fmt.Sprintf("CAST(%s / power(2, %s) * 9007199254740992 AS %s)", x, exponent, integer), exponent
 }

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/lakesink/lakesink/sink"
+	"github.com/lakesink/lakesink/internal/backoff"
 )
 
 const deliveryPoll = time.Second
@@ -27,7 +27,7 @@ type slottedLog interface {
 	lastChange(ctx context.Context, table *relation, until logPoint) (logChange, error)
 }
 
-// logPoint is a moment in a database's life.
+// logPoint is a position in a database's log.
 type logPoint struct {
 	clock   time.Time // the database's own
 	lsn     uint64    // in PostgreSQL
@@ -46,27 +46,29 @@ type logChange struct {
 type delivery struct {
 	link  *link
 	table *relation
-	log   changeLog // nil if it has nothing to say
+	log   changeLog // nil if it can give no evidence
 	point logPoint
 	last  logChange // which the topic must come to hold, if inspect found one
 
 	done bool
-	why  string // it is not, and what to do about that
+	why  string // why it is not done, and what to do about that
 }
 
-// awaitedFrom begins a delivery that covers all that has been read of the source. It is nil unless the source is a
+// newDelivery begins a delivery that covers all that has been read of the source. It is nil unless the source is a
 // database whose changes reach the target through a topic.
-func (c *comparison) awaitedFrom(ctx context.Context) (*delivery, error) {
-	if c.link == nil || c.fold != nil {
+func newDelivery(ctx context.Context, c *comparison) (*delivery, error) {
+	if c.link == nil || c.source.fold != nil {
 		return nil, nil
 	}
-	d := &delivery{link: c.link, table: c.source.relation, why: "a workspace cannot say how far Debezium has got. Give the database itself as the source"}
+	d := &delivery{link: c.link, table: c.source.relation}
 	log, ok := c.source.db.(changeLog)
 	if !ok {
+		d.why = "a workspace cannot say how far Debezium has got. Give the database itself as the source"
 		return d, nil
 	}
 	var err error
-	if d.point, err = log.logEnd(ctx); err != nil {
+	d.point, err = log.logEnd(ctx)
+	if err != nil {
 		d.why = fmt.Sprintf("the source does not say where its log ends (%v). Repair from the topic", err)
 		return d, ctx.Err()
 	}
@@ -85,29 +87,32 @@ func (c *comparison) awaitedFrom(ctx context.Context) (*delivery, error) {
 const adviceOnLag = "See that Debezium runs, and repair again. In a quiet database, change any captured row while the repair waits, " +
 	"or set Debezium's heartbeat.action.query to do so"
 
-// glance looks for the evidence that costs little, and needs no privilege.
-func (d *delivery) glance(ctx context.Context) (err error) {
+// poll looks for the evidence that costs little, and needs no privilege.
+func (d *delivery) poll(ctx context.Context) (err error) {
 	if d.done || d.log == nil {
 		return nil
 	}
 	if slots, ok := d.log.(slottedLog); ok {
-		if d.done, err = slots.confirmed(ctx, d.point); d.done || err != nil {
+		d.done, err = slots.confirmed(ctx, d.point)
+		if d.done || err != nil {
 			return err
 		}
 	}
 	if d.last.rows > 0 {
-		if d.done, err = d.topicHasLast(ctx); d.done || err != nil {
+		d.done, err = d.topicHasLast(ctx)
+		if d.done || err != nil {
 			return err
 		}
 	}
 	// A connector sends its database's transactions in order, whatever their tables.
 	prefix, _, _ := strings.Cut(d.link.topic.Name, ".")
 	var later uint64
-	err = d.link.audit.Latest(ctx, cmp.Or(d.link.origin.Name, prefix), d.point.clock, func(e *sink.Event) bool {
+	err = d.link.audit.Latest(ctx, cmp.Or(d.link.origin.Name, prefix), d.point.clock, func(e *event) bool {
 		if d.point.lsn == 0 {
 			d.done = e.SourceTime > d.point.clock.UnixMicro()
-		} else if later = lsnOf(e); later >= d.point.lsn {
-			d.done = true
+		} else {
+			later = lsnOf(e)
+			d.done = later >= d.point.lsn
 		}
 		return !d.done
 	})
@@ -118,7 +123,7 @@ func (d *delivery) glance(ctx context.Context) (err error) {
 }
 
 // lsnOf returns where an event is in PostgreSQL's log, which is the last part of its position.
-func lsnOf(e *sink.Event) uint64 {
+func lsnOf(e *event) uint64 {
 	position := e.Position.String()
 	lsn, _ := strconv.ParseUint(position[strings.LastIndexByte(position, '/')+1:], 10, 64) // or 0, for none
 	return lsn
@@ -135,7 +140,8 @@ func (d *delivery) checkServer(ctx context.Context, lsn uint64) error {
 		d.done = false
 	} else if lsn > now.lsn {
 		d.log, d.done = nil, false
-		d.why = fmt.Sprintf("Kafka has a change at LSN %d, past the end of the source's log. Give the server that Debezium reads as the source", lsn)
+		d.why = fmt.Sprintf("Kafka has a change at LSN %d, past the end of the source's log. "+
+			"Give the server that Debezium reads as the source", lsn)
 	}
 	return err
 }
@@ -143,7 +149,7 @@ func (d *delivery) checkServer(ctx context.Context, lsn uint64) error {
 // newest returns the LSN of the topic's last event that has one, or 0.
 func (d *delivery) newest(ctx context.Context) (lsn uint64, err error) {
 	var emitted int64
-	err = d.scanTail(ctx, 8, func(e *sink.Event) bool {
+	err = d.scanTail(ctx, 8, func(e *event) bool {
 		if lsnOf(e) > 0 && e.Emitted >= emitted {
 			lsn, emitted = lsnOf(e), e.Emitted
 		}
@@ -153,20 +159,20 @@ func (d *delivery) newest(ctx context.Context) (lsn uint64, err error) {
 }
 
 // scanTail visits up to so many of each partition's last records, until visit returns false.
-func (d *delivery) scanTail(ctx context.Context, records int64, visit func(*sink.Event) bool) error {
+func (d *delivery) scanTail(ctx context.Context, records int64, visit func(*event) bool) error {
 	at, err := d.link.audit.Progress(ctx)
 	if err != nil {
 		return err
 	}
 	from := mapped(at.Ends, func(end int64) int64 { return max(0, end-records) })
-	_, err = d.link.audit.Scan(ctx, from, at.Ends, func(e *sink.Event) (bool, error) { return visit(e), nil })
+	_, err = d.link.audit.Scan(ctx, from, at.Ends, func(e *event) (bool, error) { return visit(e), nil })
 	return err
 }
 
 // inspect also reads the log itself. That is what settles it in a quiet database, where no later change comes and
 // Debezium never confirms the last.
 func (d *delivery) inspect(ctx context.Context) error {
-	err := d.glance(ctx)
+	err := d.poll(ctx)
 	slots, ok := d.log.(slottedLog)
 	if err != nil || d.done || !ok {
 		return err
@@ -180,15 +186,18 @@ func (d *delivery) inspect(ctx context.Context) error {
 		d.done = true
 		return nil
 	default:
-		d.last, d.why = last, fmt.Sprintf("Debezium has not sent the table's change at LSN %d. See that it runs and is not paused, then repair again", last.lsn)
-		return d.glance(ctx)
+		d.last = last
+		d.why = fmt.Sprintf("Debezium has not sent the table's change at LSN %d. See that it runs and is not paused, then repair again",
+			last.lsn)
+		return d.poll(ctx)
 	}
 }
 
-// await glances until there is evidence, or for so long.
+// await polls until there is evidence, or for so long.
 func (d *delivery) await(ctx context.Context, limit time.Duration) error {
 	for deadline := time.Now().Add(limit); d.log != nil && !d.done && time.Now().Before(deadline); {
-		if err := cmp.Or(sleep(ctx, min(deliveryPoll, limit)), d.glance(ctx)); err != nil {
+		backoff.Sleep(ctx, min(deliveryPoll, limit))
+		if err := cmp.Or(ctx.Err(), d.poll(ctx)); err != nil {
 			return err
 		}
 	}
@@ -198,7 +207,7 @@ func (d *delivery) await(ctx context.Context, limit time.Duration) error {
 // topicHasLast looks among the topic's last records. Were the change further back, there would be later ones.
 func (d *delivery) topicHasLast(ctx context.Context) (bool, error) {
 	var rows int64
-	err := d.scanTail(ctx, 1000+3*d.last.rows, func(e *sink.Event) bool {
+	err := d.scanTail(ctx, 1000+3*d.last.rows, func(e *event) bool {
 		if lsnOf(e) == d.last.lsn {
 			rows++
 		}

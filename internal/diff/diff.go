@@ -1,21 +1,17 @@
 // Package diff compares a source with its copy, exactly, and can repair a copy that is in Databricks.
 //
 // A database may rule rows out as equal, by checksums or by a join, but only this package ever says that a row
-// differs: whatever is not ruled out is read, spelt in one way, and matched by the bytes of its key.
+// differs: whatever is not ruled out is read, put in one text form, and matched by the bytes of its key.
 package diff
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"hash/maphash"
-	"sync"
 	"time"
 
 	"github.com/lakesink/lakesink/internal/config"
 	"github.com/lakesink/lakesink/internal/databricks"
-	"github.com/lakesink/lakesink/processor"
 )
 
 // The defaults of Options.
@@ -51,7 +47,7 @@ const (
 type Options struct {
 	Source, Target Side
 
-	// Connectors may write the target. The one that does lends its keys, column rules and mode, and its lag is
+	// Connectors may write the target. The one that does supplies its keys, column rules and mode, and its lag is
 	// allowed for.
 	Connectors []*config.Connector
 	Topics     []string // of a whole connector, only these
@@ -70,7 +66,7 @@ type Options struct {
 	SpoolDir  string        // empty means the system's temporary folder
 
 	// Settle is how long a change may take to get from the source into Kafka; or, without a connector, into the target.
-	// Rows that differ are read again after it. Zero means DefaultSettle with a connector, and else no second look.
+	// Rows that differ are read again after it. Zero means DefaultSettle with a connector, and else no second reading.
 	Settle time.Duration
 	// Wait bounds each wait for the connector to catch up. Zero means two flush intervals and a minute.
 	Wait time.Duration
@@ -85,68 +81,6 @@ type Progress struct {
 	Phase string `json:"phase"`
 	Done  int64  `json:"done"`  // rows
 	Total int64  `json:"total"` // 0 if unknown
-}
-
-// Result is a finished comparison. It holds connections, and every row that differs, until it is closed.
-// It is not safe for concurrent use.
-type Result struct {
-	Report
-
-	opts           Options
-	source, target database
-	processors     []*processor.Processor
-	comparisons    []*comparison
-	seed           maphash.Seed // of all piles, so that those of two comparisons can be joined
-	telling        sync.Mutex
-}
-
-// Run compares. Of a whole connector, a table that cannot be compared has an Error in the report, and the rest go on.
-func Run(ctx context.Context, opts Options) (_ *Result, err error) {
-	if err := opts.check(); err != nil {
-		return nil, err
-	}
-	opts.Limit, opts.BatchSize = cmp.Or(opts.Limit, DefaultLimit), cmp.Or(opts.BatchSize, DefaultBatchSize)
-	opts.Timeout = cmp.Or(opts.Timeout, DefaultTimeout)
-	r := &Result{opts: opts, seed: maphash.MakeSeed(), Report: Report{Started: time.Now().UTC().Truncate(time.Second)}}
-	defer func() {
-		if err != nil {
-			r.Close()
-		}
-	}()
-	r.tell(Progress{Phase: "connecting"})
-	if !opts.Source.Kafka {
-		if r.source, err = opts.Source.open(ctx, opts.Timeout); err != nil {
-			return nil, fmt.Errorf("source: %w", err)
-		}
-	}
-	if r.target, err = opts.Target.open(ctx, opts.Timeout); err != nil {
-		return nil, fmt.Errorf("target: %w", err)
-	}
-	if opts.WholeConnector() {
-		err = r.addConnector(ctx)
-	} else {
-		err = r.addPair(ctx)
-	}
-	if err != nil {
-		return nil, err
-	}
-
-	// All tables have their first look before any has its second, so that they settle at the same time.
-	stateScope := func(c *comparison, ctx context.Context) error { return scope{c}.state(ctx) }
-	for _, step := range []func(*comparison, context.Context) error{(*comparison).compare, (*comparison).recheck, (*comparison).tally, stateScope} {
-		for _, c := range r.comparisons {
-			if c.report.Error != "" {
-				continue
-			}
-			if err := step(c, ctx); err != nil && (ctx.Err() != nil || !opts.WholeConnector()) {
-				return nil, cmp.Or(ctx.Err(), err)
-			} else if err != nil {
-				c.report.Counts, c.report.Error = Counts{}, err.Error()
-			}
-		}
-	}
-	r.conclude()
-	return r, nil
 }
 
 // WholeConnector reports whether the options name no table, and so stand for all those of a connector.
@@ -179,33 +113,6 @@ func (o Options) check() error {
 	default:
 		return nil
 	}
-}
-
-func (r *Result) tell(p Progress) {
-	if r.opts.Progress != nil {
-		r.telling.Lock()
-		defer r.telling.Unlock()
-		r.opts.Progress(p)
-	}
-}
-
-// Close frees what the result holds. Its Report stays good.
-func (r *Result) Close() {
-	for _, c := range r.comparisons {
-		c.store.close()
-		if c.fold != nil {
-			removeFile(c.fold.file)
-		}
-	}
-	for _, p := range r.processors {
-		p.Close()
-	}
-	for _, db := range []database{r.source, r.target} {
-		if db != nil {
-			db.close()
-		}
-	}
-	r.comparisons, r.processors, r.source, r.target = nil, nil, nil, nil
 }
 
 // Tables lists a side's tables and views, by names that Side.Table takes. For a workspace, within is a catalog or

@@ -10,21 +10,20 @@ import (
 	"os"
 	"slices"
 
-	"github.com/lakesink/lakesink/processor"
 	"github.com/lakesink/lakesink/schema"
 	"github.com/lakesink/lakesink/sink"
 )
 
-// fold is the rows that a topic leaves in one table. They are on disk, with an entry in memory for each. It takes one
-// event at a time and shares no code with the sink's batches, so a fault of those cannot hide itself.
+// fold is the rows that a topic leaves in one table. They are on disk, with an entry in memory for each. It is an
+// oracle for the sink: it shares the projection of one event, but none of the sink's folding.
 type fold struct {
 	link    *link
-	project func(context.Context, *sink.Event) (sink.Projection, error)
+	project projector
 	sweeps  bool
-	at      *processor.Progress // nil before the first advance
+	at      *topicProgress // nil before the first advance
 
 	columns  []schema.Column
-	unsent   []schema.Cell // by column, as it was when the column came
+	defaults []schema.Cell // by column, what rows hold that are older than it
 	key      []int
 	rows     map[[2]uint64]place
 	overlaps overlaps
@@ -40,63 +39,31 @@ type fold struct {
 	record schema.Row
 }
 
+// place is where a row is in the fold's file.
 type place struct {
 	at, size int64
 	origin   int32
-	// doubted says that the source may have lost the row. A later snapshot lacked it, which may have had a filter; or
+	// uncertain says that the source may have lost the row. A later snapshot lacked it, which may have had a filter; or
 	// a delete did not say which of two rows it meant.
-	doubted bool
-	// unfit says that the key's last change does not fit the table, or builds on one that does not.
-	unfit bool
+	uncertain bool
+	// rejected says that the key's last change does not fit the table, or builds on one that does not.
+	rejected bool
 }
 
-func newFold(l *link, s *store) (*fold, error) {
+func newFold(l *link, s *spillStore) (*fold, error) {
 	file, err := s.createFile()
 	if err != nil {
 		return nil, err
 	}
 	return &fold{
 		link: l, project: l.audit.Projector(l.first), rows: map[[2]uint64]place{}, opened: map[int32]int64{},
-		sweeps: l.topic.Replace != "off" && slices.Contains(l.topic.Operations, "delete") && slices.Contains(l.topic.Operations, "truncate"),
+		sweeps: l.topic.Replace != "off" && l.applies("delete", "truncate"),
 		seeds:  [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}, file: file, writer: bufio.NewWriterSize(file, blockSize),
 	}, nil
 }
 
-func (c *comparison) describeSource(ctx context.Context) (err error) {
-	if !c.opts.Source.Kafka {
-		return c.source.describe(ctx, c.opts.Source.Query)
-	}
-	l := c.link
-	if c.fold, err = newFold(l, c.store); err != nil {
-		return err
-	}
-	at, err := c.progress(ctx)
-	if err == nil {
-		err = c.fold.advance(ctx, at, c.meter)
-	}
-	if err != nil {
-		return c.source.blame(err)
-	}
-	if c.fold.doubts() {
-		c.note("A snapshot lacked some earlier rows, or a delete did not say which of two it meant. Those that the target still has count as unsettled: only the source can tell.")
-	}
-	c.source.relation = &relation{name: l.topic.Name}
-	described := mapped(c.fold.columns, func(c schema.Column) Column { return Column{c.Name, c.Type.String()} })
-	if len(described) == 0 {
-		described = mapped(c.target.columns, func(c column) Column { return c.Column })
-	}
-	for i, d := range described {
-		column := lakeColumn(d)
-		if column.place = i; column.kind == kindDecimal {
-			column.parse = func(dst, text []byte) []byte { return append(dst, asStored(text, kindDecimal)...) }
-		}
-		c.source.columns = append(c.source.columns, column)
-	}
-	return nil
-}
-
 // advance folds in what the connector has applied since the fold was last advanced.
-func (f *fold) advance(ctx context.Context, until *processor.Progress, newMeter func(phase string, total int64) *meter) error {
+func (f *fold) advance(ctx context.Context, until *topicProgress, newMeter func(phase string, total int64) *meter) error {
 	var total int64
 	for i, end := range until.Applied {
 		from := until.Starts[i]
@@ -104,12 +71,13 @@ func (f *fold) advance(ctx context.Context, until *processor.Progress, newMeter 
 			from = f.at.Applied[i]
 		}
 		if f.at != nil && (from > end || from < min(end, until.Starts[i]) || f.columns == nil && from < end) {
-			return fmt.Errorf("topic %s was rewound, had its first rows or lost records while it was compared; compare again", f.link.topic.Name)
+			return fmt.Errorf("topic %s was rewound, had its first rows or lost records while it was compared; compare again",
+				f.link.topic.Name)
 		}
 		total += max(0, end-from)
 	}
 	progress := newMeter("reading the topic", total)
-	bad, err := f.link.audit.Replay(ctx, f.at, until, func(e, moved *sink.Event) error {
+	bad, err := f.link.audit.Replay(ctx, f.at, until, func(e, moved *event) error {
 		progress.step()
 		return f.take(ctx, e, moved)
 	})
@@ -117,10 +85,10 @@ func (f *fold) advance(ctx context.Context, until *processor.Progress, newMeter 
 	return errors.Join(err, spoolError(f.writer.Flush()))
 }
 
-// doubts reports whether any row is doubted.
-func (f *fold) doubts() bool {
+// anyUncertain reports whether any row is uncertain.
+func (f *fold) anyUncertain() bool {
 	for _, p := range f.rows {
-		if p.doubted {
+		if p.uncertain {
 			return true
 		}
 	}
@@ -128,7 +96,7 @@ func (f *fold) doubts() bool {
 }
 
 // take folds in an event, or both halves of a key change.
-func (f *fold) take(ctx context.Context, e, moved *sink.Event) error {
+func (f *fold) take(ctx context.Context, e, moved *event) error {
 	earlier, err := f.apply(ctx, e, nil)
 	if err == nil && moved != nil {
 		_, err = f.apply(ctx, moved, earlier)
@@ -137,19 +105,12 @@ func (f *fold) take(ctx context.Context, e, moved *sink.Event) error {
 }
 
 // apply returns where the row was that a delete has removed. carried is that of the delete that came with e.
-func (f *fold) apply(ctx context.Context, e *sink.Event, carried *place) (*place, error) {
+func (f *fold) apply(ctx context.Context, e *event, carried *place) (*place, error) {
 	if e.Op != schema.Tombstone {
 		f.overlaps.enter(e.Transaction)
 	}
 	before := f.beforeImage(ctx, e)
-	p, err := f.project(ctx, e)
-	unfit := errors.Is(err, sink.ErrBadRecord)
-	if unfit && e.Row != nil && e.Op != schema.Delete {
-		// As a delete, it needs no more than its key.
-		named := *e
-		named.Op = schema.Delete
-		p, err = f.project(ctx, &named)
-	}
+	p, rejected, err := f.project.rowOrKey(ctx, e)
 	if errors.Is(err, sink.ErrBadRecord) {
 		f.bad++
 		return nil, nil
@@ -170,7 +131,7 @@ func (f *fold) apply(ctx context.Context, e *sink.Event, carried *place) (*place
 		return nil, errors.New("the topic's key has changed on the way; fix one with table.keys, or compare with the database")
 	}
 	f.columns, f.key = p.Columns, p.Key
-	f.unsent = append(f.unsent, p.Unsent[min(len(f.unsent), len(p.Unsent)):]...)
+	f.defaults = append(f.defaults, p.Unsent[min(len(f.defaults), len(p.Unsent)):]...)
 	was := p.Cells
 	if p.Was != nil {
 		was = p.Was
@@ -187,17 +148,18 @@ func (f *fold) apply(ctx context.Context, e *sink.Event, carried *place) (*place
 		carried = f.remove(was)
 	}
 	if e.Op == schema.Insert || p.Was != nil {
-		f.makeRoom(e, p.Cells)
+		f.displace(e, p.Cells)
 	}
 	if e.Marker == schema.SnapshotStart {
 		f.opened[origin] = f.size
 	}
-	if err := f.put(p.Cells, place{origin: origin, unfit: unfit}, carried); err != nil {
+	if err := f.put(p.Cells, place{origin: origin, rejected: rejected}, carried); err != nil {
 		return nil, err
 	}
 	if start, open := f.opened[origin]; open && e.Marker == schema.SnapshotEnd && f.sweeps {
 		for id, p := range f.rows {
-			if p.doubted = true; p.origin == origin && p.at < start {
+			if p.origin == origin && p.at < start {
+				p.uncertain = true
 				f.rows[id] = p
 			}
 		}
@@ -228,10 +190,11 @@ func isGap(c schema.Cell) bool { return c.State == schema.Unchanged || c.State =
 func (f *fold) remove(cells []schema.Cell) *place {
 	id := f.identify(cells)
 	p, had := f.rows[id]
-	if delete(f.rows, id); !had {
+	if !had {
 		return nil
 	}
-	f.uncover(id)
+	delete(f.rows, id)
+	f.restoreDisplaced(id)
 	return &p
 }
 
@@ -242,7 +205,7 @@ func (f *fold) put(cells []schema.Cell, p place, carried *place) error {
 		carried = &own
 	}
 	if carried != nil && slices.ContainsFunc(cells, isGap) {
-		p.unfit = p.unfit || carried.unfit
+		p.rejected = p.rejected || carried.rejected
 		earlier, err := f.load(*carried)
 		if err != nil {
 			return err
@@ -281,17 +244,17 @@ func (f *fold) load(p place) ([]schema.Cell, error) {
 func (f *fold) leftOut() int64 {
 	n := f.bad
 	for _, p := range f.rows {
-		if p.unfit {
+		if p.rejected {
 			n++
 		}
 	}
 	return n
 }
 
-// each visits the rows that are doubted or unfit, or those that are neither.
-func (f *fold) each(ctx context.Context, doubted bool, visit func([]schema.Cell) error) error {
+// each visits the rows that are uncertain or rejected, or those that are neither.
+func (f *fold) each(ctx context.Context, uncertain bool, visit func([]schema.Cell) error) error {
 	for _, p := range f.rows {
-		if (p.doubted || p.unfit) != doubted {
+		if (p.uncertain || p.rejected) != uncertain {
 			continue
 		}
 		cells, err := f.load(p)
@@ -303,4 +266,33 @@ func (f *fold) each(ctx context.Context, doubted bool, visit func([]schema.Cell)
 		}
 	}
 	return nil
+}
+
+// accountsFor reports whether the topic accounts for each of the target's values. For a column that came after a row's
+// last record, that is the column's default.
+func (f *fold) accountsFor(s keyState, pairs []pair) bool {
+	var sourceCells, targetCells [32]schema.Cell
+	target := schema.Row(s.target.value).Cells(targetCells[:0])
+	for i, cell := range schema.Row(s.source.value).Cells(sourceCells[:0]) {
+		if !isGap(cell) {
+			continue
+		}
+		p := &pairs[i]
+		if cell.State == schema.Absent {
+			cell = f.defaultAt(p.source.place)
+			cell.Value = asStored(cell.Value, p.source.kind)
+		}
+		if isGap(cell) || !p.equal(cell, target[i], Tolerance{}) {
+			return false
+		}
+	}
+	return true
+}
+
+// defaultAt returns what a column holds in the rows whose records lack it. One that no record has had is NULL.
+func (f *fold) defaultAt(place int) schema.Cell {
+	if place < 0 || place >= len(f.defaults) {
+		return schema.Cell{State: schema.Null}
+	}
+	return f.defaults[place]
 }

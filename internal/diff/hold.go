@@ -5,13 +5,15 @@ import (
 	"crypto/rand"
 	"sync"
 	"time"
+
+	"github.com/lakesink/lakesink/internal/backoff"
 )
 
 // HoldLease is how long workers keep a topic paused after they last heard from its holder.
 const HoldLease = 15 * time.Second
 
-// Steering reaches the workers that run a connector.
-type Steering interface {
+// Controller reaches the workers that run a connector.
+type Controller interface {
 	// Hold returns once no worker writes the topic. None does until Release, or until HoldLease has passed with no
 	// further Hold, and it then fences the topic's tables first. A topic has one holder at a time.
 	Hold(ctx context.Context, connector, topic, holder string) error
@@ -19,24 +21,24 @@ type Steering interface {
 	MarkComplete(ctx context.Context, connector, topic string) error
 }
 
-// hold keeps a topic paused for as long as this process lives and wants it so.
+// hold keeps a topic paused for as long as this process lives, or until it is released.
 type hold struct {
-	steering             Steering
+	controller           Controller
 	connector, topic, id string
 
 	stop     context.CancelFunc
 	renewing sync.WaitGroup
 }
 
-func takeHold(ctx context.Context, steering Steering, connector, topic string) (*hold, error) {
+func takeHold(ctx context.Context, controller Controller, connector, topic string) (*hold, error) {
 	renewals, stop := context.WithCancel(ctx)
-	h := &hold{steering: steering, connector: connector, topic: topic, id: rand.Text(), stop: stop}
+	h := &hold{controller: controller, connector: connector, topic: topic, id: rand.Text(), stop: stop}
 	if err := h.renew(ctx); err != nil {
 		h.release(ctx) // some workers may have followed
 		return nil, err
 	}
 	h.renewing.Go(func() {
-		for sleep(renewals, HoldLease/4) == nil {
+		for backoff.Sleep(renewals, HoldLease/4) {
 			_ = h.renew(renewals) // each statement renews too, and is not sent if that fails
 		}
 	})
@@ -44,7 +46,7 @@ func takeHold(ctx context.Context, steering Steering, connector, topic string) (
 }
 
 func (h *hold) renew(ctx context.Context) error {
-	return h.steering.Hold(ctx, h.connector, h.topic, h.id)
+	return h.controller.Hold(ctx, h.connector, h.topic, h.id)
 }
 
 func (h *hold) release(ctx context.Context) {
@@ -52,5 +54,5 @@ func (h *hold) release(ctx context.Context) {
 	h.renewing.Wait()
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), HoldLease)
 	defer cancel()
-	_ = h.steering.Release(ctx, h.connector, h.topic, h.id) // or else the lease runs out
+	_ = h.controller.Release(ctx, h.connector, h.topic, h.id) // or else the lease runs out
 }

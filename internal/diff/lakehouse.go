@@ -68,7 +68,8 @@ func (l *lakehouse) tables(ctx context.Context, within string) (names []string, 
 	}
 	schemas := []databricks.Listed{{Name: only}}
 	if only == "" {
-		if schemas, err = l.client.Catalog.Schemas(ctx, catalog); err != nil {
+		schemas, err = l.client.Catalog.Schemas(ctx, catalog)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -101,11 +102,12 @@ func (l *lakehouse) describeTable(ctx context.Context, text string) (*relation, 
 		return nil, err
 	}
 	// The warehouse has the last word: the catalog can be behind for a view, and for a foreign or shared table.
-	r := &relation{name: name.String(), parts: []string{name.Catalog, name.Schema, name.Table}, from: name.SQL(), lakeName: name, lake: table}
+	r := &relation{name: name.String(), parts: []string{name.Catalog, name.Schema, name.Table}, from: name.SQL()}
+	r.lakeName, r.lake = name, table
 	r.columns, err = l.columns(ctx, r.from)
 	if table != nil {
 		r.key = table.PrimaryKey
-	} else if failure := (*databricks.Error)(nil); errors.As(err, &failure) && failure.Class == "TABLE_OR_VIEW_NOT_FOUND" {
+	} else if failure, ok := errors.AsType[*databricks.Error](err); ok && failure.Class == "TABLE_OR_VIEW_NOT_FOUND" {
 		err = fmt.Errorf("there is no table %s, or it may not be seen", name)
 	}
 	return r, err
@@ -128,10 +130,12 @@ var lakeKinds = map[string]kind{
 
 func lakeColumn(described Column) column {
 	text := strings.ToUpper(described.Type)
-	c := column{Column: described, engine: "databricks", base: text[:strings.IndexAny(text+" ", " (<")], ref: databricks.Ident(described.Name).String()}
+	c := column{Column: described, engine: "databricks", ref: databricks.Ident(described.Name).String()}
+	c.base = text[:strings.IndexAny(text+" ", " (<")]
 	c.whole, c.structs = strings.HasSuffix(text, ",0)"), strings.Contains(text, "STRUCT<")
 	var known bool
-	switch c.kind, known = lakeKinds[c.base]; {
+	c.kind, known = lakeKinds[c.base]
+	switch {
 	case !known:
 		c.expr = "CAST(" + c.ref + " AS STRING)"
 	case c.kind == kindJSON && strings.Contains(text, "VARIANT"):
@@ -144,7 +148,7 @@ func lakeColumn(described Column) column {
 
 func (*lakehouse) adapt(*column, column) {}
 
-func (*lakehouse) spell(c column, asInstant bool) string {
+func (*lakehouse) checksumText(c column, asInstant bool) string {
 	x := c.expr
 	switch {
 	case c.kind == kindText:
@@ -155,7 +159,7 @@ func (*lakehouse) spell(c column, asInstant bool) string {
 		return fmt.Sprintf("CASE WHEN %s = 0 THEN '0' ELSE regexp_replace(CAST(%[1]s AS STRING), '[.]?0+$', '') END", x)
 	case c.kind.float():
 		x = "CAST(" + x + " AS DOUBLE)"
-		mantissa, exponent := spellFloat(x, "BIGINT")
+		mantissa, exponent := floatParts(x, "BIGINT")
 		return fmt.Sprintf("CASE WHEN %s = 0 THEN '0' WHEN abs(%[1]s) >= CAST('Infinity' AS DOUBLE) THEN CAST(%[1]s AS STRING) "+
 			"ELSE CAST(%s AS STRING) || 'p' || CAST(%s AS STRING) END", x, mantissa, exponent)
 	case c.kind == kindBinary:
@@ -163,7 +167,7 @@ func (*lakehouse) spell(c column, asInstant bool) string {
 	case c.kind == kindInstant:
 		return "CAST(unix_micros(" + x + ") AS STRING)"
 	case c.kind == kindWall && asInstant:
-		return "" // every way there leads through the session's time zone
+		return "" // every conversion depends on the session's time zone
 	case c.kind == kindJSON && strings.Contains(strings.ToUpper(c.Type), "TIMESTAMP"):
 		return fmt.Sprintf("to_json(%s) || CAST(%[1]s AS STRING)", c.ref) // JSON has only milliseconds
 	case c.kind == kindJSON:
@@ -173,7 +177,7 @@ func (*lakehouse) spell(c column, asInstant bool) string {
 	}
 }
 
-func (*lakehouse) sized(text string) string {
+func (*lakehouse) lengthPrefixed(text string) string {
 	return fmt.Sprintf("CAST(length(%s) AS STRING) || ':' || %[1]s", text)
 }
 

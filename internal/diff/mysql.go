@@ -47,7 +47,8 @@ func openMySQL(ctx context.Context, address string, timeout time.Duration) (data
 		case "tls":
 			config.TLSConfig = values[0]
 		default:
-			return nil, fmt.Errorf("the URL has the option %s; MySQL's are user, password and tls (true, false, preferred or skip-verify)", name)
+			return nil, fmt.Errorf("the URL has the option %s; MySQL's are user, password and tls "+
+				"(true, false, preferred or skip-verify)", name)
 		}
 	}
 	connector, err := mysql.NewConnector(config)
@@ -89,7 +90,8 @@ func (m *mySQL) read(ctx context.Context, statement string, use func(*sql.Rows) 
 		rows, err := conn.QueryContext(ctx, statement)
 		if err == nil {
 			defer rows.Close()
-			if err = cmp.Or(use(rows), rows.Err()); err == nil {
+			err = cmp.Or(use(rows), rows.Err())
+			if err == nil {
 				err = rows.Close()
 			}
 		}
@@ -118,7 +120,8 @@ func (m *mySQL) query(ctx context.Context, statement string, visit func([][]byte
 			pointers[i] = (*sql.RawBytes)(&row[i])
 		}
 		for err == nil && rows.Next() {
-			if err = rows.Scan(pointers...); err == nil {
+			err = rows.Scan(pointers...)
+			if err == nil {
 				err = visit(row)
 			}
 		}
@@ -146,11 +149,13 @@ func (m *mySQL) describeTable(ctx context.Context, name string) (*relation, erro
 	if err != nil {
 		return nil, err
 	}
-	if parts[0] = cmp.Or(parts[0], server[0][0]); parts[0] == "" {
+	parts[0] = cmp.Or(parts[0], server[0][0])
+	if parts[0] == "" {
 		return nil, fmt.Errorf("the URL names no database, so write the table as database.%s", name)
 	}
 	r := &relation{name: joinName(slices.Clone(parts)...), parts: parts, from: mysqlName(parts[0]) + "." + mysqlName(parts[1]), unique: true}
-	if r.columns, err = m.columns(ctx, r.from); err != nil {
+	r.columns, err = m.columns(ctx, r.from)
+	if err != nil {
 		return nil, err
 	}
 	declared, err := textRows(ctx, m, "SHOW COLUMNS FROM "+r.from)
@@ -165,8 +170,8 @@ func (m *mySQL) describeTable(ctx context.Context, name string) (*relation, erro
 	// MariaDB's JSON is text with a check.
 	var checks [][]string
 	if strings.Contains(server[0][1], "MariaDB") {
-		checks, err = textRows(ctx, m, fmt.Sprintf("SELECT check_clause FROM information_schema.check_constraints WHERE constraint_schema = %s AND table_name = %s",
-			mysqlQuote(parts[0]), mysqlQuote(parts[1])))
+		checks, err = textRows(ctx, m, fmt.Sprintf("SELECT check_clause FROM information_schema.check_constraints "+
+			"WHERE constraint_schema = %s AND table_name = %s", mysqlQuote(parts[0]), mysqlQuote(parts[1])))
 	}
 	for i := range r.columns {
 		c := &r.columns[i]
@@ -192,7 +197,8 @@ func (m *mySQL) columns(ctx context.Context, from string) (columns []column, err
 func mysqlColumn(t *sql.ColumnType) column {
 	name := strings.ToLower(t.DatabaseTypeName())
 	nullable, _ := t.Nullable()
-	c := column{Column: Column{t.Name(), name}, engine: "mysql", base: strings.TrimPrefix(name, "unsigned "), ref: mysqlName(t.Name()), required: !nullable}
+	c := column{Column: Column{t.Name(), name}, engine: "mysql", base: strings.TrimPrefix(name, "unsigned ")}
+	c.ref, c.required = mysqlName(t.Name()), !nullable
 	expr := "%s"
 	switch c.base {
 	case "tinyint", "smallint", "mediumint", "int", "bigint", "year":
@@ -239,14 +245,14 @@ func (*mySQL) adapt(c *column, other column) {
 	}
 }
 
-func (*mySQL) spell(c column, asInstant bool) string {
+func (*mySQL) checksumText(c column, asInstant bool) string {
 	x := c.expr
 	trimmed := func(text string) string { return "TRIM(TRAILING '.' FROM TRIM(TRAILING '0' FROM " + text + "))" }
 	switch {
 	case c.kind == kindDecimal && !c.whole:
 		return trimmed("CAST(" + x + " AS CHAR)")
 	case c.kind.float():
-		mantissa, exponent := spellFloat(x, "SIGNED")
+		mantissa, exponent := floatParts(x, "SIGNED")
 		return fmt.Sprintf("IF(%s = 0, '0', CONCAT(%s, 'p', %s))", x, mantissa, exponent)
 	case c.base == "bit" && c.kind == kindBinary:
 		return "" // as an argument, it is bytes in some versions and digits in others
@@ -261,8 +267,8 @@ func (*mySQL) spell(c column, asInstant bool) string {
 	}
 }
 
-// sized has the text's hash stand in when CONCAT gives NULL for exceeding max_allowed_packet.
-func (*mySQL) sized(text string) string {
+// lengthPrefixed has the text's hash stand in when CONCAT gives NULL for exceeding max_allowed_packet.
+func (*mySQL) lengthPrefixed(text string) string {
 	return fmt.Sprintf("CAST(COALESCE(CONCAT(CHAR_LENGTH(%s), ':', %[1]s), CONVERT(SHA2(%[1]s, 256) USING utf8mb4)) AS BINARY)", text)
 }
 

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/lakesink/lakesink/schema"
-	"github.com/lakesink/lakesink/sink"
 )
 
 // overlaps are the rows that share their key with a fold's own until a transaction ends, as a deferrable key allows:
@@ -24,8 +23,8 @@ func (o *overlaps) enter(transaction []byte) {
 	}
 }
 
-// makeRoom sets aside the row that has the key which an event's row comes to.
-func (f *fold) makeRoom(e *sink.Event, cells []schema.Cell) {
+// displace sets aside the row that has the key which an event's row comes to.
+func (f *fold) displace(e *event, cells []schema.Cell) {
 	o, id := &f.overlaps, f.identify(cells)
 	if o.transaction == nil {
 		return
@@ -43,7 +42,7 @@ func (f *fold) makeRoom(e *sink.Event, cells []schema.Cell) {
 }
 
 // beforeImage returns the row that a change is of, if some key has several and the event says.
-func (f *fold) beforeImage(ctx context.Context, e *sink.Event) []schema.Cell {
+func (f *fold) beforeImage(ctx context.Context, e *event) []schema.Cell {
 	earlier := *e
 	if earlier.Op, earlier.Before = schema.Insert, nil; e.Op != schema.Delete {
 		earlier.Row = e.Before
@@ -78,7 +77,7 @@ func (f *fold) choose(cells, before []schema.Cell) error {
 	}
 	if found < 0 {
 		for i := range rows {
-			rows[i].doubted = true
+			rows[i].uncertain = true
 		}
 		found = 0
 	}
@@ -97,8 +96,8 @@ func (f *fold) describes(before, row []schema.Cell) bool {
 	return true
 }
 
-// uncover gives a key that has lost its row the next that it has.
-func (f *fold) uncover(id [2]uint64) {
+// restoreDisplaced gives a key that has lost its row the next that it has.
+func (f *fold) restoreDisplaced(id [2]uint64) {
 	others := f.overlaps.others[id]
 	if len(others) > 0 {
 		f.rows[id], f.overlaps.others[id] = others[len(others)-1], others[:len(others)-1]

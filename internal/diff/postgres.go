@@ -24,7 +24,7 @@ import (
 const connectTimeout = 20 * time.Second
 
 // pgBegin opens every transaction. The settings are local to it, so that they suit a connection pooler. They fix how
-// values are spelt, and let the checksums be summed in a hash table.
+// values are printed, and let the checksums be summed in a hash table.
 const pgBegin = `BEGIN READ ONLY; SET LOCAL TimeZone = 'UTC'; SET LOCAL DateStyle = 'ISO, YMD'; SET LOCAL IntervalStyle = postgres;
 	SET LOCAL extra_float_digits = 3; SET LOCAL bytea_output = hex; SET LOCAL standard_conforming_strings = on;
 	SET LOCAL work_mem = '32MB'; SET LOCAL jit = off`
@@ -46,7 +46,8 @@ func openPostgres(ctx context.Context, address string, timeout time.Duration) (d
 	if options.Has("password") {
 		password = options.Get("password")
 	}
-	if options.Del("password"); u.User != nil {
+	options.Del("password")
+	if u.User != nil {
 		u.User = url.User(u.User.Username())
 	}
 	u.RawQuery = strings.ReplaceAll(options.Encode(), "+", "%20")
@@ -60,7 +61,8 @@ func openPostgres(ctx context.Context, address string, timeout time.Duration) (d
 	if config.ConnectTimeout == 0 {
 		config.ConnectTimeout = connectTimeout
 	}
-	if config.RuntimeParams["client_encoding"] = "UTF8"; config.RuntimeParams["application_name"] == "" {
+	config.RuntimeParams["client_encoding"] = "UTF8"
+	if config.RuntimeParams["application_name"] == "" {
 		config.RuntimeParams["application_name"] = "lakesink diff"
 	}
 	config.BuildContextWatcherHandler = func(conn *pgconn.PgConn) ctxwatch.Handler {
@@ -109,7 +111,11 @@ func (p *postgres) close() {
 // read runs in a read-only transaction. The server may have dropped the connection while it was idle.
 func (p *postgres) read(ctx context.Context, run func(context.Context) error) error {
 	return limited(ctx, p.timeout, func(ctx context.Context) error {
-		if p.conn == nil || p.conn.Exec(ctx, pgBegin).Close() != nil {
+		begun := false
+		if p.conn != nil {
+			begun = p.conn.Exec(ctx, pgBegin).Close() == nil
+		}
+		if !begun {
 			if err := p.connect(ctx); err != nil {
 				return err
 			}
@@ -145,11 +151,12 @@ func (p *postgres) query(ctx context.Context, sql string, visit func([][]byte) e
 
 func pgQuote(s string) string { return "'" + strings.ReplaceAll(s, "'", "''") + "'" }
 
-const pgRelations = ` FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f')`
+const pgRelations = ` FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
+	WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f')`
 
 func (p *postgres) tables(ctx context.Context, _ string) ([]string, error) {
-	rows, err := textRows(ctx, p, "SELECT n.nspname, c.relname"+pgRelations+` AND NOT c.relispartition AND n.nspname !~ '^(pg_|information_schema$)'
-		AND has_table_privilege(c.oid, 'SELECT') ORDER BY 1, 2`)
+	rows, err := textRows(ctx, p, "SELECT n.nspname, c.relname"+pgRelations+` AND NOT c.relispartition
+		AND n.nspname !~ '^(pg_|information_schema$)' AND has_table_privilege(c.oid, 'SELECT') ORDER BY 1, 2`)
 	return mapped(rows, func(row []string) string { return joinName(row...) }), err
 }
 
@@ -159,9 +166,11 @@ func (p *postgres) describeTable(ctx context.Context, name string) (*relation, e
 		return nil, err
 	}
 	// A name in any case will do, but the exact one wins.
-	found, err := textRows(ctx, p, fmt.Sprintf(`SELECT current_database(), n.nspname, c.relname, c.oid, c.relkind = 'r' AND c.relhassubclass, row_security_active(c.oid) %s
+	found, err := textRows(ctx, p, fmt.Sprintf(`SELECT current_database(), n.nspname, c.relname, c.oid,
+		c.relkind = 'r' AND c.relhassubclass, row_security_active(c.oid) %s
 		AND lower(c.relname) = lower(%s) AND (lower(n.nspname) = lower(%s) OR %[3]s = '' AND pg_table_is_visible(c.oid))
-		ORDER BY c.relname = %[2]s DESC, n.nspname = %[3]s DESC, c.relname = lower(%[2]s) DESC LIMIT 1`, pgRelations, pgQuote(parts[2]), pgQuote(parts[1])))
+		ORDER BY c.relname = %[2]s DESC, n.nspname = %[3]s DESC, c.relname = lower(%[2]s) DESC LIMIT 1`,
+		pgRelations, pgQuote(parts[2]), pgQuote(parts[1])))
 	if err != nil {
 		return nil, err
 	}
@@ -172,8 +181,10 @@ func (p *postgres) describeTable(ctx context.Context, name string) (*relation, e
 	// A primary key does not reach the tables that inherit from this one.
 	r := &relation{name: joinName(slices.Clone(row[:3])...), from: pgx.Identifier(row[1:3]).Sanitize(), unique: row[4] == "f"}
 	r.parts, r.rowSecurity = row[:3], row[5] == "t"
-	key, err := textRows(ctx, p, `SELECT a.attname FROM pg_catalog.pg_constraint k CROSS JOIN unnest(k.conkey) WITH ORDINALITY AS u (number, place)
-		JOIN pg_catalog.pg_attribute a ON a.attrelid = k.conrelid AND a.attnum = u.number WHERE k.contype = 'p' AND k.conrelid = `+row[3]+" ORDER BY u.place")
+	key, err := textRows(ctx, p, `SELECT a.attname FROM pg_catalog.pg_constraint k
+		CROSS JOIN unnest(k.conkey) WITH ORDINALITY AS u (number, place)
+		JOIN pg_catalog.pg_attribute a ON a.attrelid = k.conrelid AND a.attnum = u.number
+		WHERE k.contype = 'p' AND k.conrelid = `+row[3]+" ORDER BY u.place")
 	if err != nil {
 		return nil, err
 	}
@@ -198,8 +209,9 @@ func (p *postgres) columns(ctx context.Context, from string) ([]column, error) {
 	for i, f := range fields {
 		values = append(values, fmt.Sprintf("(%d, %d::oid, %d)", i, f.DataTypeOID, f.TypeModifier))
 	}
-	types, err := textRows(ctx, p, `SELECT format_type(t.oid, v.modifier), t.typname, e.typname FROM (VALUES `+commas(values)+`) AS v (place, type, modifier)
-		JOIN pg_catalog.pg_type t ON t.oid = v.type LEFT JOIN pg_catalog.pg_type e ON e.oid = t.typelem AND t.typcategory = 'A' ORDER BY v.place`)
+	types, err := textRows(ctx, p, `SELECT format_type(t.oid, v.modifier), t.typname, e.typname
+		FROM (VALUES `+commas(values)+`) AS v (place, type, modifier) JOIN pg_catalog.pg_type t ON t.oid = v.type
+		LEFT JOIN pg_catalog.pg_type e ON e.oid = t.typelem AND t.typcategory = 'A' ORDER BY v.place`)
 	var columns []column
 	for i, t := range types {
 		columns = append(columns, pgColumn(Column{fields[i].Name, t[0]}, t[1], t[2]))
@@ -266,7 +278,7 @@ func parseBitsAsNumber(dst, raw []byte) []byte {
 	return n.Append(dst, 10)
 }
 
-// parseElements respells the strings in a JSON array of any depth.
+// parseElements converts the strings in a JSON array of any depth.
 func parseElements(parse parser) parser {
 	if parse == nil {
 		return nil
@@ -302,7 +314,7 @@ func (*postgres) adapt(c *column, other column) {
 	}
 }
 
-func (*postgres) spell(c column, asInstant bool) string {
+func (*postgres) checksumText(c column, asInstant bool) string {
 	x := c.expr
 	switch {
 	case (c.base == "bit" || c.base == "varbit") && c.kind != kindBool && c.parse != nil:
@@ -313,8 +325,9 @@ func (*postgres) spell(c column, asInstant bool) string {
 		return "trim_scale(" + x + ")::text"
 	case c.kind.float():
 		x += "::float8"
-		mantissa, exponent := spellFloat(x, "int8")
-		return fmt.Sprintf("CASE WHEN %s = 0 THEN '0' WHEN abs(%[1]s) >= 'Infinity' THEN %[1]s::text ELSE %s || 'p' || %s END", x, mantissa, exponent)
+		mantissa, exponent := floatParts(x, "int8")
+		return fmt.Sprintf("CASE WHEN %s = 0 THEN '0' WHEN abs(%[1]s) >= 'Infinity' THEN %[1]s::text ELSE %s || 'p' || %s END",
+			x, mantissa, exponent)
 	case c.kind == kindBinary:
 		return "encode(sha256(" + x + "), 'hex')"
 	case c.kind == kindInstant || c.kind == kindWall && asInstant:
@@ -329,7 +342,7 @@ func (*postgres) spell(c column, asInstant bool) string {
 	}
 }
 
-func (*postgres) sized(text string) string {
+func (*postgres) lengthPrefixed(text string) string {
 	return fmt.Sprintf(`length(%s) || ':' || (%[1]s) COLLATE "C"`, text)
 }
 

@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/lakesink/lakesink/internal/backoff"
 )
 
 const (
@@ -41,8 +43,8 @@ func (p *postgres) confirmed(ctx context.Context, until logPoint) (bool, error) 
 
 // lastChange tries the slots from the one that is furthest on: any that has a change of the table has its last.
 func (p *postgres) lastChange(ctx context.Context, table *relation, until logPoint) (logChange, error) {
-	slots, err := textRows(ctx, p, fmt.Sprintf("SELECT slot_name, %s - confirmed_flush_lsn > %d, pg_current_wal_flush_lsn() < %[1]s%[3]s "+
-		"ORDER BY confirmed_flush_lsn DESC NULLS LAST", pgLSN(until.lsn), maxBacklog, pgSlots))
+	slots, err := textRows(ctx, p, fmt.Sprintf("SELECT slot_name, %s - confirmed_flush_lsn > %d, "+
+		"pg_current_wal_flush_lsn() < %[1]s%[3]s ORDER BY confirmed_flush_lsn DESC NULLS LAST", pgLSN(until.lsn), maxBacklog, pgSlots))
 	if err != nil {
 		return logChange{}, err
 	}
@@ -50,10 +52,11 @@ func (p *postgres) lastChange(ctx context.Context, table *relation, until logPoi
 		return logChange{}, errors.New("the database has no replication slot, so it is not the one that Debezium reads")
 	}
 	// A partitioned table is published under its own name or those of its parts.
-	family := fmt.Sprintf("(SELECT %s::regclass UNION SELECT relid FROM pg_partition_tree(%[1]s) UNION SELECT relid FROM pg_partition_ancestors(%[1]s))", pgQuote(table.from))
+	family := fmt.Sprintf("(SELECT %s::regclass UNION SELECT relid FROM pg_partition_tree(%[1]s) "+
+		"UNION SELECT relid FROM pg_partition_ancestors(%[1]s))", pgQuote(table.from))
 	publications, err := textRows(ctx, p, `SELECT string_agg(DISTINCT quote_ident(pubname), ',') FROM pg_catalog.pg_publication_tables t
-		JOIN pg_catalog.pg_namespace n ON n.nspname = t.schemaname JOIN pg_catalog.pg_class c ON c.relnamespace = n.oid AND c.relname = t.tablename
-		WHERE c.oid IN `+family)
+		JOIN pg_catalog.pg_namespace n ON n.nspname = t.schemaname
+		JOIN pg_catalog.pg_class c ON c.relnamespace = n.oid AND c.relname = t.tablename WHERE c.oid IN `+family)
 	if err != nil {
 		return logChange{}, err
 	}
@@ -61,9 +64,7 @@ func (p *postgres) lastChange(ctx context.Context, table *relation, until logPoi
 		return logChange{}, errors.New("no publication has the table")
 	}
 	if slots[0][2] == "t" {
-		if err := sleep(ctx, asyncCommitDelay); err != nil {
-			return logChange{}, err
-		}
+		backoff.Sleep(ctx, asyncCommitDelay) // if ctx ends, the next statement fails
 	}
 	for _, slot := range slots {
 		if slot[1] != "f" {
@@ -80,7 +81,8 @@ func (p *postgres) lastChange(ctx context.Context, table *relation, until logPoi
 // update and a delete begin with their letter and their table's oid. Truncates do not count: Debezium skips them by default.
 func (p *postgres) peek(ctx context.Context, slot, publications, tables string, until logPoint) (last logChange, err error) {
 	sql := fmt.Sprintf(`SELECT pg_copy_logical_replication_slot(%s, %s, true, 'pgoutput');
-		SELECT lsn - '0/0', count(*) FROM pg_logical_slot_peek_binary_changes(%[2]s, %[3]s, NULL, 'proto_version', '1', 'publication_names', %[4]s)
+		SELECT lsn - '0/0', count(*)
+		FROM pg_logical_slot_peek_binary_changes(%[2]s, %[3]s, NULL, 'proto_version', '1', 'publication_names', %[4]s)
 		WITH ORDINALITY AS c (lsn, xid, data, place)
 		WHERE substr(data, 1, 1) IN ('I', 'U', 'D') AND substr(data, 2, 4) IN (SELECT oidsend(t.oid) FROM %[5]s AS t (oid))
 		GROUP BY lsn ORDER BY max(place) DESC LIMIT 1;

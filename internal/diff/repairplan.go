@@ -14,9 +14,9 @@ import (
 
 const maxReasons = 10
 
-// Repair is the plan to mend a table, and once Done, how that went.
+// Repair is the plan to repair a table, and once Done, how that went.
 type Repair struct {
-	// ID stands for the two tables, the columns, and each key with how it differs. Two plans that write the same have the same.
+	// ID is a digest of the two tables, the columns, and each key with how it differs. Plans that write the same share it.
 	ID      string `json:"id"`
 	Insert  int64  `json:"insert"`
 	Update  int64  `json:"update"`
@@ -24,13 +24,13 @@ type Repair struct {
 	Rewrite int64  `json:"rewrite"`           // keys whose rows all give way to the source's one
 	Refusal string `json:"refusal,omitempty"` // why nothing can be done
 
-	Done    bool     `json:"done"`
-	Mended  int64    `json:"mended"`  // keys that were written, and then read back as equal
-	Healed  int64    `json:"healed"`  // were equal by the time of the repair
-	Pending int64    `json:"pending"` // were left alone, as changes of them are on their way
-	Left    int64    `json:"left"`    // still differ
-	Reasons []string `json:"reasons,omitempty"`
-	Error   string   `json:"error,omitempty"`
+	Done         bool     `json:"done"`
+	Repaired     int64    `json:"mended"`  // keys that were written, and then read back as equal
+	AlreadyEqual int64    `json:"healed"`  // were equal by the time of the repair
+	Pending      int64    `json:"pending"` // were left alone, as changes of them are on their way
+	Left         int64    `json:"left"`    // still differ
+	Reasons      []string `json:"reasons,omitempty"`
+	Error        string   `json:"error,omitempty"`
 }
 
 // Complete reports whether no difference that was found is left.
@@ -42,36 +42,13 @@ func (r *Repair) explain(reason string) {
 	}
 }
 
-// PlanRepair sets Repair on each table whose rows differ. It writes nothing.
-func (r *Result) PlanRepair(ctx context.Context) error {
-	for _, c := range r.comparisons {
-		if c.report.Error != "" || c.report.Differences() == 0 || c.report.Repair != nil {
-			continue
-		}
-		plan := &Repair{Insert: c.report.Missing, Update: c.report.Changed, Delete: c.report.Extra}
-		if err := (repairer{c, plan}).draw(ctx); err != nil {
-			return err
-		}
-		c.report.Repair = plan
-	}
-	return nil
-}
-
-// Approve refuses each plan that is not among those that someone has seen and agreed to.
-func (r *Report) Approve(ids []string) {
-	for _, t := range r.Tables {
-		if plan := t.Repair; plan != nil && plan.Refusal == "" && !slices.Contains(ids, plan.ID) {
-			plan.Refusal = "the keys that differ now are not those of the plan that was approved; compare again"
-		}
-	}
-}
-
-// draw completes the plan.
-func (c repairer) draw(ctx context.Context) error {
-	plan := c.plan
-	plan.Refusal = c.refusal()
+// completePlan completes the plan.
+func (r *repairer) completePlan(ctx context.Context) error {
+	c := r.c
+	plan := r.plan
+	plan.Refusal = r.refusal()
 	// The keys come in no order, and each once, so their hashes are combined by XOR.
-	columns := mapped(c.pairs, func(p pair) [2]string { return [2]string{p.source.Name, p.target.Name} })
+	columns := mapped(c.pairing.pairs, func(p pair) [2]string { return [2]string{p.source.Name, p.target.Name} })
 	id := sha256.Sum256(fmt.Appendf(nil, "%q %q %q", c.report.Source, c.report.Target, columns))
 	var record []byte
 	err := c.found.each(ctx, func(key, value []byte) error {
@@ -80,11 +57,11 @@ func (c repairer) draw(ctx context.Context) error {
 		sum := sha256.Sum256(record)
 		subtle.XORBytes(id[:], id[:], sum[:])
 		// Its row would land on another key, which is then deleted as an extra one.
-		if i := c.lossyColumn(s); i >= 0 && i < c.keys && plan.Refusal == "" {
-			plan.Refusal = c.obstacle(s)
+		if i := c.pairing.lossyColumn(s); i >= 0 && i < c.pairing.keys && plan.Refusal == "" {
+			plan.Refusal = r.obstacle(s)
 		}
 		switch {
-		case s.target.count < 2 || c.obstacle(s) != "":
+		case s.target.count < 2 || r.obstacle(s) != "":
 		case s.source.count == 0:
 			plan.Delete++
 		default:
@@ -96,21 +73,23 @@ func (c repairer) draw(ctx context.Context) error {
 	return err
 }
 
-func (c repairer) refusal() string {
+func (r *repairer) refusal() string {
+	c := r.c
 	switch l := c.link; {
 	case c.target.lake == nil || c.target.lake.Type != "MANAGED" && c.target.lake.Type != "EXTERNAL":
 		return "only a Delta table in Databricks can be repaired"
-	case c.source.rowSecurity && c.plan.Delete > 0:
+	case c.source.rowSecurity && r.plan.Delete > 0:
 		return "row-level security may hide the extra rows from this user of the source: use one with BYPASSRLS, or --only source"
 	case l == nil && c.owner() != "":
 		return fmt.Sprintf("lakesink fills the table from topic %s, and a repair must not race it: give its connector with -c FILE", c.owner())
 	case l == nil:
 		return ""
-	case c.fold == nil && l.notFedBy(c.source.relation) != "":
+	case c.source.fold == nil && l.notFedBy(c.source.relation) != "":
 		return l.notFedBy(c.source.relation) + ": name that table as the source, or repair from the topic"
-	case len(l.key) > 0 && (len(l.key) != c.keys || slices.ContainsFunc(c.report.Key, func(name string) bool { return !hasName(l.key, name) })):
-		return fmt.Sprintf("the connector's key is %s, and a repair must go by it: leave out --key", commas(l.key))
-	case c.fold == nil && slices.ContainsFunc([]string{"insert", "update", "snapshot"}, func(op string) bool { return !slices.Contains(l.topic.Operations, op) }):
+	case len(l.key) > 0 && (len(l.key) != c.pairing.keys ||
+		slices.ContainsFunc(c.report.Key, func(name string) bool { return !hasName(l.key, name) })):
+		return fmt.Sprintf("the connector's key is %s, and a repair must use it: leave out --key", commas(l.key))
+	case c.source.fold == nil && !l.applies("insert", "update", "snapshot"):
 		return "the operations setting leaves out some changes on purpose"
 	case c.report.Extra > 0 && l.shared && len(l.fixed) == 0:
 		return "other sources feed the table, and the extra rows may be theirs: use --only source"
@@ -119,38 +98,32 @@ func (c repairer) refusal() string {
 	}
 }
 
-func (c repairer) mode() config.Mode {
-	if c.link == nil {
+func (r *repairer) mode() config.Mode {
+	if r.c.link == nil {
 		return config.Mirror
 	}
-	return c.link.topic.Mode
+	return r.c.link.topic.Mode
 }
 
-// obstacle says why a key that differs cannot be mended, if it cannot.
-func (c repairer) obstacle(s state) string {
+func isUnchanged(c schema.Cell) bool { return c.State == schema.Unchanged }
+
+// obstacle says why a key that differs cannot be repaired, if it cannot.
+func (r *repairer) obstacle(s keyState) string {
+	c := r.c
 	inserts := s.source.count == 1 && s.target.count != 1
-	switch lossy := c.lossyColumn(s); {
+	switch lossy := c.pairing.lossyColumn(s); {
 	case s.source.count > 1:
 		return "the source has more than one row for a key"
 	case lossy >= 0:
-		return fmt.Sprintf("column %s is %s, which cannot keep the source's text; make it STRING", c.pairs[lossy].target.Name, c.pairs[lossy].target.Type)
-	case inserts && s.target.count > 1 && c.mode() == config.SoftDelete:
+		target := c.pairing.pairs[lossy].target
+		return fmt.Sprintf("column %s is %s, which cannot keep the source's text; make it STRING", target.Name, target.Type)
+	case inserts && s.target.count > 1 && r.mode() == config.SoftDelete:
 		return "soft-delete removes no row, so delete a duplicate by hand"
-	case inserts && c.narrowed:
+	case inserts && c.pairing.narrowed:
 		return "a row cannot be inserted with only some of its columns; leave out --columns and --ignore"
-	case inserts && slices.ContainsFunc(schema.Row(s.source.value).Cells(nil), func(c schema.Cell) bool { return c.State == schema.Unchanged }):
+	case inserts && slices.ContainsFunc(schema.Row(s.source.value).Cells(nil), isUnchanged):
 		return "the topic no longer has a large value of a row; repair from the database"
 	default:
 		return ""
 	}
-}
-
-// lossyColumn returns the first column in which the source's text would be stored as a bare number, or -1.
-func (c repairer) lossyColumn(s state) int {
-	for i, cell := range schema.Row(s.source.value).Cells(nil) {
-		if cell.State == schema.Present && !c.pairs[i].keeps(cell.Value) {
-			return i
-		}
-	}
-	return -1
 }

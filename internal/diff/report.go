@@ -1,15 +1,12 @@
 package diff
 
 import (
-	"bytes"
 	"cmp"
-	"context"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/lakesink/lakesink/internal/mark"
-	"github.com/lakesink/lakesink/schema"
 )
 
 // Report is what a comparison found. Its counts are the sums of its tables'.
@@ -131,94 +128,88 @@ func (t *Table) LacksColumns() bool {
 	return slices.ContainsFunc(t.Schema, func(d SchemaDifference) bool { return d.TargetType == "" })
 }
 
-func (c *comparison) note(format string, args ...any) {
-	addOnce(&c.report.Notes, format, args...)
+// Verdict says in a word or two how a table stands.
+type Verdict string
+
+// The verdicts. Only the first three rest on proof.
+const (
+	Equal       Verdict = "equal"
+	Repaired    Verdict = "repaired"      // it differed, and a repair has left no difference
+	EqualInPart Verdict = "equal in part" // in all but what the options or the connector's settings leave out
+	Unproven    Verdict = "not proven"    // no difference is known, but there are doubts
+	Different   Verdict = "different"
+	NotCompared Verdict = "not compared"
+)
+
+var bestFirst = []Verdict{Equal, Repaired, EqualInPart, Unproven, Different, NotCompared}
+
+// Holds reports whether all that was to be compared is proven equal.
+func (v Verdict) Holds() bool { return slices.Contains(bestFirst[:3], v) }
+
+// Worse returns the less favourable of two verdicts. Any is worse than none.
+func (v Verdict) Worse(other Verdict) Verdict {
+	if slices.Index(bestFirst, other) > slices.Index(bestFirst, v) {
+		return other
+	}
+	return v
 }
 
-// tally counts the differences that were found, and picks those for the report.
-func (c *comparison) tally(ctx context.Context) error {
-	type sample struct{ key, value []byte }
-	var samples []sample
-	var beyond []byte // no key from here on can be among the lowest
-	trim := func() {
-		slices.SortFunc(samples, func(a, b sample) int { return c.compareKeys(a.key, b.key) })
-		if len(samples) > c.opts.Limit {
-			samples, beyond = samples[:c.opts.Limit], samples[c.opts.Limit].key
-		}
+func (t *Table) doubt(format string, args ...any) { addOnce(&t.Doubts, format, args...) }
+
+func (t *Table) omit(format string, args ...any) { addOnce(&t.Omitted, format, args...) }
+
+func addOnce(texts *[]string, format string, args ...any) {
+	if text := fmt.Sprintf(format, args...); !slices.Contains(*texts, text) {
+		*texts = append(*texts, text)
 	}
-	t := c.report
-	counters := map[Difference]*int64{Missing: &t.Missing, Extra: &t.Extra, Changed: &t.Changed, Duplicated: &t.Duplicated}
-	progress := c.meter("counting", c.found.count)
-	err := c.found.each(ctx, func(key, value []byte) error {
-		progress.step()
-		*counters[c.judge(decodeState(value), func(column int) { t.Columns[column].Changed++ })]++
-		if beyond == nil || c.compareKeys(key, beyond) < 0 {
-			if samples = append(samples, sample{bytes.Clone(key), bytes.Clone(value)}); len(samples)/2 > c.opts.Limit {
-				trim()
-			}
-		}
-		return nil
-	})
-	trim()
-	t.Rows = mapped(samples, func(s sample) Row { return c.row(decodeState(s.value)) })
-	return err
 }
 
-// compareKeys orders keys for people: whole numbers by size, and anything else by its bytes.
-func (c *comparison) compareKeys(a, b schema.Row) int {
-	var bufferA, bufferB [4]schema.Cell
-	cellsB := b.Cells(bufferB[:0])
-	for i, cell := range a.Cells(bufferA[:0]) {
-		x, y, order := cell.Value, cellsB[i].Value, 0
-		if c.pairs[i].by.exact() {
-			negativeX, negativeY := bytes.HasPrefix(x, []byte("-")), bytes.HasPrefix(y, []byte("-"))
-			if negativeX && negativeY {
-				x, y = y, x
-			}
-			if order = cmp.Compare(len(x), len(y)); negativeX != negativeY {
-				order = bytes.Compare(x, y) // the minus comes before every digit
-			}
-		}
-		if order = cmp.Or(cmp.Compare(cell.State, cellsB[i].State), order, bytes.Compare(x, y)); order != 0 {
-			return order
-		}
+func (t *Table) verdict() Verdict {
+	switch {
+	case t.Error != "":
+		return NotCompared
+	case t.LacksColumns(), t.Differences() > 0 && !t.Repair.Complete():
+		return Different
+	case len(t.Doubts) > 0:
+		return Unproven
+	case t.Differences() > 0:
+		return Repaired
+	case len(t.Omitted) > 0:
+		return EqualInPart
+	default:
+		return Equal
 	}
-	return 0
 }
 
-func (c *comparison) row(s state) Row {
-	var row Row
-	row.Kind = c.judge(s, func(column int) { row.Changed = append(row.Changed, c.pairs[column].target.Name) })
-	if row.Kind == Duplicated {
-		row.SourceRows, row.TargetRows = s.source.count, s.target.count
+// conclude gives the verdicts, on the tables as they stand now.
+func (r *Report) conclude() {
+	r.Counts, r.Verdict = Counts{}, ""
+	for _, t := range r.Tables {
+		t.Verdict = t.verdict()
+		r.Add(t.Counts)
+		r.Verdict = r.Verdict.Worse(t.Verdict)
 	}
-	values := func(m match, columns int) map[string]*string {
-		if m.count == 0 {
-			return nil
-		}
-		values := make(map[string]*string, columns)
-		for i, cell := range schema.Row(m.value).Cells(nil)[:columns] {
-			if name := c.pairs[i].target.Name; cell.State == schema.Present {
-				values[name] = new(string(cell.Value))
-			} else if cell.State == schema.Null {
-				values[name] = nil
-			}
-		}
-		return values
+	if len(r.Skipped) > 0 {
+		r.Verdict = r.Verdict.Worse(Unproven)
 	}
-	row.Key, row.Source, row.Target = values(s.either(), c.keys), values(s.source, len(c.pairs)), values(s.target, len(c.pairs))
-	return row
+	r.Verdict = cmp.Or(r.Verdict, Unproven)
+
+	// A table with several sources is proven by all of them or by none.
+	proven := map[string]bool{}
+	for _, t := range r.Tables {
+		so, seen := proven[t.Target]
+		proven[t.Target] = (so || !seen) && t.fromOrigin && len(t.Omitted) == 0 && t.Verdict.Holds()
+	}
+	for _, t := range r.Tables {
+		t.ProvenEqual = proven[t.Target] && !t.othersUnseen
+	}
 }
 
-// EachRow visits every row that differs, beyond Options.Limit, table by table and otherwise in no order.
-func (r *Result) EachRow(ctx context.Context, visit func(*Table, Row) error) error {
-	for _, c := range r.comparisons {
-		if c.report.Error != "" {
-			continue
-		}
-		if err := c.found.each(ctx, func(_, value []byte) error { return visit(c.report, c.row(decodeState(value))) }); err != nil {
-			return err
+// Approve refuses each plan that is not among those that someone has seen and agreed to.
+func (r *Report) Approve(ids []string) {
+	for _, t := range r.Tables {
+		if plan := t.Repair; plan != nil && plan.Refusal == "" && !slices.Contains(ids, plan.ID) {
+			plan.Refusal = "the keys that differ now are not those of the plan that was approved; compare again"
 		}
 	}
-	return nil
 }

@@ -8,69 +8,45 @@ import (
 	"strings"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/lakesink/lakesink/internal/mark"
-	"github.com/lakesink/lakesink/schema"
 )
 
-// blindSpots is what a comparison could not check, though nobody asked it to leave that out.
-type blindSpots struct {
-	why    string // the source cannot say whether it has the target's other keys, if it cannot
-	keys   *pile  // those keys
-	values int64  // rows with a value that the topic does not have
+// unchecked is what a comparison could not check, though nobody asked it to leave that out.
+type unchecked struct {
+	why    string      // the source cannot say whether it has the target's other keys, if it cannot
+	keys   *spillTable // those keys
+	values int64       // rows with a value that the topic does not have
 }
 
-// see takes a key that does not count as a difference. f is the source, if that is a topic.
-func (b *blindSpots) see(key []byte, s state, f *fold, pairs []pair) error {
+// add takes a key that does not count as a difference. f is the source, if that is a topic.
+func (b *unchecked) add(key []byte, s keyState, f *fold, pairs []pair) error {
 	switch {
 	case s.source.count == 0 && b.why != "":
 		return b.keys.add(key, nil)
-	case f != nil && s.source.count > 0 && s.target.count > 0 && !f.vouches(s, pairs):
+	case f != nil && s.source.count > 0 && s.target.count > 0 && !f.accountsFor(s, pairs):
 		b.values++
 	}
 	return nil
 }
 
-// vouches reports whether the topic has a word on each of the target's values. For a column that came after a row's
-// last record, that is the column's default.
-func (f *fold) vouches(s state, pairs []pair) bool {
-	var sourceCells, targetCells [32]schema.Cell
-	target := schema.Row(s.target.value).Cells(targetCells[:0])
-	for i, cell := range schema.Row(s.source.value).Cells(sourceCells[:0]) {
-		if !isGap(cell) {
-			continue
-		}
-		p := &pairs[i]
-		if cell.State == schema.Absent {
-			cell = f.unsentAt(p.source.place)
-			cell.Value = asStored(cell.Value, p.source.kind)
-		}
-		if isGap(cell) || !p.equal(cell, target[i], Tolerance{}) {
-			return false
-		}
-	}
-	return true
-}
-
-// unsentAt returns what a column holds in the rows whose records lack it. One that no record has had is NULL.
-func (f *fold) unsentAt(place int) schema.Cell {
-	if place < 0 || place >= len(f.unsent) {
-		return schema.Cell{State: schema.Null}
-	}
-	return f.unsent[place]
-}
-
 // scope says on a finished comparison's report what was compared, and what stands in the way of proof.
-type scope struct{ *comparison }
+type scope struct {
+	c   *comparison
+	all []*comparison // of the result, since the sources of one table answer for each other
+}
 
-func (s scope) state(ctx context.Context) error {
-	t := s.report
+func (s scope) run(ctx context.Context) error {
+	t := s.c.report
 	s.nameSource()
 	s.listOmitted()
 	if t.Unsettled > 0 {
-		t.doubt("%s differed, but had changes on the way or kept changing. See that the topic runs, then compare again.", counted(t.Unsettled, "key"))
+		t.doubt("%s differed, but had changes on the way or kept changing. See that the topic runs, then compare again.",
+			counted(t.Unsettled, "key"))
 	}
-	if s.only == SourceKeys && t.SourceRows == 0 && t.TargetRows > 0 || s.only == TargetKeys && t.TargetRows == 0 && t.SourceRows > 0 {
+	only := s.c.pairing.only
+	if only == SourceKeys && t.SourceRows == 0 && t.TargetRows > 0 || only == TargetKeys && t.TargetRows == 0 && t.SourceRows > 0 {
 		t.doubt("No row was compared, as the side whose keys were to be checked has none.")
 	}
 	if err := s.countUnchecked(ctx); err != nil {
@@ -79,49 +55,47 @@ func (s scope) state(ctx context.Context) error {
 	if err := s.readMarks(ctx); err != nil {
 		return err
 	}
-	if s.fold != nil {
+	if s.c.source.fold != nil {
 		s.doubtTopic()
 	}
 	return nil
 }
 
 func counted(n int64, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return humanize.Comma(n) + " " + noun + "s"
+	return humanize.Comma(n) + " " + english.PluralWord(int(n), noun, "")
 }
 
 var engineNames = map[string]string{"postgres": "PostgreSQL", "mysql": "MySQL", "databricks": "Databricks"}
 
 func (s scope) nameSource() {
-	t, l := s.report, s.link
-	if s.fold != nil {
-		t.Offsets = s.fold.at.Applied
+	t, l := s.c.report, s.c.link
+	if s.c.source.fold != nil {
+		t.Offsets = s.c.source.fold.at.Applied
 		t.Against = fmt.Sprintf("topic %s up to offsets %v, not the source database", l.topic.Name, t.Offsets)
 		return
 	}
-	engine := engineNames[s.source.columns[0].engine]
-	if t.Against = fmt.Sprintf("table %s in %s", s.source.name, engine); s.source.isQuery {
+	engine := engineNames[s.c.source.columns[0].engine]
+	t.Against = fmt.Sprintf("table %s in %s", s.c.source.name, engine)
+	if s.c.source.isQuery {
 		t.Against = "a query in " + engine
 	}
 	if l == nil {
 		return
 	}
-	why := l.notFedBy(s.source.relation)
+	why := l.notFedBy(s.c.source.relation)
 	if why != "" {
-		s.note("This says nothing of the target's own source, as %s.", why)
+		s.c.note("This says nothing of the target's own source, as %s.", why)
 	}
-	t.fromOrigin = why == "" && len(s.opts.Map) == 0
-	t.othersUnseen = l.shared && (l.topic.Shared || !s.opts.WholeConnector() || len(s.opts.Topics) > 0)
+	t.fromOrigin = why == "" && len(s.c.opts.Map) == 0
+	t.othersUnseen = l.shared && (l.topic.Shared || !s.c.opts.WholeConnector() || len(s.c.opts.Topics) > 0)
 }
 
 func (s scope) listOmitted() {
-	t, o := s.report, s.opts
+	t, o := s.c.report, s.c.opts
 	if o.Source.Where+o.Target.Where != "" {
 		t.omit("rows that do not meet the condition")
 	}
-	if s.source.rowSecurity || s.target.rowSecurity {
+	if s.c.source.rowSecurity || s.c.target.rowSecurity {
 		t.omit("rows that row-level security hides from this user")
 	}
 	switch o.Only {
@@ -130,7 +104,7 @@ func (s scope) listOmitted() {
 	case TargetKeys:
 		t.omit("keys that only the source has")
 	}
-	if s.narrowed {
+	if s.c.pairing.narrowed {
 		t.omit("some of the source's columns")
 	}
 	if o.Tolerance != (Tolerance{}) {
@@ -140,63 +114,67 @@ func (s scope) listOmitted() {
 
 // countUnchecked lets the sources of one table answer for each other's keys.
 func (s scope) countUnchecked(ctx context.Context) error {
-	t, b := s.report, &s.blind
-	if t.Unchecked = b.values; b.values > 0 {
+	t, b := s.c.report, &s.c.unchecked
+	t.Unchecked = b.values
+	if b.values > 0 {
 		t.doubt("The topic lacks a value of %s. Compare with the database.", counted(b.values, "row"))
 	}
 	if b.keys.count == 0 {
 		return nil
 	}
-	var piles []*pile
-	for _, other := range s.result.comparisons {
-		if other.report.Target == t.Target && other.report.Error == "" && other.blind.why != "" && s.keyedAlike(other) {
-			piles = append(piles, other.blind.keys)
+	var tables []*spillTable
+	for _, other := range s.all {
+		if other.report.Target == t.Target && other.report.Error == "" && other.unchecked.why != "" && s.keyedAlike(other) {
+			tables = append(tables, other.unchecked.keys)
 		}
 	}
-	var strays int64
-	err := join(ctx, piles, func(_ []byte, m []match) error {
+	var unmatched int64
+	err := join(ctx, tables, func(_ []byte, m []match) error {
 		if !slices.ContainsFunc(m, func(m match) bool { return m.count == 0 }) {
-			strays++
+			unmatched++
 		}
 		return nil
 	})
-	if t.Unchecked += strays; strays > 0 {
-		t.doubt("%s, so %s of the target could not be checked. To leave those out, add --only source.", b.why, counted(strays, "key"))
+	t.Unchecked += unmatched
+	if unmatched > 0 {
+		t.doubt("%s, so %s of the target could not be checked. To leave those out, add --only source.", b.why, counted(unmatched, "key"))
 	}
 	return err
 }
 
-// keyedAlike reports whether another comparison reads the same rows of the target, and spells their keys as this one.
+// keyedAlike reports whether another comparison reads the same rows of the target, and encodes their keys as this one does.
 func (s scope) keyedAlike(other *comparison) bool {
-	return slices.Equal(s.target.confined, other.target.confined) && slices.EqualFunc(s.pairs[:s.keys], other.pairs[:other.keys],
+	a, b := &s.c.pairing, &other.pairing
+	return slices.Equal(s.c.target.restrictions, other.target.restrictions) && slices.EqualFunc(a.pairs[:a.keys], b.pairs[:b.keys],
 		func(a, b pair) bool { return a.by == b.by && a.target.Name == b.target.Name })
 }
 
-// readMarks reads the table anew, as the records that were compared may have marked it.
+// readMarks reads the table again, as the records that were compared may have marked it.
 func (s scope) readMarks(ctx context.Context) error {
-	t := s.report
-	if s.target.lake != nil {
-		table, err := s.opts.Target.Workspace.Table(ctx, s.target.lakeName)
+	t := s.c.report
+	if s.c.target.lake != nil {
+		table, err := s.c.opts.Target.Workspace.Table(ctx, s.c.target.lakeName)
 		if err != nil {
-			return s.target.blame(err)
+			return s.c.target.wrap(err)
 		}
-		t.Incomplete = mark.Read(cmp.Or(table, s.target.lake).Properties)
+		t.Incomplete = mark.Read(cmp.Or(table, s.c.target.lake).Properties)
 	}
-	if s.link == nil {
+	if s.c.link == nil {
 		return nil
 	}
-	at := s.link.first
-	if s.fold != nil {
-		at = s.fold.at
+	at := s.c.link.first
+	if s.c.source.fold != nil {
+		at = s.c.source.fold.at
 	}
 	if at.Incomplete != "" && !strings.Contains(t.Incomplete.String(), at.Incomplete) {
-		t.Incomplete = append(t.Incomplete, mark.Reason{Cause: "topic", Since: t.Began, Text: at.Incomplete, Remedy: "compare the table with its database"})
+		reason := mark.Reason{Cause: "topic", Since: t.Began, Text: at.Incomplete, Remedy: "compare the table with its database"}
+		t.Incomplete = append(t.Incomplete, reason)
 	}
 	return nil
 }
 
 func (s scope) doubtTopic() {
-	t, f := s.report, s.fold
+	t, f := s.c.report, s.c.source.fold
 	if len(t.Incomplete) > 0 {
 		t.doubt("The table is incomplete, which its topic cannot show. Compare it with its database.")
 	}
@@ -206,18 +184,8 @@ func (s scope) doubtTopic() {
 	if n := f.leftOut(); n > 0 {
 		t.doubt("The table lacks %s that cannot be read or do not fit it. Compare it with its database.", counted(n, "record"))
 	}
-	if n := unapplied(f.at.Applied, s.link.first.Ends); n > 0 {
-		t.doubt("The connector has yet to apply %s that the topic had at the start. See lakesink status, or raise --wait.", counted(n, "record"))
+	if n := unapplied(f.at.Applied, s.c.link.first.Ends); n > 0 {
+		t.doubt("The connector has yet to apply %s that the topic had at the start. See lakesink status, or raise --wait.",
+			counted(n, "record"))
 	}
-}
-
-// unapplied returns how many records lie between the applied offsets and a goal.
-func unapplied(applied, goal []int64) (n int64) {
-	for i, end := range goal {
-		if i < len(applied) {
-			end -= applied[i]
-		}
-		n += max(0, end)
-	}
-	return n
 }

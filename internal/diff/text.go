@@ -2,6 +2,7 @@ package diff
 
 import (
 	"bufio"
+	"cmp"
 	"fmt"
 	"io"
 	"regexp"
@@ -17,8 +18,8 @@ import (
 // shownRunes is how much of a value the text report shows.
 const shownRunes = 60
 
-// tallied spells the counts that are not zero, as in "2 missing, 1 extra". Each format has one %s.
-func tallied(formats []string, counts ...int64) string {
+// listCounts lists the counts that are not zero, as in "2 missing, 1 extra". Each format has one %s.
+func listCounts(formats []string, counts ...int64) string {
 	var parts []string
 	for i, n := range counts {
 		if n > 0 {
@@ -33,10 +34,8 @@ func (r *Repair) Plan() string {
 	if r.Refusal != "" {
 		return "refused, as " + r.Refusal
 	}
-	if plan := tallied([]string{"insert %s", "update %s", "delete %s", "rewrite %s duplicated"}, r.Insert, r.Update, r.Delete, r.Rewrite); plan != "" {
-		return plan
-	}
-	return "nothing can be written"
+	formats := []string{"insert %s", "update %s", "delete %s", "rewrite %s duplicated"}
+	return cmp.Or(listCounts(formats, r.Insert, r.Update, r.Delete, r.Rewrite), "nothing can be written")
 }
 
 // Outcome says how a repair went. It is empty if none was begun.
@@ -44,8 +43,8 @@ func (r *Repair) Outcome() string {
 	if r.Error != "" && r.Refusal == "" {
 		return "stopped: " + r.Error
 	}
-	formats := []string{"%s mended", "%s equal by now", "%s left to changes on their way", "%s not mended"}
-	return strings.Join(append([]string{tallied(formats, r.Mended, r.Healed, r.Pending, r.Left)}, r.Reasons...), "; ")
+	formats := []string{"%s repaired", "%s equal by now", "%s left to changes on their way", "%s not repaired"}
+	return strings.Join(append([]string{listCounts(formats, r.Repaired, r.AlreadyEqual, r.Pending, r.Left)}, r.Reasons...), "; ")
 }
 
 // WriteText writes the report for a terminal, with up to limit rows of each table.
@@ -83,7 +82,7 @@ func (t *Table) writeText(line func(string, ...any), limit int) {
 	line("  rows     %s in the source, %s in the target; by %s, with the key %s",
 		humanize.Comma(t.SourceRows), humanize.Comma(t.TargetRows), t.Method, commas(t.Key))
 	formats := []string{"%s missing", "%s extra", "%s changed", "%s duplicated", "%s unsettled", "%s unchecked"}
-	if found := tallied(formats, t.Missing, t.Extra, t.Changed, t.Duplicated, t.Unsettled, t.Unchecked); found != "" {
+	if found := listCounts(formats, t.Missing, t.Extra, t.Changed, t.Duplicated, t.Unsettled, t.Unchecked); found != "" {
 		line("  found    %s", found)
 	}
 	if t.Changed > 0 {
@@ -132,7 +131,7 @@ func byColumn(t *Table) string {
 
 var bareValue = regexp.MustCompile(`^-?\d[\d.:TZe+-]*$|^true$|^false$`)
 
-// shown spells a value so that NULL, blanks and unseen characters show. Of a long one it keeps what is around a place.
+// shown formats a value so that NULL, blanks and unseen characters show. Of a long one it keeps what is around a place.
 func shown(value *string, around int) string {
 	if value == nil {
 		return "NULL"

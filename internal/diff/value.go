@@ -43,7 +43,8 @@ func (k kind) moment() bool { return k >= kindDate }
 
 // commonKind returns what two columns are compared as.
 func commonKind(a, b kind) kind {
-	switch a, b = min(a, b), max(a, b); {
+	a, b = min(a, b), max(a, b)
+	switch {
 	case a == kindText, a == kindJSON, a.number() && b.number(), a.moment(), a == b:
 		return b
 	case b == kindJSON:
@@ -100,12 +101,12 @@ func fraction(text string) *big.Rat {
 	return r
 }
 
-// canonical returns the one spelling of a value of kind k, among those of the pair. Text that does not stand for
+// canonical returns the one text of a value of kind k, among those of the pair. Text that does not stand for
 // what the other side holds stays as it is, and so differs.
 func (p *pair) canonical(text []byte, k kind) []byte {
 	if k == kindJSON && p.by != kindJSON {
 		var s string
-		if json.Unmarshal(text, &s) == nil && text[0] == '"' {
+		if err := json.Unmarshal(text, &s); err == nil && text[0] == '"' {
 			text, k = []byte(s), kindText
 		}
 	}
@@ -140,7 +141,7 @@ func (p *pair) numeral(text []byte, k kind) bool {
 	switch {
 	case k.float():
 		return fractionNumeral.Match(text) // a topic hands on its text as it came
-	case k.number(), k == kindJSON, p.protect != nil:
+	case k.number(), k == kindJSON, p.hide != nil:
 		return true
 	case p.by == kindBool:
 		return slices.Contains([]string{"true", "false", "1", "0"}, string(text))
@@ -165,7 +166,7 @@ func (p *pair) keeps(text []byte) bool {
 	}
 }
 
-// asStored spells a value from a topic as the warehouse would give it back. Text that is no plain number stays as it is.
+// asStored formats a value from a topic as the warehouse would give it back. Text that is no plain number stays as it is.
 func asStored(text []byte, k kind) []byte {
 	if k == kindDecimal && fractionNumeral.Match(text) {
 		return plainNumber(text)
@@ -192,7 +193,7 @@ func (p *pair) canonicalFloat(text []byte, k kind) []byte {
 	}
 }
 
-// canonicalMoment spells a date as its midnight, and an instant as the wall clock in UTC.
+// canonicalMoment writes a date as its midnight, and an instant as the wall clock in UTC.
 func (p *pair) canonicalMoment(text []byte, k kind) []byte {
 	switch infinite := bytes.HasSuffix(text, []byte("infinity")); {
 	case infinite && p.source.engine == p.target.engine:
@@ -217,7 +218,7 @@ func (p *pair) canonicalMoment(text []byte, k kind) []byte {
 // Text without a schema converts to any type.
 var readInstant, _ = schema.Converter(schema.Column{Inferred: true}, schema.Type{Kind: schema.Timestamp})
 
-// parser appends the text of a value that an engine has spelt in its own way.
+// parser appends the text of a value that an engine has printed in its own way.
 type parser func(dst, raw []byte) []byte
 
 func parseFloat(bits int) parser {
@@ -249,7 +250,8 @@ func parseMoment(k kind) parser {
 			dst = append(dst, '+')
 		}
 		const midnight = "00:00:00.000000"
-		if dst = append(dst, date...); timed {
+		dst = append(dst, date...)
+		if timed {
 			dst = append(append(append(dst, 'T'), clock...), midnight[min(len(clock), len(midnight)):]...)
 		}
 		if k == kindInstant {
@@ -275,7 +277,8 @@ func plainNumber(text []byte) []byte {
 	if string(m[1]) == "-" && whole+part != "" {
 		plain = append(plain, '-')
 	}
-	if plain = append(plain, whole...); whole == "" {
+	plain = append(plain, whole...)
+	if whole == "" {
 		plain = append(plain, '0')
 	}
 	if part != "" {
@@ -284,29 +287,29 @@ func plainNumber(text []byte) []byte {
 	return plain
 }
 
-// canonicalJSON sorts members and respells numbers and strings. The fields of a STRUCT have no case, and one that
+// canonicalJSON sorts members and normalizes numbers and strings. The fields of a STRUCT have no case, and one that
 // is NULL is as good as none. Text that parsing would lose some of, such as a member that is there twice, stays as it is.
 func canonicalJSON(text []byte, structs bool) []byte {
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.UseNumber()
 	var value any
-	if !jsontext.Value(text).IsValid() || decoder.Decode(&value) != nil {
+	if err := decoder.Decode(&value); err != nil || !jsontext.Value(text).IsValid() {
 		return text
 	}
-	canonical, err := json.Marshal(respell(value, structs))
+	canonical, err := json.Marshal(normalize(value, structs))
 	if err != nil {
 		return text
 	}
 	return canonical
 }
 
-func respell(value any, structs bool) any {
+func normalize(value any, structs bool) any {
 	switch v := value.(type) {
 	case json.Number:
 		return json.Number(plainNumber([]byte(v)))
 	case []any:
 		for i := range v {
-			v[i] = respell(v[i], structs)
+			v[i] = normalize(v[i], structs)
 		}
 	case map[string]any:
 		members := make(map[string]any, len(v))
@@ -317,7 +320,7 @@ func respell(value any, structs bool) any {
 				}
 				name = foldedAmong(name, v)
 			}
-			members[name] = respell(member, structs)
+			members[name] = normalize(member, structs)
 		}
 		return members
 	}

@@ -12,7 +12,7 @@ func TestValuesAreEqualOnlyByValue(t *testing.T) {
 	lake := func(name string) column { return lakeColumn(Column{Type: name}) }
 	for _, c := range []struct {
 		source    column
-		a         string // as the source's engine spells it
+		a         string // as the source's engine prints it
 		target    column
 		b         string
 		tolerance Tolerance

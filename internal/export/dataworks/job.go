@@ -15,9 +15,8 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/tailscale/hujson"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
+	"github.com/lakesink/lakesink/internal/bom"
 	"github.com/lakesink/lakesink/internal/databricks"
 	"github.com/lakesink/lakesink/internal/export"
 )
@@ -82,10 +81,7 @@ func Load(path string, parameters []databricks.Parameter) (*Job, error) {
 }
 
 func parseJob(text []byte, parameters []databricks.Parameter) (*Job, error) {
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), text)
-	if err == nil {
-		text, err = hujson.Standardize(append(text, '\n'))
-	}
+	text, err := hujson.Standardize(append(bom.Decode(text), '\n'))
 	var file jobFile
 	if err == nil {
 		err = json.Unmarshal(text, &file, json.MatchCaseInsensitiveNames(true))

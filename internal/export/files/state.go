@@ -1,7 +1,6 @@
 package files
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -16,6 +15,7 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"github.com/lakesink/lakesink/internal/bom"
 	"github.com/lakesink/lakesink/internal/export"
 )
 
@@ -83,7 +83,7 @@ func (s *State) read() error {
 		return err
 	}
 	var file stateFile
-	if err := json.Unmarshal(bytes.TrimPrefix(text, []byte("\ufeff")), &file); file.Format <= export.PositionFormat && err != nil {
+	if err := json.Unmarshal(bom.Decode(text), &file); file.Format <= export.PositionFormat && err != nil {
 		return err
 	}
 	if err := export.CheckFormat(file.Format); err != nil {

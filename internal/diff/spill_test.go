@@ -12,7 +12,7 @@ import (
 func TestAJoinBeyondItsBudgetVisitsEachKeyOnce(t *testing.T) {
 	const keys = 6000
 	dir := t.TempDir()
-	s := newStore(dir)
+	s := newSpillStore(dir)
 	defer s.close()
 	s.budget = 2000
 	value := func(key, side int) string {
@@ -22,8 +22,8 @@ func TestAJoinBeyondItsBudgetVisitsEachKeyOnce(t *testing.T) {
 		return fmt.Sprint(side, strings.Repeat(".", key%200))
 	}
 	copies := func(key, side int) int { return [2]int{1 + key%2, key % 3}[side] }
-	piles := []*pile{s.pile(), s.pile()}
-	for side, p := range piles {
+	tables := []*spillTable{s.newTable(), s.newTable()}
+	for side, p := range tables {
 		for key := range keys {
 			for range copies(key, side) {
 				if err := p.add([]byte(strconv.Itoa(key)), []byte(value(key, side))); err != nil {
@@ -31,13 +31,13 @@ func TestAJoinBeyondItsBudgetVisitsEachKeyOnce(t *testing.T) {
 				}
 			}
 		}
-		if err := p.rest(); err != nil || p.file == nil {
-			t.Fatalf("the pile is not on disk: %v", err)
+		if err := p.seal(); err != nil || p.file == nil {
+			t.Fatalf("the table is not on disk: %v", err)
 		}
 	}
 
 	seen := map[int]bool{}
-	err := join(t.Context(), piles, func(text []byte, matches []match) error {
+	err := join(t.Context(), tables, func(text []byte, matches []match) error {
 		key, err := strconv.Atoi(string(text))
 		for side, m := range matches {
 			if seen[key] || m.count != int64(copies(key, side)) || m.count > 0 && string(m.value) != value(key, side) {
