@@ -57,7 +57,8 @@ func exportCommand() *cobra.Command {
 	parameters := parameterFlag(cmd)
 
 	flags.StringVar(&f.to, "to", "", "a folder, - for standard output, or kafka://TOPIC, which may hold {catalog}, {schema} and {table}")
-	flags.StringVar((*string)(&f.style.Format), "format", "", "parquet, csv or jsonl (default: parquet in a folder, csv on standard output)")
+	flags.StringVar((*string)(&f.style.Format), "format", "",
+		"parquet, csv or jsonl (default: parquet in a folder, csv on standard output)")
 	flags.BoolVar(&f.style.EscapeFormulas, "escape-formulas", false, "in CSV, put an apostrophe before text that a spreadsheet would run")
 	flags.StringVar(&f.brokers, "brokers", "", "Kafka's brokers (default: bootstrap.servers of the config, or KAFKA_BOOTSTRAP_SERVERS)")
 	flags.StringSliceVar(&f.spec.Keys, "key", nil, "the columns of the records' keys (default: the primary key)")

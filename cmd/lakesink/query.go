@@ -19,8 +19,8 @@ func queryCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "query SQL",
 		Short: "Run one statement and print its rows",
-		Long: "Runs one statement on the SQL warehouse; - reads it from standard input. Without --write it must be a SELECT, WITH, SHOW,\n" +
-			"DESCRIBE or EXPLAIN. Ctrl-C and the timeout cancel it on the warehouse.",
+		Long: "Runs one statement on the SQL warehouse; - reads it from standard input. Without --write it must be a SELECT, WITH,\n" +
+			"SHOW, DESCRIBE or EXPLAIN. Ctrl-C and the timeout cancel it on the warehouse.",
 		Example: "  lakesink query 'SELECT * FROM main.shop.orders WHERE id = :id' --param id:BIGINT=42 --format json",
 		Args:    cobra.ExactArgs(1),
 	}

@@ -136,7 +136,7 @@ func (c *comparison) restrict() {
 	}
 }
 
-// count counts the differences that were found, and picks those for the report.
+// count puts the numbers of differences in the report, with the rows that have the lowest keys.
 func (c *comparison) count(ctx context.Context) error {
 	type sample struct{ key, value []byte }
 	var samples []sample

@@ -99,7 +99,8 @@ func (o Options) check() error {
 	case o.Source.Kafka && (named(o.Source) || o.Source.Where != "" || o.Target.Query != ""):
 		return errors.New("a topic takes no table, query or filter, and is compared with the table that it feeds")
 	case o.WholeConnector() && len(o.Connectors) != 1:
-		return errors.New("name what to compare: --source-table and --target-table, or all the tables of a connector with -c FILE --connector NAME")
+		return errors.New("name what to compare: --source-table and --target-table, " +
+			"or all the tables of a connector with -c FILE --connector NAME")
 	case !o.WholeConnector() && !named(o.Target):
 		return errors.New("name the target with --target-table or --target-query")
 	case !o.WholeConnector() && !named(o.Source) && len(o.Connectors) == 0:

@@ -153,7 +153,7 @@ func (m *mySQL) describeTable(ctx context.Context, name string) (*relation, erro
 	if parts[0] == "" {
 		return nil, fmt.Errorf("the URL names no database, so write the table as database.%s", name)
 	}
-	r := &relation{name: joinName(slices.Clone(parts)...), parts: parts, from: mysqlName(parts[0]) + "." + mysqlName(parts[1]), unique: true}
+	r := &relation{name: joinName(slices.Clone(parts)...), parts: parts, from: strings.Join(mapped(parts, mysqlName), "."), unique: true}
 	r.columns, err = m.columns(ctx, r.from)
 	if err != nil {
 		return nil, err

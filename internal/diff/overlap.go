@@ -44,7 +44,8 @@ func (f *fold) displace(e *event, cells []schema.Cell) {
 // beforeImage returns the row that a change is of, if some key has several and the event says.
 func (f *fold) beforeImage(ctx context.Context, e *event) []schema.Cell {
 	earlier := *e
-	if earlier.Op, earlier.Before = schema.Insert, nil; e.Op != schema.Delete {
+	earlier.Op, earlier.Before = schema.Insert, nil
+	if e.Op != schema.Delete {
 		earlier.Row = e.Before
 	}
 	if len(f.overlaps.others) == 0 || earlier.Row == nil {
@@ -52,7 +53,7 @@ func (f *fold) beforeImage(ctx context.Context, e *event) []schema.Cell {
 	}
 	p, err := f.project(ctx, &earlier)
 	if err != nil {
-		return nil // filler need not fit
+		return nil // a before-image may hold filler, which need not fit
 	}
 	return mapped(p.Cells, func(c schema.Cell) schema.Cell { return schema.Cell{State: c.State, Value: bytes.Clone(c.Value)} })
 }

@@ -66,7 +66,8 @@ func (pr pairer) run() error {
 		case inSource && inTarget:
 			pr.pairing.pairs = append(pr.pairing.pairs, p)
 		default:
-			pr.report.Schema = append(pr.report.Schema, SchemaDifference{cmp.Or(p.source.Name, p.target.Name), p.source.Type, p.target.Type})
+			name := cmp.Or(p.source.Name, p.target.Name)
+			pr.report.Schema = append(pr.report.Schema, SchemaDifference{name, p.source.Type, p.target.Type})
 		}
 	}
 	for i := range pr.pairing.pairs {

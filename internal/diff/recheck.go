@@ -193,7 +193,7 @@ func (c *comparison) reread(ctx context.Context, suspects *spillTable, at *topic
 	})
 }
 
-// keyBatches returns a table's keys in batches, or nil if they are too many.
+// keyBatches returns a spill table's keys in batches, or nil if they are too many.
 func (c *comparison) keyBatches(ctx context.Context, p *spillTable) (batches [][]string, err error) {
 	if p.count > maxLookups {
 		return nil, nil

@@ -81,7 +81,8 @@ func (r *repairer) refusal() string {
 	case c.source.rowSecurity && r.plan.Delete > 0:
 		return "row-level security may hide the extra rows from this user of the source: use one with BYPASSRLS, or --only source"
 	case l == nil && c.owner() != "":
-		return fmt.Sprintf("lakesink fills the table from topic %s, and a repair must not race it: give its connector with -c FILE", c.owner())
+		return fmt.Sprintf("lakesink fills the table from topic %s, and a repair must not race it: give its connector with -c FILE",
+			c.owner())
 	case l == nil:
 		return ""
 	case c.source.fold == nil && l.notFedBy(c.source.relation) != "":

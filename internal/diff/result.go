@@ -22,7 +22,7 @@ type Result struct {
 	source, target database
 	discovery      discovery
 	comparisons    []*comparison
-	seed           maphash.Seed // of all tables, so that those of two comparisons can be joined
+	seed           maphash.Seed // of all spill tables, so that those of two comparisons can be joined
 	progressMu     sync.Mutex
 }
 
@@ -56,11 +56,17 @@ func Run(ctx context.Context, opts Options) (_ *Result, err error) {
 	} else {
 		err = r.discovery.addPair(ctx)
 	}
+	if err == nil {
+		err = r.compare(ctx)
+	}
 	if err != nil {
 		return nil, err
 	}
+	return r, nil
+}
 
-	// All tables have their first pass before any is checked again, so that they settle at the same time.
+// compare gives all tables their first pass before any is checked again, so that they settle at the same time.
+func (r *Result) compare(ctx context.Context) error {
 	for _, step := range []func(*comparison) error{
 		func(c *comparison) error { return (&firstPass{c: c}).run(ctx) },
 		func(c *comparison) error { return (&rechecker{c: c}).run(ctx) },
@@ -71,20 +77,21 @@ func Run(ctx context.Context, opts Options) (_ *Result, err error) {
 			if c.report.Error != "" {
 				continue
 			}
-			if err := step(c); err != nil && (ctx.Err() != nil || !opts.WholeConnector()) {
-				return nil, cmp.Or(ctx.Err(), err)
+			if err := step(c); err != nil && (ctx.Err() != nil || !r.opts.WholeConnector()) {
+				return cmp.Or(ctx.Err(), err)
 			} else if err != nil {
 				c.report.Counts, c.report.Error = Counts{}, err.Error()
 			}
 		}
 	}
 	r.conclude()
-	return r, nil
+	return nil
 }
 
 func (r *Result) newComparison(sourceTable, targetTable string) *comparison {
 	c := &comparison{
-		opts: &r.opts, store: newSpillStore(r.opts.SpoolDir), progress: r.notify, pairing: pairing{only: r.opts.Only, tolerance: r.opts.Tolerance},
+		opts: &r.opts, store: newSpillStore(r.opts.SpoolDir), progress: r.notify,
+		pairing: pairing{only: r.opts.Only, tolerance: r.opts.Tolerance},
 		report: &Table{Source: sourceTable, Target: targetTable, Began: r.Started,
 			Key: []string{}, Schema: []SchemaDifference{}, Columns: []ComparedColumn{}, Rows: []Row{}},
 		source: side{label: "source", db: r.source, table: sourceTable, filter: r.opts.Source.Where},
@@ -153,7 +160,7 @@ func (r *Result) PlanRepair(ctx context.Context) error {
 }
 
 // Repair rewrites the rows that differ, table by table, and says how it went in each table's Repair. A topic that workers
-// are running is held meanwhile, which needs controller. The error joins those of all tables.
+// are running is held meanwhile, through the controller. The error joins those of all tables.
 func (r *Result) Repair(ctx context.Context, controller Controller) error {
 	if err := r.PlanRepair(ctx); err != nil {
 		return err

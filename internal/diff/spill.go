@@ -54,14 +54,14 @@ func newSpillStore(dir string) *spillStore {
 }
 
 func (s *spillStore) newTable() *spillTable {
-	p := &spillTable{store: s, seed: s.seed}
-	s.tables = append(s.tables, p)
-	return p
+	t := &spillTable{store: s, seed: s.seed}
+	s.tables = append(s.tables, t)
+	return t
 }
 
 func (s *spillStore) close() {
-	for _, p := range s.tables {
-		p.discard()
+	for _, t := range s.tables {
+		t.discard()
 	}
 }
 
@@ -87,17 +87,17 @@ func spoolError(err error) error {
 	return fmt.Errorf("keeping rows on disk: %w; set TMPDIR or spool.dir to a folder with room for both sides", err)
 }
 
-func (p *spillTable) add(key, value []byte) error {
-	part := &p.parts[maphash.Bytes(p.seed, key)%spillParts]
+func (t *spillTable) add(key, value []byte) error {
+	part := &t.parts[maphash.Bytes(t.seed, key)%spillParts]
 	if len(part.open)+len(key)+len(value)+2*binary.MaxVarintLen32 > blockSize {
-		if err := p.flush(part); err != nil {
+		if err := t.flush(part); err != nil {
 			return err
 		}
 	}
 	part.open = appendSized(appendSized(part.open, key), value)
-	p.count++
+	t.count++
 	if len(part.open) > blockSize {
-		return p.flush(part)
+		return t.flush(part)
 	}
 	return nil
 }
@@ -111,21 +111,21 @@ func cutSized(b []byte) (first, after []byte) {
 	return b[n:][:size], b[n:][size:]
 }
 
-func (p *spillTable) flush(part *spillPart) (err error) {
+func (t *spillTable) flush(part *spillPart) (err error) {
 	if len(part.open) == 0 {
 		return nil
 	}
-	if p.file == nil {
-		p.file, err = p.store.createFile()
+	if t.file == nil {
+		t.file, err = t.store.createFile()
 		if err != nil {
 			return err
 		}
 	}
-	if _, err := p.file.Write(part.open); err != nil {
+	if _, err := t.file.Write(part.open); err != nil {
 		return spoolError(err)
 	}
-	part.blocks = append(part.blocks, block{p.size, len(part.open)})
-	p.size += int64(len(part.open))
+	part.blocks = append(part.blocks, block{t.size, len(part.open)})
+	t.size += int64(len(part.open))
 	part.open = part.open[:0]
 	if cap(part.open) > 2*blockSize {
 		part.open = nil
@@ -134,53 +134,53 @@ func (p *spillTable) flush(part *spillPart) (err error) {
 }
 
 // seal frees the memory of a table that is complete, unless it is small.
-func (p *spillTable) seal() error {
+func (t *spillTable) seal() error {
 	held := 0
-	for i := range p.parts {
-		held += cap(p.parts[i].open)
+	for i := range t.parts {
+		held += cap(t.parts[i].open)
 	}
 	for i := 0; i < spillParts && held > 8*blockSize; i++ {
-		if err := p.flush(&p.parts[i]); err != nil {
+		if err := t.flush(&t.parts[i]); err != nil {
 			return err
 		}
-		p.parts[i].open = nil
+		t.parts[i].open = nil
 	}
 	return nil
 }
 
 // fill adds all the records of a reading, and seals the table.
-func (p *spillTable) fill(progress *meter, read func(add visitor) error) error {
+func (t *spillTable) fill(progress *meter, read func(add visitor) error) error {
 	err := read(func(key, value []byte) error {
 		progress.step()
-		return p.add(key, value)
+		return t.add(key, value)
 	})
-	return cmp.Or(err, p.seal())
+	return cmp.Or(err, t.seal())
 }
 
-func (p *spillTable) discard() {
-	removeFile(p.file)
-	*p = spillTable{store: p.store, seed: p.seed}
+func (t *spillTable) discard() {
+	removeFile(t.file)
+	*t = spillTable{store: t.store, seed: t.seed}
 }
 
-func (p *spillTable) each(ctx context.Context, visit visitor) error {
+func (t *spillTable) each(ctx context.Context, visit visitor) error {
 	var buffer []byte
-	for i := range p.parts {
-		if err := p.eachIn(ctx, i, &buffer, visit); err != nil {
+	for i := range t.parts {
+		if err := t.eachIn(ctx, i, &buffer, visit); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (p *spillTable) eachIn(ctx context.Context, i int, buffer *[]byte, visit visitor) error {
-	part := &p.parts[i]
+func (t *spillTable) eachIn(ctx context.Context, i int, buffer *[]byte, visit visitor) error {
+	part := &t.parts[i]
 	for n := 0; n <= len(part.blocks); n++ {
 		records := part.open
 		if n < len(part.blocks) {
 			b := part.blocks[n]
 			*buffer = slices.Grow((*buffer)[:0], b.size)
 			records = (*buffer)[:b.size]
-			if _, err := p.file.ReadAt(records, b.at); err != nil {
+			if _, err := t.file.ReadAt(records, b.at); err != nil {
 				return spoolError(err)
 			}
 		}
@@ -306,10 +306,10 @@ func (j *joiner) emit() error {
 func (j *joiner) split(ctx context.Context, tables []*spillTable, part int) error {
 	seed := maphash.MakeSeed()
 	var smaller []*spillTable
-	for _, p := range tables {
-		s := &spillTable{store: p.store, seed: seed}
+	for _, t := range tables {
+		s := &spillTable{store: t.store, seed: seed}
 		defer s.discard()
-		if err := errors.Join(p.eachIn(ctx, part, &j.buffer, s.add), s.seal()); err != nil {
+		if err := errors.Join(t.eachIn(ctx, part, &j.buffer, s.add), s.seal()); err != nil {
 			return err
 		}
 		smaller = append(smaller, s)

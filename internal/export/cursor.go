@@ -185,7 +185,7 @@ func (c cursor) inRanges(sums *rangeSums, names []*big.Int) string {
 }
 
 // toCompare returns the condition on the rows whose range sums are compared with a position's. A position that has no
-// sums, such as one that was set by hand, vouches for the rows behind it.
+// sums, such as one that was set by hand, counts the rows behind it as sent.
 func (c cursor) toCompare(from Position, horizon string) string {
 	switch {
 	case from.Sums != nil:

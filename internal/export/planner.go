@@ -171,7 +171,8 @@ func (p *planner) highest(ctx context.Context, watermark *string, horizon string
 func (p *planner) window(ctx context.Context, watermark string) (digests []string, _ error) {
 	t := p.table
 	sql := fmt.Sprintf("SELECT substr(h, 1, %d), sum(CAST(conv(substr(h, 17, 15), 16, 10) AS DECIMAL(38,0))) "+
-		"FROM (SELECT %s AS h FROM %s%s) AS w GROUP BY 1", bucketDigits, t.cursor.rowHash, t.from(nil), t.where(t.cursor.inWindow(watermark)))
+		"FROM (SELECT %s AS h FROM %s%s) AS w GROUP BY 1",
+		bucketDigits, t.cursor.rowHash, t.from(nil), t.where(t.cursor.inWindow(watermark)))
 	err := p.source.scan(ctx, sql, func(row []string, _ int64) {
 		digests = append(digests, fmt.Sprintf("%s%.6x", row[0], sha256.Sum256([]byte(row[1]))))
 	})

@@ -51,7 +51,7 @@ func OpenState(path string) (*State, error) {
 	}
 	if err := s.read(); err != nil {
 		s.Close()
-		return nil, fmt.Errorf("the state file %s cannot be used: %w. Restore it, or remove it to begin again with a full export", path, err)
+		return nil, fmt.Errorf("the state file %s cannot be used: %w. Restore it, or remove it to export every row again", path, err)
 	}
 	return s, nil
 }

@@ -110,7 +110,8 @@ func (b *brokers) hasRecord(ctx context.Context, p kafka.Partition, offset int64
 	if err != nil || int(p.Number) >= len(ends[p.Topic]) || ends[p.Topic][p.Number] <= offset {
 		return false, err
 	}
-	for _, err := range b.cluster.Read(ctx, kafka.Ranges{p: {From: offset, To: offset + 1}}, kafka.ReadOptions{Timeout: 2 * requestTimeout}) {
+	one := kafka.Ranges{p: {From: offset, To: offset + 1}}
+	for _, err := range b.cluster.Read(ctx, one, kafka.ReadOptions{Timeout: 2 * requestTimeout}) {
 		return err == nil, err
 	}
 	return false, nil
