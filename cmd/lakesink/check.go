@@ -23,9 +23,9 @@ func checkCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		err = check.Run(cmd.Context(), file, cmd.OutOrStdout())
-		if errors.Is(err, check.ErrFailed) {
-			return finding{err}
+		ok, err := check.Run(cmd.Context(), file, cmd.OutOrStdout())
+		if err == nil && !ok {
+			return finding{errors.New("the check failed")}
 		}
 		return err
 	}

@@ -12,26 +12,22 @@ import (
 	"github.com/lakesink/lakesink/internal/config"
 )
 
-// ErrFailed is returned by Run if some check failed. Warnings do not count.
-var ErrFailed = errors.New("the check failed")
 
-// Run checks each connector of a config, and writes the report to w as it goes.
-func Run(ctx context.Context, file *config.File, w io.Writer) error {
+// Run checks each connector of a config, and writes the report to w as it goes. ok is false if a check failed;
+// warnings do not count.
+func Run(ctx context.Context, file *config.File, w io.Writer) (ok bool, err error) {
 	out := &printer{w: w, counts: map[level]int{}}
 	out.print(checkWorker(file))
 	claims := claims{}
 	for _, c := range file.Connectors {
 		sections := checkConnector(ctx, c, file.SpoolDir, claims)
 		if ctx.Err() != nil { // what failed since then says nothing of the set-up
-			return fmt.Errorf("the check was interrupted: %w", ctx.Err())
+			return false, fmt.Errorf("the check was interrupted: %w", ctx.Err())
 		}
 		out.print(sections...)
 	}
 	out.summarize()
-	if out.err == nil && out.counts[failed] > 0 {
-		return ErrFailed
-	}
-	return out.err
+	return out.counts[failed] == 0, out.err
 }
 
 func checkWorker(file *config.File) *section {

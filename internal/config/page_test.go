@@ -45,16 +45,31 @@ connectors:
     overrides.audit.table.mode: append
 `
 
-// The page's own text has ' for each backtick, but in "Connect's".
+// The page's own text has ' for each backtick, but in "Connect's" and "file's". %s stands for the common settings.
 const pageIntro = `<!-- Generated from internal/config: go test ./internal/config -run SettingsPage -update -->
 
 # Settings
 
-Settings are flat dotted keys, with Kafka Connect's name wherever it has one. Keys at the top level are defaults for
-every connector. An unknown key is an error, and one run reports every problem, with its line.
+Most set-ups need only these twelve. The rest of the page is a reference.
 
+%s
 '''yaml
 ` + pageExample + `'''
+
+| For | See |
+|---|---|
+| The file's syntax, and secrets | [Writing a config](#writing-a-config) |
+| A worker | [Process](#process), [Cluster](#cluster), [API](#api) |
+| Connections | [Connector](#connector), [Databricks](#databricks), [Staging](#staging), [Kafka](#kafka) |
+| What is written | [Tables](#tables), [Columns](#columns), [Batches, snapshots and errors](#batches-snapshots-and-errors) |
+| How records are read | [Formats](#formats), [Transforms](#transforms) |
+| Comparing and exporting | [Diff](#diff), [Source connector](#source-connector) |
+| A config from Kafka Connect | [Accepted and ignored](#accepted-and-ignored) |
+
+## Writing a config
+
+Settings are flat dotted keys, with Kafka Connect's name wherever it has one. Keys at the top level are defaults for
+every connector. An unknown key is an error, and one run reports every problem, with its line.
 
 | Form | Rule |
 |---|---|
@@ -75,9 +90,49 @@ A value can hold references. One that does not resolve is an error. A running wo
 | '${dir:/run/secrets:name}' | A whole file, without its last newline |
 `
 
+// commonSettings lead the page, each with a summary that is shorter than its reference entry.
+var commonSettings = [][2]string{
+	{"name", "Names the connector and its consumer group. Required."},
+	{"bootstrap.servers", "Kafka brokers, as `host:port`. Required. For TLS and SASL, see [Connecting](connecting.md#kafka)."},
+	{"topics.regex", "The topics to read, by a pattern of their whole name. Or list them in `topics`."},
+	{"databricks.host", "The workspace's URL."},
+	{"databricks.warehouse.id", "The id or the HTTP path of a SQL warehouse."},
+	{"databricks.token", "A personal access token. Or use the next two."},
+	{"databricks.client.id", "A service principal's application id."},
+	{"databricks.client.secret", "Its OAuth secret."},
+	{"databricks.catalog", "The catalog of the tables."},
+	{"table.name", "The table of each topic. By default, `shop.public.orders` goes to `public.orders`."},
+	{"table.mode", "What a table keeps: `mirror`, `soft-delete`, `append` or `history`. See [Tables](tables.md)."},
+	{"flush.interval", "The longest a change waits to be written. Shorter is fresher, and costs more warehouse time."},
+}
+
+func TestCommonSettingsExist(t *testing.T) {
+	for _, common := range commonSettings {
+		if _, ok := lookUp(common[0]); !ok {
+			t.Errorf("%s is not a setting", common[0])
+		}
+	}
+}
+
+func commonTable() string {
+	table := "| Setting | Default | Meaning |\n|---|---|---|\n"
+	for _, common := range commonSettings {
+		s, _ := lookUp(common[0])
+		table += fmt.Sprintf("| `%s` | %s | %s |\n", s.name, defaultOf(s.setting), common[1])
+	}
+	return table
+}
+
+func defaultOf(s setting) string {
+	if s.fallback == "" {
+		return ""
+	}
+	return "`" + s.fallback + "`"
+}
+
 func settingsPage() string {
 	var page strings.Builder
-	page.WriteString(strings.NewReplacer("Connect's", "Connect's", "'", "`").Replace(pageIntro))
+	page.WriteString(strings.NewReplacer("%s", commonTable(), "Connect's", "Connect's", "file's", "file's", "'", "`").Replace(pageIntro))
 	for _, s := range allSections() {
 		writeSection(&page, "## "+s.title, s.intro, s.settings)
 	}
@@ -102,10 +157,6 @@ func writeSection(page *strings.Builder, heading, intro string, settings []setti
 		if strings.HasPrefix(s.name, "key.converter") {
 			continue // the intro covers them
 		}
-		fallback := ""
-		if s.fallback != "" {
-			fallback = "`" + s.fallback + "`"
-		}
-		fmt.Fprintf(page, "| `%s` | %s | %s | %s |\n", s.name, s.syntax.name, fallback, s.doc)
+		fmt.Fprintf(page, "| `%s` | %s | %s | %s |\n", s.name, s.syntax.name, defaultOf(s), s.doc)
 	}
 }

@@ -28,7 +28,7 @@ func meaning(t *testing.T, name, text string) []any {
 	t.Helper()
 	file := mustParse(t, name, text)
 	c := file.Connectors[0]
-	client, err := kgo.NewClient(c.KafkaOptions()...)
+	client, err := kgo.NewClient(c.Kafka()...)
 	must(t, err)
 	defer client.Close()
 	topic, err := c.Topic("shop.public.payments")

@@ -19,7 +19,7 @@ func WithMetrics(connector string) kgo.Opt {
 	registry := prometheus.NewRegistry()
 	metrics := kprom.NewMetrics("lakesink", kprom.Subsystem("kafka"), kprom.Registry(registry),
 		kprom.WithStaticLabel(prometheus.Labels{"connector": connector}),
-		kprom.FetchAndProduceDetail(kprom.ByNode, kprom.CompressedBytes, kprom.UncompressedBytes, kprom.Records),
+		kprom.FetchAndProduceDetail(kprom.ByNode, kprom.CompressedBytes, kprom.UncompressedBytes, kprom.Records, kprom.ConsistentNaming),
 		kprom.Histograms(kprom.RequestDurationE2E, kprom.RequestThrottled))
 	return kgo.WithHooks(metrics, registration{connector, registry})
 }
