@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/lakesink/lakesink/internal/databricks"
+	"github.com/lakesink/lakesink/internal/query"
 	"github.com/lakesink/lakesink/internal/rows"
 )
 
@@ -37,28 +38,7 @@ func (l *lakehouse) query(ctx context.Context, sql string, visit func([][]byte) 
 	if err != nil {
 		return err
 	}
-	row, text := make([][]byte, len(result.Columns)), make([]byte, 0, 1024)
-	for batch, err := range result.Batches(ctx, databricks.NewBudget(chunkBudget)) {
-		if err != nil {
-			return err
-		}
-		cells := mapped(batch.Columns(), rows.SinkText)
-		for i := range int(batch.NumRows()) {
-			text = text[:0]
-			for j, values := range batch.Columns() {
-				row[j] = nil
-				if !rows.IsNull(values, i) {
-					from := len(text)
-					text = cells[j](text, i)
-					row[j] = text[from:]
-				}
-			}
-			if err := visit(row); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
+	return query.Scan(ctx, result, databricks.NewBudget(chunkBudget), rows.SinkText, visit)
 }
 
 func (l *lakehouse) tables(ctx context.Context, within string) (names []string, err error) {

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"github.com/apache/arrow-go/v18/arrow"
+
 	"github.com/lakesink/lakesink/internal/databricks"
 	"github.com/lakesink/lakesink/internal/query"
 	"github.com/lakesink/lakesink/internal/rows"
@@ -157,25 +159,15 @@ func (s *source) scan(ctx context.Context, sql string, visit func(row []string, 
 	if err != nil {
 		return err
 	}
-	for batch, err := range result.Batches(ctx, s.budget) {
-		if err != nil {
-			return err
+	format := func(a arrow.Array) rows.Cell { return rows.Text(a, schema.Type{}) }
+	return query.Scan(ctx, result, s.budget, format, func(cells [][]byte) error {
+		row := make([]string, len(cells))
+		for i, cell := range cells {
+			row[i] = string(cell)
 		}
-		cells := make([]rows.Cell, batch.NumCols())
-		for j, a := range batch.Columns() {
-			cells[j] = rows.Text(a, schema.Type{})
-		}
-		for i := range int(batch.NumRows()) {
-			row := make([]string, len(cells))
-			for j, cell := range cells {
-				if !rows.IsNull(batch.Column(j), i) {
-					row[j] = string(cell(nil, i))
-				}
-			}
-			visit(row, result.Count)
-		}
-	}
-	return nil
+		visit(row, result.Count)
+		return nil
+	})
 }
 
 // count runs a statement that returns one number.

@@ -9,6 +9,8 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/apache/arrow-go/v18/arrow"
+
 	"github.com/lakesink/lakesink/internal/databricks"
 	"github.com/lakesink/lakesink/internal/rows"
 )
@@ -98,4 +100,35 @@ func ParseParameter(text string) (databricks.Parameter, error) {
 // WriteGrid is Write in the console's format.
 func WriteGrid(ctx context.Context, w io.Writer, result *databricks.Rows) error {
 	return Write(ctx, w, result, rows.Style{Format: rows.Grid})
+}
+
+// Scan visits each row of a result as text, in the form that format gives. NULL is nil. A row is valid during its visit.
+func Scan(ctx context.Context, result *databricks.Rows, budget *databricks.Budget, format func(arrow.Array) rows.Cell,
+	visit func(row [][]byte) error,
+) error {
+	row, text := make([][]byte, len(result.Columns)), make([]byte, 0, 1024)
+	for batch, err := range result.Batches(ctx, budget) {
+		if err != nil {
+			return err
+		}
+		cells := make([]rows.Cell, len(row))
+		for j, values := range batch.Columns() {
+			cells[j] = format(values)
+		}
+		for i := range int(batch.NumRows()) {
+			text = text[:0]
+			for j, values := range batch.Columns() {
+				row[j] = nil
+				if !rows.IsNull(values, i) {
+					from := len(text)
+					text = cells[j](text, i)
+					row[j] = text[from:]
+				}
+			}
+			if err := visit(row); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
