@@ -1,6 +1,8 @@
 package schema
 
 import (
+	"time"
+
 	"github.com/lakesink/lakesink/schema/internal/change"
 	"github.com/lakesink/lakesink/schema/internal/connect"
 	"github.com/lakesink/lakesink/schema/internal/convert"
@@ -45,7 +47,7 @@ func KeyConverter(from Column, to Type) (func(dst, value []byte) ([]byte, error)
 // KeyType returns the default type of a column that is in a key: STRING where c.Type would drop digits, else c.Type.
 func KeyType(c Column) Type {
 	n, err := change.NodeOf(c)
-	if err == nil && n.Meaning >= connect.MeansTimestamp && (n.Unit == connect.Nano || n.Unit == 0 && n.Declared.Scale > 6) {
+	if err == nil && n.Meaning >= connect.MeansTimestamp && (n.Unit == time.Nanosecond || n.Unit == 0 && n.Declared.Scale > 6) {
 		return Type{Kind: String}
 	}
 	return c.Type

@@ -180,7 +180,7 @@ var (
 		delta.String:       {Wire: WireString},
 		delta.Binary:       {Wire: WireBytes},
 		delta.Date:         {Wire: WireInt32, Meaning: MeansDate},
-		delta.Timestamp:    {Wire: WireInt64, Meaning: MeansInstant, Unit: Micro},
-		delta.TimestampNTZ: {Wire: WireInt64, Meaning: MeansTimestamp, Unit: Micro},
+		delta.Timestamp:    {Wire: WireInt64, Meaning: MeansInstant, Unit: time.Microsecond},
+		delta.TimestampNTZ: {Wire: WireInt64, Meaning: MeansTimestamp, Unit: time.Microsecond},
 	}
 )

@@ -29,10 +29,6 @@ const (
 )
 
 const (
-	Milli = time.Millisecond
-	Micro = time.Microsecond
-	Nano  = time.Nanosecond
-
 	DecimalName   = "org.apache.kafka.connect.data.Decimal"
 	NanoTimestamp = "io.debezium.time.NanoTimestamp"
 )
@@ -56,32 +52,32 @@ var semantics = map[string]semantic{
 	"io.debezium.time.StructuredDate":    {WireStruct, MeansDate, 0},
 	"avro.date":                          {WireInt64, MeansDate, 0},
 
-	"org.apache.kafka.connect.data.Time":   {WireInt64, MeansTime, Milli},
-	"io.debezium.time.Time":                {WireInt64, MeansTime, Milli},
-	"io.debezium.time.MicroTime":           {WireInt64, MeansTime, Micro},
-	"io.debezium.time.NanoTime":            {WireInt64, MeansTime, Nano},
+	"org.apache.kafka.connect.data.Time":   {WireInt64, MeansTime, time.Millisecond},
+	"io.debezium.time.Time":                {WireInt64, MeansTime, time.Millisecond},
+	"io.debezium.time.MicroTime":           {WireInt64, MeansTime, time.Microsecond},
+	"io.debezium.time.NanoTime":            {WireInt64, MeansTime, time.Nanosecond},
 	"io.debezium.time.IsoTime":             {WireString, MeansTime, 0},
 	"io.debezium.time.StructuredTime":      {WireStruct, MeansTime, 0},
-	"avro.time-millis":                     {WireInt64, MeansTime, Milli},
-	"avro.time-micros":                     {WireInt64, MeansTime, Micro},
+	"avro.time-millis":                     {WireInt64, MeansTime, time.Millisecond},
+	"avro.time-micros":                     {WireInt64, MeansTime, time.Microsecond},
 	"io.debezium.time.ZonedTime":           {WireString, MeansZonedTime, 0},
 	"io.debezium.time.StructuredZonedTime": {WireStruct, MeansZonedTime, 0},
 
-	"org.apache.kafka.connect.data.Timestamp": {WireInt64, MeansTimestamp, Milli},
-	"io.debezium.time.Timestamp":              {WireInt64, MeansTimestamp, Milli},
-	"io.debezium.time.MicroTimestamp":         {WireInt64, MeansTimestamp, Micro},
-	NanoTimestamp:                             {WireInt64, MeansTimestamp, Nano},
+	"org.apache.kafka.connect.data.Timestamp": {WireInt64, MeansTimestamp, time.Millisecond},
+	"io.debezium.time.Timestamp":              {WireInt64, MeansTimestamp, time.Millisecond},
+	"io.debezium.time.MicroTimestamp":         {WireInt64, MeansTimestamp, time.Microsecond},
+	NanoTimestamp:                             {WireInt64, MeansTimestamp, time.Nanosecond},
 	"io.debezium.time.IsoTimestamp":           {WireString, MeansTimestamp, 0},
 	"io.debezium.time.StructuredTimestamp":    {WireStruct, MeansTimestamp, 0},
-	"avro.local-timestamp-millis":             {WireInt64, MeansTimestamp, Milli},
-	"avro.local-timestamp-micros":             {WireInt64, MeansTimestamp, Micro},
-	"avro.local-timestamp-nanos":              {WireInt64, MeansTimestamp, Nano},
+	"avro.local-timestamp-millis":             {WireInt64, MeansTimestamp, time.Millisecond},
+	"avro.local-timestamp-micros":             {WireInt64, MeansTimestamp, time.Microsecond},
+	"avro.local-timestamp-nanos":              {WireInt64, MeansTimestamp, time.Nanosecond},
 
 	"io.debezium.time.ZonedTimestamp":           {WireString, MeansInstant, 0},
 	"io.debezium.time.StructuredZonedTimestamp": {WireStruct, MeansInstant, 0},
-	"avro.timestamp-millis":                     {WireInt64, MeansInstant, Milli},
-	"avro.timestamp-micros":                     {WireInt64, MeansInstant, Micro},
-	"avro.timestamp-nanos":                      {WireInt64, MeansInstant, Nano},
+	"avro.timestamp-millis":                     {WireInt64, MeansInstant, time.Millisecond},
+	"avro.timestamp-micros":                     {WireInt64, MeansInstant, time.Microsecond},
+	"avro.timestamp-nanos":                      {WireInt64, MeansInstant, time.Nanosecond},
 }
 
 // A DeclaredType is a column's type in the source database, which column.propagate.source.type adds to a schema.

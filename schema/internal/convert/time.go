@@ -71,9 +71,9 @@ func unboundedMoment(n *connect.Node, value []byte) (time.Time, error) {
 		return infinity, nil
 	case ticks <= -infiniteSeconds*1e6:
 		return negativeInfinity, nil
-	case n.Unit == connect.Milli:
+	case n.Unit == time.Millisecond:
 		return time.UnixMilli(ticks).UTC(), nil
-	case n.Unit == connect.Micro:
+	case n.Unit == time.Microsecond:
 		return time.UnixMicro(ticks).UTC(), nil
 	default:
 		return nanoMoment(n, ticks), nil
@@ -174,7 +174,7 @@ func structuredClock(n *connect.Node, value []byte) (clock, offset time.Duration
 	part := func(name string, unit time.Duration) time.Duration {
 		return time.Duration(intField(n, value, name)) * unit
 	}
-	return part("hour", time.Hour) + part("minute", time.Minute) + part("second", time.Second) + part("nanos", connect.Nano),
+	return part("hour", time.Hour) + part("minute", time.Minute) + part("second", time.Second) + part("nanos", time.Nanosecond),
 		part("offsetSeconds", time.Second)
 }
 
