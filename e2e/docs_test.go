@@ -71,6 +71,7 @@ func TestEveryConfigInTheDocsIsValid(t *testing.T) {
 			for _, variable := range regexp.MustCompile(`\$\{env:(\w+)`).FindAllStringSubmatch(block, -1) {
 				t.Setenv(variable[1], "set")
 			}
+			t.Setenv("KAFKA_BOOTSTRAP_SERVERS", "kafka:9092")
 			whole := paths.Replace(block)
 			fill := func(unless, settings string) {
 				if !regexp.MustCompile(`(?m)^[ -]*(` + unless + `):`).MatchString(block) {
