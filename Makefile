@@ -44,7 +44,7 @@ test-workspace: build
 	bin/testenv probe --lakesink bin/lakesink $(PROBE)
 
 soak:
-	go test -tags soak -count=1 -timeout 12h -v -run Soak ./processor
+	go test -tags soak -count=1 -timeout 12h -v -run Soak ./e2e/model
 	go test -tags real,soak -count=1 -timeout 12h -v -run Soak ./e2e
 
 # For example: make bench BENCH='-only cpu,lag -runs 3'

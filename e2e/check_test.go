@@ -19,7 +19,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/lakesink/lakesink/testenv/debezium"
+	"github.com/lakesink/lakesink/internal/testing/debezium"
 	"github.com/lakesink/lakesink/testenv/recording"
 )
 

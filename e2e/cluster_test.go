@@ -5,7 +5,7 @@ import (
 	"net/http"
 	"testing"
 
-	"github.com/lakesink/lakesink/testenv/debezium"
+	"github.com/lakesink/lakesink/internal/testing/debezium"
 )
 
 func TestTwoWorkersDrivenByTheAPISurviveLossesAndARestart(t *testing.T) {

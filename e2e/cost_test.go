@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/lakesink/lakesink/testenv/debezium"
+	"github.com/lakesink/lakesink/internal/testing/debezium"
 	"github.com/lakesink/lakesink/testenv/workspace"
 )
 

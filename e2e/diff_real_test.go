@@ -17,7 +17,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/lakesink/lakesink/testenv/debezium"
+	"github.com/lakesink/lakesink/internal/testing/debezium"
 	"github.com/lakesink/lakesink/testenv/realstack"
 	"github.com/lakesink/lakesink/testenv/recording"
 )

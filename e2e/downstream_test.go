@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/lakesink/lakesink/testenv/debezium"
+	"github.com/lakesink/lakesink/internal/testing/debezium"
 	"github.com/lakesink/lakesink/testenv/workspace"
 )
 

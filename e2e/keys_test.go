@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/lakesink/lakesink/testenv/debezium"
+	"github.com/lakesink/lakesink/internal/testing/debezium"
 )
 
 // liveIn is the condition for the rows that the source has, by mode.

@@ -15,8 +15,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/lakesink/lakesink/internal/testing/debezium"
 	"github.com/lakesink/lakesink/processor"
-	"github.com/lakesink/lakesink/testenv/debezium"
 	"github.com/lakesink/lakesink/testenv/workspace"
 )
 

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/lakesink/lakesink/internal/testing/debezium"
 	"github.com/lakesink/lakesink/processor"
-	"github.com/lakesink/lakesink/testenv/debezium"
 	"github.com/lakesink/lakesink/testenv/recording"
 	"github.com/lakesink/lakesink/testenv/workspace"
 )

@@ -3,7 +3,7 @@ package e2e
 import (
 	"testing"
 
-	"github.com/lakesink/lakesink/testenv/debezium"
+	"github.com/lakesink/lakesink/internal/testing/debezium"
 )
 
 // withDefault gives the table these columns, of which the last has a default.

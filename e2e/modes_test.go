@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/lakesink/lakesink/testenv/debezium"
+	"github.com/lakesink/lakesink/internal/testing/debezium"
 )
 
 func TestSoftDeleteAndHistoryHaveTheCurrentRows(t *testing.T) {

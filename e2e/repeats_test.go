@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/lakesink/lakesink/testenv/debezium"
+	"github.com/lakesink/lakesink/internal/testing/debezium"
 )
 
 var appending = settings{"table.mode": "append"}

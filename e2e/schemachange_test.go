@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/lakesink/lakesink/internal/testing/debezium"
 	"github.com/lakesink/lakesink/processor"
-	"github.com/lakesink/lakesink/testenv/debezium"
 	"github.com/lakesink/lakesink/testenv/workspace"
 )
 

@@ -13,8 +13,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/lakesink/lakesink/internal/server"
+	"github.com/lakesink/lakesink/internal/testing/debezium"
 	"github.com/lakesink/lakesink/processor"
-	"github.com/lakesink/lakesink/testenv/debezium"
 	"github.com/lakesink/lakesink/testenv/workspace"
 )
 

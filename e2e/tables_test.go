@@ -12,7 +12,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/lakesink/lakesink/testenv/debezium"
+	"github.com/lakesink/lakesink/internal/testing/debezium"
 )
 
 func TestWhatCannotTakeTheDataIsRefusedBeforeAnyWrite(t *testing.T) {

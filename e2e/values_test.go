@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/lakesink/lakesink/testenv/debezium"
+	"github.com/lakesink/lakesink/internal/testing/debezium"
 )
 
 // These tests run on both engines, since they depend on how SQL is read.

@@ -10,14 +10,18 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/lakesink/lakesink/internal/config"
+	"github.com/lakesink/lakesink/internal/kafka"
+	"github.com/lakesink/lakesink/processor/stream"
 	"github.com/lakesink/lakesink/schema"
 	"github.com/lakesink/lakesink/sink"
+	"github.com/lakesink/lakesink/sink/batch"
 )
 
 // Audit looks at one topic from outside its connector's consumer group, so that its tables can be compared and
-// repaired. It is not safe for concurrent use.
+// repaired. It is the OffsetStore of a topic whose connector has no workers. It is not safe for concurrent use.
 type Audit struct {
 	processor *Processor
+	broker    *broker
 	topic     string
 	settings  *config.Topic
 	decoders  *schema.Decoders
@@ -33,7 +37,7 @@ type Progress struct {
 	Incomplete  string // a reason that the topic's tables are still to get
 	DeadLetters int64
 
-	at   checkpoint
+	at   stream.Checkpoint
 	info topicInfo
 }
 
@@ -44,43 +48,23 @@ func (p *Processor) Audit(topic string) (*Audit, error) {
 		return nil, err
 	}
 	decoders, err := schema.NewDecoders(settings.Format)
-	return &Audit{p, topic, settings, decoders}, err
+	return &Audit{p, p.broker, topic, settings, decoders}, err
 }
 
 // Progress asks the brokers.
 func (a *Audit) Progress(ctx context.Context) (*Progress, error) {
-	p := a.processor
-	infos, _, err := p.metadata(ctx, a.topic)
+	c, info, err := a.broker.checkpoint(ctx, a.topic)
 	if err != nil {
 		return nil, err
 	}
-	info, exists := infos[a.topic]
-	if !exists {
-		return nil, fmt.Errorf("there is no topic %s", a.topic)
-	}
-	entries, err := p.committed(ctx, p.connector.Group, a.topic, info.partitions)
-	if err != nil {
-		return nil, err
-	}
-	c, err := decodeCheckpoint(entries)
-	if err != nil {
-		return nil, err
-	}
-	starts, startErr := listOffsets(ctx, p.admin.ListStartOffsets, a.topic)
-	ends, endErr := p.stableEnds(ctx, a.topic)
+	log, logErr := a.broker.extent(ctx, a.topic, info.partitions, a.broker.StableOffsets)
 	running, groupErr := a.running(ctx)
-	if err := errors.Join(startErr, endErr, groupErr); err != nil {
+	if err := errors.Join(logErr, groupErr); err != nil {
 		return nil, err
 	}
 	now := &Progress{
-		Applied: c.offsetList(), Starts: starts[a.topic], Ends: ends[a.topic], Running: running,
-		InSnapshot: len(c.Snapshots) > 0, DeadLetters: c.DeadLetters, at: c, info: info,
-	}
-	if reason, ok := c.pending(); ok {
-		now.Incomplete = reason.Text
-	}
-	if len(now.Starts) != info.partitions || len(now.Ends) != info.partitions {
-		return nil, fmt.Errorf("the partitions of %s are changing; try again", a.topic)
+		Applied: c.Offsets(), Starts: log.Starts, Ends: log.Ends, Running: running,
+		InSnapshot: len(c.Snapshots) > 0, Incomplete: c.PendingMarks().String(), DeadLetters: c.DeadLetters, at: c, info: info,
 	}
 	for i, offset := range now.Applied {
 		if offset < 0 {
@@ -91,10 +75,10 @@ func (a *Audit) Progress(ctx context.Context) (*Progress, error) {
 }
 
 func (a *Audit) running(ctx context.Context) (bool, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, kafka.RequestTimeout)
 	defer cancel()
 	name := a.processor.connector.Group
-	groups, err := a.processor.admin.DescribeGroups(ctx, name)
+	groups, err := a.broker.Admin.DescribeGroups(ctx, name)
 	if err == nil {
 		err = groups.Error()
 	}
@@ -104,23 +88,23 @@ func (a *Audit) running(ctx context.Context) (bool, error) {
 	return len(groups[name].Members) > 0, nil
 }
 
-func (a *Audit) feedOptions(at *Progress) sink.FeedOptions {
-	return sink.FeedOptions{
-		Topic: a.settings, TopicID: at.info.id(), Cluster: a.processor.cluster, Unsure: true,
-		Rivals: func() []string { return a.processor.rivals(a.topic) }, Warn: func(string, string) {},
-	}
+func (a *Audit) writerOptions(topicID string) sink.WriterOptions {
+	return sink.WriterOptions{Topic: a.settings, TopicID: topicID, Cluster: a.processor.topics.load().cluster, NeedsFence: true}
 }
 
-// Projector returns a function that says what the topic's events write. See sink.Sink.Projector.
-func (a *Audit) Projector(at *Progress) func(context.Context, *sink.Event) (sink.Projection, error) {
-	return a.processor.sink.Projector(a.feedOptions(at))
+// Projector returns a function that says what the topic's events write. See batch.Projector.
+func (a *Audit) Projector(at *Progress) func(context.Context, *batch.Event) (batch.Projection, error) {
+	writer := a.processor.sink.Writer(a.writerOptions(at.info.id()))
+	planner := writer.Planner()
+	planner.Neighbours.SameTable = a.processor.topics.load().sameTable(a.topic)
+	return writer.Projector(planner)
 }
 
-// Mend writes rows to one of the topic's tables, for as long as the topic stays where it was at. It fails with
-// ErrActive whenever the connector has workers, unless m.Intend is set and vouches that they leave the topic alone.
-func (a *Audit) Mend(ctx context.Context, at *Progress, m sink.Mending) error {
-	paused := m.Intend
-	m.Intend = func(ctx context.Context) error {
+// Repair writes rows to one of the topic's tables, for as long as the topic stays where it was at. It fails with
+// ErrActive whenever the connector has workers, unless repair.Intend is set and vouches that they leave the topic alone.
+func (a *Audit) Repair(ctx context.Context, at *Progress, repair sink.Repair) error {
+	paused := repair.Intend
+	repair.Intend = func(ctx context.Context) error {
 		// This comes first: had the pause lapsed, the offsets must be those from after it was renewed.
 		if paused != nil {
 			if err := paused(ctx); err != nil {
@@ -131,31 +115,22 @@ func (a *Audit) Mend(ctx context.Context, at *Progress, m sink.Mending) error {
 		switch {
 		case err != nil:
 			return err
-		case now.at.hasIntent() && !now.Running, now.InSnapshot:
+		case now.at.HasIntent() && !now.Running, now.InSnapshot:
 			return fmt.Errorf("topic %s is in the middle of a batch or a snapshot; let a worker finish that, then repair", a.topic)
-		case now.at.hasIntent(), now.info != at.info, !slices.Equal(now.at.offsetList(), at.at.offsetList()):
+		case now.at.HasIntent(), now.info != at.info, !slices.Equal(now.at.Offsets(), at.at.Offsets()):
 			return fmt.Errorf("topic %s has a batch under way, or has moved on; repair again", a.topic)
-		case !now.Running:
-			return a.askForFence(ctx, now.at)
-		case paused == nil:
+		case now.Running && paused == nil:
 			return ErrActive
-		default:
+		case now.Running, now.at.NeedsFence, now.at.TopicID == "":
 			return nil
 		}
+		now.at.NeedsFence = true // for the topic's next owner
+		return a.Commit(ctx, now.at)
 	}
-	return a.processor.sink.Mend(ctx, a.feedOptions(at), m)
+	return a.processor.sink.Repair(ctx, a.writerOptions(at.info.id()), repair)
 }
 
-// askForFence has the topic's next owner fence its tables.
-func (a *Audit) askForFence(ctx context.Context, c checkpoint) error {
-	if c.Unfenced || c.topicID == "" {
-		return nil
-	}
-	c.Unfenced = true
-	return a.commit(ctx, c)
-}
-
-// MarkComplete is Processor.MarkComplete for a connector that no worker runs. It fails with ErrActive if one does.
+// MarkComplete is Controller.MarkComplete for a connector that no worker runs. It fails with ErrActive if one does.
 func (a *Audit) MarkComplete(ctx context.Context) error {
 	now, err := a.Progress(ctx)
 	if err != nil {
@@ -164,33 +139,28 @@ func (a *Audit) MarkComplete(ctx context.Context) error {
 	if now.Running {
 		return ErrActive
 	}
-	options := a.feedOptions(now)
-	options.Drops = func(ctx context.Context, topic string) ([]sink.Drop, error) {
-		return a.processor.drops.drops(ctx, topic, a.decoders)
+	drops := func(ctx context.Context, connectors []string) []sink.Drop {
+		drops, _ := a.processor.drops.read(ctx, a.decoders, connectors) // one that is missed marks the table again
+		return drops
 	}
-	if err := now.at.complete(ctx, a.processor.sink, options); err != nil || now.at.topicID == "" {
+	writer := a.processor.sink.Writer(a.writerOptions(now.at.EventsID()))
+	if err := markComplete(ctx, writer, &now.at, drops); err != nil || now.at.TopicID == "" {
 		return err
 	}
-	return a.commit(ctx, now.at)
+	return a.Commit(ctx, now.at)
 }
 
-// commit stores a checkpoint from outside the consumer group. A broker takes that only while the group is empty.
-func (a *Audit) commit(ctx context.Context, c checkpoint) error {
-	entries, err := c.encode()
+// Commit fails with ErrActive if the connector has workers.
+func (a *Audit) Commit(ctx context.Context, c stream.Checkpoint) error {
+	commits, err := c.Encode()
 	if err != nil {
 		return err
 	}
 	offsets := kadm.Offsets{}
-	for i, e := range entries {
-		if e.offset >= 0 {
-			offsets.Add(kadm.Offset{Topic: a.topic, Partition: int32(i), At: e.offset, LeaderEpoch: e.epoch, Metadata: e.metadata})
+	for i, c := range commits {
+		if c.Offset >= 0 {
+			offsets.Add(kadm.Offset{Topic: a.topic, Partition: int32(i), At: c.Offset, LeaderEpoch: c.LeaderEpoch, Metadata: c.Metadata})
 		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	err = a.processor.admin.CommitAllOffsets(ctx, a.processor.connector.Group, offsets)
-	if errors.Is(err, kerr.UnknownMemberID) || errors.Is(err, kerr.IllegalGeneration) || errors.Is(err, kerr.RebalanceInProgress) {
-		return ErrActive
-	}
-	return err
+	return a.broker.commitOutside(ctx, offsets)
 }

@@ -3,17 +3,17 @@ package processor
 import (
 	"fmt"
 	"maps"
+	"math/rand/v2"
 	"slices"
 	"testing"
-
-	"pgregory.net/rapid"
 )
 
 func TestAssignKeepsTablesWholeAndMovesLittle(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 500 {
 		bundles, wants, largest := map[string][]string{}, map[string]bool{}, 0
-		for i, table := range rapid.SliceOfN(rapid.IntRange(0, 30), 1, 40).Draw(t, "tables") {
-			name, topic := fmt.Sprint(table), fmt.Sprint("topic", i)
+		for i := range 1 + random.IntN(40) {
+			name, topic := fmt.Sprint(random.IntN(31)), fmt.Sprint("topic", i)
 			bundles[name], wants[topic] = append(bundles[name], topic), true
 			largest = max(largest, len(bundles[name]))
 		}
@@ -27,7 +27,7 @@ func TestAssignKeepsTablesWholeAndMovesLittle(t *testing.T) {
 			}
 			return members
 		}
-		n := rapid.IntRange(2, 6).Draw(t, "members")
+		n := 2 + random.IntN(5)
 		before := assign(group(n, nil), bundles)
 		if same := assign(group(n, before), bundles); !maps.Equal(same, before) {
 			t.Fatalf("with no change in the group, %v became %v", before, same)
@@ -49,7 +49,7 @@ func TestAssignKeepsTablesWholeAndMovesLittle(t *testing.T) {
 				t.Fatalf("the load is %v", load)
 			}
 		}
-	})
+	}
 }
 
 func TestTheLaterClaimToATopicWins(t *testing.T) {

@@ -4,10 +4,10 @@ import "sync/atomic"
 
 const defaultBufferBytes = 256 << 20
 
-// A lane is never so small that fetching stutters, nor larger than keeps a builder busy.
+// A partition's queue is never so small that fetching stutters, nor larger than keeps a builder busy.
 const (
-	minLaneBytes = 32 << 10
-	maxLaneBytes = 16 << 20
+	minPartitionBytes = 32 << 10
+	maxPartitionBytes = 16 << 20
 )
 
 // budget shares a connector's buffer among its topics: a quarter for decoded events, and half for the indexes of
@@ -19,11 +19,11 @@ type budget struct {
 	batchBytes         atomic.Int64
 }
 
-func (b *budget) laneBytes() int {
-	return int(min(max(b.total.Load()/4/max(1, b.partitions.Load()), minLaneBytes), maxLaneBytes))
+func (b *budget) partitionBytes() int {
+	return int(min(max(b.total.Load()/4/max(1, b.partitions.Load()), minPartitionBytes), maxPartitionBytes))
 }
 
-// squeezes reports whether a batch of this size must be written now to make room.
-func (b *budget) squeezes(bytes int64) bool {
+// isOver reports whether a batch of this size must be written now to make room.
+func (b *budget) isOver(bytes int64) bool {
 	return b.batchBytes.Load() > b.total.Load()/2 && bytes >= b.total.Load()/2/max(1, b.topics.Load())
 }

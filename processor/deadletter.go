@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,129 +12,158 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/lakesink/lakesink/internal/kafka"
+	"github.com/lakesink/lakesink/processor/stream"
 )
 
 const (
 	letterHeaders = "__connect.errors."
 	// withheldHeader marks a letter that has its record's place and not its bytes, which may hold values that a rule hides.
 	withheldHeader = "lakesink.withheld"
+	// letterBatchBytes keeps what is produced at once under a broker's limit, which is on a whole batch of records.
+	letterBatchBytes = 512 << 10
 )
 
-var deadLetterOptions = []kgo.Opt{
-	// A dead letter is as large as its record was, so the broker decides what is too large.
-	kgo.ProducerBatchMaxBytesFn(func(string) int32 { return 90 << 20 }),
-	// An idempotent write cannot be given up. A delivery timeout is no help: it counts from a record's own, old time.
-	kgo.DisableIdempotentWrite(),
+// deadLetterWriter is the DeadLetterQueue of a topic. It adds Kafka Connect's headers to say where each record is from, and
+// why it failed.
+type deadLetterWriter struct {
+	broker   *broker
+	task     *task
+	hasTopic bool
 }
 
-// deadLetter sends bad records on, with Kafka Connect's headers to say where from and why.
-func (w *worker) deadLetter(ctx context.Context, events []*event) error {
-	p := w.processor
-	topic := p.connector.DeadLetterTopic
-	ctx, cancel := context.WithTimeout(ctx, 2*requestTimeout)
+func (w *deadLetterWriter) Send(ctx context.Context, events []*stream.Event) error {
+	connector := w.broker.connector
+	ctx, cancel := context.WithTimeout(ctx, 2*kafka.RequestTimeout)
 	defer cancel()
-	if !w.hasLetterTopic {
-		// Without the right to create topics this fails, and producing will tell whether the topic is there.
-		// Letters keep their records' times, so any retention could remove one as soon as it is written.
-		_, _ = p.admin.CreateTopic(ctx, 1, p.connector.DeadLetterReplicas, map[string]*string{"retention.ms": new("-1")}, topic)
+	if !w.hasTopic {
+		// Letters keep their records' times, so any retention could remove one as soon as it is written. If the topic can be
+		// neither found nor created, producing will say why.
+		_, _ = w.broker.EnsureTopic(ctx, kafka.Topic{
+			Name: connector.DeadLetterTopic, Partitions: 1, Replicas: connector.DeadLetterReplicas, Configs: map[string]string{"retention.ms": "-1"},
+		})
 	}
-	// A broker's limit is on a whole batch of records, so they go in handfuls.
-	const handfulBytes = 512 << 10
-	for len(events) > 0 {
+	for rest := events; len(rest) > 0; {
 		var letters []*kgo.Record
-		for bytes := 0; len(events) > 0 && (bytes == 0 || bytes+events[0].size <= handfulBytes); events = events[1:] {
-			letters, bytes = append(letters, w.letter(topic, events[0])), bytes+events[0].size+len(events[0].err.Error())
+		for bytes := 0; len(rest) > 0 && (bytes == 0 || bytes+rest[0].Size <= letterBatchBytes); rest = rest[1:] {
+			letters, bytes = append(letters, w.letter(rest[0])), bytes+rest[0].Size+len(rest[0].Err.Error())
 		}
-		if err := p.client.ProduceSync(ctx, letters...).FirstErr(); err != nil {
-			w.hasLetterTopic = false
-			advice := ""
-			if errors.Is(err, kerr.MessageTooLarge) {
-				advice = " Raise its max.message.bytes."
-			}
-			return kafkaFault(fmt.Errorf("writing to the dead-letter topic %s: %w%s", topic, err, advice))
+		err := w.broker.ProduceSync(ctx, letters...).FirstErr()
+		w.hasTopic = err == nil
+		if errors.Is(err, kerr.MessageTooLarge) {
+			err = fmt.Errorf("%w Raise its max.message.bytes", err)
+		}
+		if err != nil {
+			return kafka.Classify(fmt.Errorf("writing to the dead-letter topic %s: %w", connector.DeadLetterTopic, err))
 		}
 	}
-	w.hasLetterTopic = true
+	w.task.log.Warn("sent to the dead-letter topic", "records", len(events), "first", events[0].Place().String(), "error", events[0].Err)
+	w.task.status.setAside(len(events))
 	return nil
 }
 
-func (w *worker) letter(topic string, e *event) *kgo.Record {
-	letter := &kgo.Record{Topic: topic, Timestamp: time.UnixMicro(e.Timestamp)}
-	if e.raw != nil {
-		letter.Key, letter.Value, letter.Headers = e.raw.Key, e.raw.Value, slices.Clone(e.raw.Headers)
+func (w *deadLetterWriter) letter(e *stream.Event) *kgo.Record {
+	letter := &kgo.Record{Topic: w.broker.connector.DeadLetterTopic, Timestamp: time.UnixMicro(e.Timestamp)}
+	if e.Raw != nil {
+		letter.Key, letter.Value = e.Raw.Key, e.Raw.Value
+		for _, h := range e.Raw.Headers {
+			letter.Headers = append(letter.Headers, kgo.RecordHeader(h))
+		}
 	} else {
-		letter.Key = fmt.Appendf(nil, `{"topic":%q,"partition":%d,"offset":%d}`, w.topic, e.Partition, e.Offset)
+		letter.Key = fmt.Appendf(nil, `{"topic":%q,"partition":%d,"offset":%d}`, w.task.topic, e.Partition, e.Offset)
 		letter.Value, letter.Headers = letter.Key, []kgo.RecordHeader{{Key: withheldHeader, Value: []byte("true")}}
 	}
 	for _, h := range [][2]string{
-		{"topic", w.topic},
+		{"topic", w.task.topic},
 		{"partition", strconv.Itoa(int(e.Partition))},
 		{"offset", strconv.FormatInt(e.Offset, 10)},
-		{"connector.name", w.processor.connector.Name},
+		{"connector.name", w.broker.connector.Name},
 		{"task.id", "0"},
-		{"stage", e.stage},
+		{"stage", e.Stage},
 		{"class.name", "lakesink"},
 		{"exception.class.name", "org.apache.kafka.connect.errors.DataException"},
-		{"exception.message", e.err.Error()},
-		{"exception.stacktrace", e.err.Error()},
+		{"exception.message", e.Err.Error()},
+		{"exception.stacktrace", e.Err.Error()},
 	} {
 		letter.Headers = append(letter.Headers, kgo.RecordHeader{Key: letterHeaders + h[0], Value: []byte(h[1])})
 	}
 	return letter
 }
 
-// DeadLetter says where a record that was set aside came from, and why. It leaves out the record, which no rule has
+// DeadLetter says where a record that was set aside came from, and why. Its JSON leaves out the record, which no rule has
 // hashed or redacted.
 type DeadLetter struct {
 	Place
 	Time   time.Time `json:"time"` // the record's own
 	Stage  string    `json:"stage"`
 	Reason string    `json:"reason"`
+
+	record *kgo.Record // at its own place; nil if it was withheld
 }
 
-// DeadLetters returns the latest of a topic's dead letters, newest first, whether or not they have been replayed.
-func (p *Processor) DeadLetters(ctx context.Context, topic string) ([]DeadLetter, error) {
+// DeadLetters returns the latest of the topic's dead letters, newest first, whether or not they have been replayed.
+// Any worker can answer it.
+func (c Controller) DeadLetters(ctx context.Context) ([]DeadLetter, error) {
 	const lookedAt, shown = 5000, 100
 	letters := []DeadLetter{}
-	err := p.eachLetter(ctx, topic, lookedAt, func(_ *kgo.Record, d DeadLetter) error {
+	for d, err := range readDeadLetters(ctx, c.processor.broker, c.topic, lookedAt) {
+		if err != nil {
+			return nil, err
+		}
+		d.record = nil
 		letters = append(letters, d)
-		return nil
-	})
+	}
 	slices.Reverse(letters)
-	return letters[:min(len(letters), shown)], err
+	return letters[:min(len(letters), shown)], nil
 }
 
-// eachLetter finds a topic's dead letters among the last records of each partition that they go to, or among all if
+// readDeadLetters finds a topic's dead letters among the last records of each partition that they go to, or among all if
 // last is 0.
-func (p *Processor) eachLetter(ctx context.Context, topic string, last int64, each func(*kgo.Record, DeadLetter) error) error {
-	letterTopic := p.connector.DeadLetterTopic
-	if letterTopic == "" {
-		return nil
-	}
-	ends, err := p.stableEnds(ctx, letterTopic)
-	if errors.Is(err, kerr.UnknownTopicOrPartition) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	from := make([]int64, len(ends[letterTopic]))
-	for i, end := range ends[letterTopic] {
-		if last > 0 {
-			from[i] = end - last
+func readDeadLetters(ctx context.Context, b *broker, topic string, last int64) iter.Seq2[DeadLetter, error] {
+	return func(yield func(DeadLetter, error) bool) {
+		name := b.connector.DeadLetterTopic
+		if name == "" {
+			return
 		}
-	}
-	return p.scan(ctx, letterTopic, from, ends[letterTopic], func(r *kgo.Record) error {
-		about := map[string]string{}
-		for _, h := range r.Headers {
-			if name, ok := strings.CutPrefix(h.Key, letterHeaders); ok {
-				about[name] = string(h.Value)
+		ends, err := b.StableOffsets(ctx, name)
+		if err != nil && !errors.Is(err, kerr.UnknownTopicOrPartition) {
+			yield(DeadLetter{}, err)
+			return
+		}
+		from := make([]int64, len(ends[name]))
+		for i, end := range ends[name] {
+			if last > 0 {
+				from[i] = end - last
 			}
 		}
-		partition, partitionErr := strconv.ParseUint(about["partition"], 10, 31)
-		offset, offsetErr := strconv.ParseInt(about["offset"], 10, 64)
-		if about["topic"] != topic || about["connector.name"] != p.connector.Name || partitionErr != nil || offsetErr != nil {
-			return nil
+		for r, err := range b.records(ctx, name, from, ends[name]) {
+			if err != nil {
+				yield(DeadLetter{}, err)
+				return
+			}
+			if d, ours := parseDeadLetter(r, b.connector.Name, topic); ours {
+				if more := yield(d, nil); !more {
+					return
+				}
+			}
 		}
-		return each(r, DeadLetter{Place{int32(partition), offset}, r.Timestamp, about["stage"], about["exception.message"]})
-	})
+	}
+}
+
+func parseDeadLetter(r *kgo.Record, connector, topic string) (d DeadLetter, ours bool) {
+	about, withheld := map[string]string{}, false
+	for _, h := range r.Headers {
+		withheld = withheld || h.Key == withheldHeader
+		if name, ok := strings.CutPrefix(h.Key, letterHeaders); ok {
+			about[name] = string(h.Value)
+		}
+	}
+	partition, partitionErr := strconv.ParseUint(about["partition"], 10, 31)
+	offset, offsetErr := strconv.ParseInt(about["offset"], 10, 64)
+	d = DeadLetter{Place: Place{Partition: int32(partition), Offset: offset}, Time: r.Timestamp, Stage: about["stage"], Reason: about["exception.message"]}
+	if !withheld {
+		d.record = &kgo.Record{Key: r.Key, Value: r.Value, Headers: r.Headers, Timestamp: r.Timestamp, Partition: d.Partition, Offset: d.Offset}
+	}
+	return d, about["topic"] == topic && about["connector.name"] == connector && partitionErr == nil && offsetErr == nil
 }

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/lakesink/lakesink/schema"
 	"github.com/lakesink/lakesink/sink"
@@ -19,9 +18,9 @@ import (
 const dropsMaxAge = time.Second
 
 // dropReader follows the topics in which Debezium reports DDL, whether or not the connector is set to read them. A table
-// that is dropped sends nothing to its own topic.
+// that is dropped sends nothing to its own topic. It is safe for concurrent use.
 type dropReader struct {
-	processor *Processor
+	broker *broker
 
 	mu     sync.Mutex
 	topics map[string]*dropTopic
@@ -33,48 +32,53 @@ type dropTopic struct {
 	latest  map[schema.Source]int64 // when each table was last dropped
 }
 
-// drops returns those in a topic of schema changes, which has the name of its connector's topic prefix.
-func (d *dropReader) drops(ctx context.Context, topic string, decoders *schema.Decoders) ([]sink.Drop, error) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	t := d.topics[topic]
-	if t == nil {
-		t = &dropTopic{latest: map[schema.Source]int64{}}
-		d.topics[topic] = t
-	}
-	if time.Since(t.read) > dropsMaxAge {
-		if err := d.catchUp(ctx, topic, t, decoders); err != nil && !errors.Is(err, kerr.UnknownTopicOrPartition) {
-			return nil, fmt.Errorf("reading %s for the tables that the source drops: %w", topic, err)
-		}
-		t.read = time.Now()
-	}
-	var drops []sink.Drop
-	for source, emitted := range t.latest {
-		drops = append(drops, sink.Drop{Source: source, Emitted: emitted})
-	}
-	return drops, nil
+func newDropReader(b *broker) *dropReader {
+	return &dropReader{broker: b, topics: map[string]*dropTopic{}}
 }
 
-func (d *dropReader) catchUp(ctx context.Context, topic string, t *dropTopic, decoders *schema.Decoders) error {
-	ends, err := d.processor.stableEnds(ctx, topic)
-	if err != nil || slices.Equal(t.offsets, ends[topic]) {
-		return err
+// read returns the drops in topics of schema changes, each of which has the name of its connector's topic prefix.
+func (d *dropReader) read(ctx context.Context, decoders *schema.Decoders, topics []string) (drops []sink.Drop, failure error) {
+	if len(topics) == 0 {
+		return nil, nil
 	}
-	if len(t.offsets) != len(ends[topic]) || t.offsets[0] > ends[topic][0] {
-		t.offsets = make([]int64, len(ends[topic]))
-	}
-	decoder := pipeline{decoder: decoders.New()}
-	err = d.processor.scan(ctx, topic, t.offsets, ends[topic], func(r *kgo.Record) error {
-		events, err := decoder.decode(ctx, []*kgo.Record{r})
-		for _, e := range events {
-			for _, source := range e.Dropped {
-				t.latest[source] = max(t.latest[source], e.Emitted)
-			}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, topic := range topics {
+		t := d.topics[topic]
+		if t == nil {
+			t = &dropTopic{latest: map[schema.Source]int64{}}
+			d.topics[topic] = t
 		}
-		return err
-	})
-	if err == nil {
-		t.offsets = ends[topic]
+		if err := d.catchUp(ctx, decoders, topic, t); err != nil {
+			failure = fmt.Errorf("reading %s for the tables that the source drops: %w", topic, err)
+		}
+		for source, emitted := range t.latest {
+			drops = append(drops, sink.Drop{Source: source, Emitted: emitted})
+		}
 	}
-	return err
+	return drops, failure
+}
+
+func (d *dropReader) catchUp(ctx context.Context, decoders *schema.Decoders, topic string, t *dropTopic) error {
+	if time.Since(t.read) <= dropsMaxAge {
+		return nil
+	}
+	listed, err := d.broker.StableOffsets(ctx, topic)
+	if err != nil && !errors.Is(err, kerr.UnknownTopicOrPartition) {
+		return err
+	}
+	ends := listed[topic]
+	if len(t.offsets) != len(ends) || len(ends) > 0 && t.offsets[0] > ends[0] { // the topic is not the one that was read
+		t.offsets = make([]int64, len(ends))
+	}
+	for e, err := range d.broker.events(ctx, decoders, topic, t.offsets, ends) {
+		if err != nil {
+			return err
+		}
+		for _, source := range e.Dropped {
+			t.latest[source] = max(t.latest[source], e.Emitted)
+		}
+	}
+	t.offsets, t.read = slices.Clone(ends), time.Now()
+	return nil
 }

@@ -12,12 +12,15 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/lakesink/lakesink/internal/config"
+	"github.com/lakesink/lakesink/internal/kafka"
+	"github.com/lakesink/lakesink/processor/stream"
 )
 
 // fetcher reads the partitions of all owned topics with one client, and runs their pipelines. It decodes one
 // fetch while the next is on its way, so raw records never pile up.
 type fetcher struct {
-	client  *kgo.Client
+	client  *kafka.Client
+	budget  *budget
 	meter   *fetchMeter
 	inboxes map[string]*inbox // only run touches it
 
@@ -28,7 +31,8 @@ type fetcher struct {
 
 func newFetcher(c *config.Connector, budget *budget) (*fetcher, error) {
 	meter := &fetchMeter{budget: budget, brokers: map[int32]bool{}}
-	client, err := kgo.NewClient(append(c.KafkaOptions(),
+	client, err := c.Kafka().NewClient(
+		kafka.WithMetrics(c.Name),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
 		kgo.KeepControlRecords(),
 		kgo.ConsumeResetOffset(kgo.NoResetOffset()), // or it would pass over what retention took, without a word
@@ -36,10 +40,10 @@ func newFetcher(c *config.Connector, budget *budget) (*fetcher, error) {
 		kgo.FetchMaxPartitionBytes(minFetchBytes),
 		kgo.WithHooks(meter),
 		kgo.WithPools(new(fetchPool)),
-		kgo.FetchMaxWait(holdBack), // also how long a resumed partition can wait
+		kgo.FetchMaxWait(stream.HoldBack), // also how long a resumed partition can wait
 		kgo.MetadataMinAge(100*time.Millisecond),
-	)...)
-	return &fetcher{client: client, meter: meter, inboxes: map[string]*inbox{}}, err
+	)
+	return &fetcher{client: client, budget: budget, meter: meter, inboxes: map[string]*inbox{}}, err
 }
 
 func (f *fetcher) run(ctx context.Context) {
@@ -62,34 +66,43 @@ func (f *fetcher) run(ctx context.Context) {
 }
 
 // between makes a change to what is being read, between two polls: records that were polled for an earlier
-// reading of a topic must not reach the inbox of a later one.
+// session of a topic must not reach the inbox of a later one.
 func (f *fetcher) between(change func()) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.pending = append(f.pending, change); f.interrupt != nil {
+	f.pending = append(f.pending, change)
+	if f.interrupt != nil {
 		f.interrupt()
 	}
 }
 
-// attach starts to read a topic into an inbox.
-func (f *fetcher) attach(in *inbox, at checkpoint) {
-	offsets := map[int32]kgo.Offset{}
-	for i, p := range at.partitions {
-		if offsets[int32(i)] = kgo.NewOffset().At(p.offset).WithEpoch(p.epoch); p.readFrom() < p.offset {
-			offsets[int32(i)] = kgo.NewOffset().At(p.readFrom())
+// attach starts to read a topic from a checkpoint, into the inbox that it returns.
+func (f *fetcher) attach(topic string, at stream.Checkpoint, newPipeline func() *Pipeline) *inbox {
+	offsets, pipelines := map[int32]kgo.Offset{}, make([]*Pipeline, len(at.Partitions))
+	for i, p := range at.Partitions {
+		offset := kgo.NewOffset().At(p.ReadFrom())
+		if p.ReadFrom() == p.Offset {
+			offset = offset.WithEpoch(p.LeaderEpoch)
 		}
+		offsets[int32(i)], pipelines[i] = offset, newPipeline()
 	}
+	in := newInbox(topic, f.client, f.budget, pipelines)
+	f.budget.topics.Add(1)
+	f.budget.partitions.Add(int64(len(pipelines)))
 	f.between(func() {
-		f.inboxes[in.topic] = in
-		f.client.AddConsumePartitions(map[string]map[int32]kgo.Offset{in.topic: offsets})
+		f.inboxes[topic] = in
+		f.client.AddConsumePartitions(map[string]map[int32]kgo.Offset{topic: offsets})
 	})
+	return in
 }
 
 func (f *fetcher) detach(in *inbox) {
+	f.budget.topics.Add(-1)
+	f.budget.partitions.Add(-int64(len(in.pipelines)))
 	f.between(func() {
 		delete(f.inboxes, in.topic)
 		f.client.PurgeTopicsFromClient(in.topic)
-		f.client.ResumeFetchPartitions(in.allPartitions()) // a pause outlives the reading that set it
+		f.client.ResumeFetchPartitions(in.allPartitions()) // a pause outlives the session that set it
 	})
 }
 
@@ -121,14 +134,13 @@ func (f *fetcher) deliver(ctx context.Context, fetches kgo.Fetches) {
 	decoding.Wait()
 }
 
-func fetchFault(partition int32, err error) error {
-	var loss *kgo.ErrDataLoss
-	switch {
-	case errors.As(err, &loss):
+func fetchError(partition int32, err error) error {
+	switch loss, truncated := errors.AsType[*kgo.ErrDataLoss](err); {
+	case truncated:
 		return loss
 	case errors.Is(err, kerr.OffsetOutOfRange):
-		return passing{fmt.Errorf("fetching partition %d: %w", partition, err)} // beginning again finds out why
+		return transient(fmt.Errorf("fetching partition %d: %w", partition, err)) // beginning again finds out why
 	default:
-		return kafkaFault(fmt.Errorf("fetching partition %d: %w", partition, err))
+		return kafka.Classify(fmt.Errorf("fetching partition %d: %w", partition, err))
 	}
 }

@@ -13,140 +13,158 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/lakesink/lakesink/sink"
+	"github.com/lakesink/lakesink/internal/kafka"
+	"github.com/lakesink/lakesink/processor/stream"
 )
 
 // writeGrace is how long a write in flight may go on once its topic is being given up. With the time to cancel
 // it, that is well inside the group's rebalance timeout of a minute.
 const writeGrace = 20 * time.Second
 
-// join enters the consumer group. The group only decides who owns a topic, which is whoever has its partition 0;
-// records are fetched by another client, so that one topic can be read again without disturbing the rest.
-func (p *Processor) join(topics []string) error {
-	opts := append(p.connector.KafkaOptions(),
-		kgo.ConsumerGroup(p.connector.Group),
+// ErrElsewhere is returned for a topic that this worker does not own.
+var ErrElsewhere = errors.New("the topic is not this worker's")
+
+// group is our membership of the consumer group, and a task for each topic that it gives us. A topic's owner is whoever has
+// its partition 0. Records are fetched by another client, so that one topic can be read again without disturbing the rest.
+//
+// Its invariants: a topic has at most one task that is running, and only the latest task of an owned topic can commit.
+type group struct {
+	processor *Processor
+	fatal     chan error // why the group can never be joined
+
+	mu      sync.Mutex
+	client  *kafka.Client
+	member  string // our id in the group when we were given the topics
+	owned   map[string]*ownership
+	paused  func(topic string) bool
+	closing bool
+}
+
+// ownership lasts from when a topic is assigned until it is given up. The group's lock guards task and released.
+type ownership struct {
+	task     *task
+	released bool
+	turn     sync.Mutex // held by whoever interrupts the topic
+}
+
+func newGroup(p *Processor) *group {
+	return &group{processor: p, fatal: make(chan error, 1), owned: map[string]*ownership{}, paused: func(string) bool { return false }}
+}
+
+func (g *group) join(topics []string) (err error) {
+	connector := g.processor.connector
+	opts := []kgo.Opt{
+		kgo.ConsumerGroup(connector.Group),
 		kgo.ConsumeTopics(topics...),
-		kgo.Balancers(balancer{kgo.CooperativeStickyBalancer(), p.targetOf}),
+		kgo.Balancers(balancer{kgo.CooperativeStickyBalancer(), func(topic string) string { return targetOf(connector, topic) }}),
 		kgo.DisableAutoCommit(),
 		kgo.MetadataMinAge(time.Second),
-		kgo.OnPartitionsAssigned(p.onAssigned),
+		kgo.OnPartitionsAssigned(g.onAssigned),
 		kgo.OnPartitionsRevoked(func(_ context.Context, _ *kgo.Client, revoked map[string][]int32) {
-			p.release(withPartitionZero(revoked), writeGrace)
+			g.release(withPartitionZero(revoked), writeGrace)
 		}),
 		kgo.OnPartitionsLost(func(_ context.Context, _ *kgo.Client, lost map[string][]int32) {
-			p.release(withPartitionZero(lost), 0)
+			g.release(withPartitionZero(lost), 0)
 		}),
 		kgo.AdjustFetchOffsetsFn(func(context.Context, map[string]map[int32]kgo.Offset) (map[string]map[int32]kgo.Offset, error) {
 			return map[string]map[int32]kgo.Offset{}, nil
 		}),
-	)
-	if timeout := p.connector.SessionTimeout; timeout > 0 {
+	}
+	if timeout := connector.SessionTimeout; timeout > 0 {
 		opts = append(opts, kgo.SessionTimeout(timeout), kgo.HeartbeatInterval(min(timeout/3, 3*time.Second)))
 	}
-	// The callbacks take the lock, so none runs before p.group is set.
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	var err error
-	p.group, err = kgo.NewClient(opts...)
+	// The callbacks take the lock, so none runs before g.client is set.
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.client, err = connector.Kafka().NewClient(opts...)
 	return err
 }
 
 func withPartitionZero(partitions map[string][]int32) []string {
-	var topics []string
-	for topic, numbers := range partitions {
-		if slices.Contains(numbers, 0) {
-			topics = append(topics, topic)
-		}
-	}
-	return topics
+	return slices.DeleteFunc(slices.Collect(maps.Keys(partitions)), func(topic string) bool { return !slices.Contains(partitions[topic], 0) })
 }
 
-func (p *Processor) onAssigned(_ context.Context, client *kgo.Client, assigned map[string][]int32) {
-	p.report("the consumer group", nil)
+func (g *group) onAssigned(_ context.Context, client *kgo.Client, assigned map[string][]int32) {
+	g.processor.faults.report("the consumer group", nil)
 	topics := withPartitionZero(assigned)
 	member, _ := client.GroupMetadata()
-	p.mu.Lock()
-	kept, rejoined := slices.Collect(maps.Keys(p.workers)), member != p.member
-	p.mu.Unlock()
+	g.mu.Lock()
+	kept, rejoined := slices.Collect(maps.Keys(g.owned)), member != g.member
+	g.mu.Unlock()
 	if rejoined {
 		// We were out of the group unawares, so another worker may have written these meanwhile.
-		p.release(kept, 0)
+		g.release(kept, 0)
 		topics = append(topics, kept...)
 	}
 
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.member = member
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.member = member
 	for _, topic := range topics {
-		_, matches := p.topics[topic]
-		if matches && !p.closing && p.workers[topic] == nil {
-			p.workers[topic] = p.startWorker(topic, nil)
+		if g.processor.topics.load().has(topic) && !g.closing && g.owned[topic] == nil {
+			g.owned[topic] = &ownership{task: startTask(g.processor, topic, g.paused(topic), nil)}
 		}
 	}
 }
 
 // release gives up topics, and returns when nothing of theirs is running here.
-func (p *Processor) release(topics []string, grace time.Duration) {
+func (g *group) release(topics []string, grace time.Duration) {
 	var stopping sync.WaitGroup
-	p.mu.Lock()
+	g.mu.Lock()
 	for _, topic := range topics {
-		if w := p.workers[topic]; w != nil {
-			w.released = true
+		if o := g.owned[topic]; o != nil {
+			o.released = true
+			last := o.task
 			stopping.Go(func() {
-				w.stop(grace)
-				p.mu.Lock()
-				defer p.mu.Unlock()
-				if p.workers[topic] == w {
-					delete(p.workers, topic)
+				last.stop(grace)
+				g.mu.Lock()
+				defer g.mu.Unlock()
+				if g.owned[topic] == o {
+					delete(g.owned, topic)
 				}
 			})
 		}
 	}
-	p.mu.Unlock()
+	g.mu.Unlock()
 	stopping.Wait()
 }
 
 // leave gives up every topic, and tells the group so that it need not wait for our session to end.
-func (p *Processor) leave(ctx context.Context) {
-	p.mu.Lock()
-	p.closing = true
-	topics := slices.Collect(maps.Keys(p.workers))
-	p.mu.Unlock()
-	p.release(topics, writeGrace)
+func (g *group) leave(ctx context.Context) {
+	g.mu.Lock()
+	g.closing = true
+	topics := slices.Collect(maps.Keys(g.owned))
+	g.mu.Unlock()
+	g.release(topics, writeGrace)
 
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	if err := p.group.LeaveGroupContext(ctx); err != nil {
-		p.log.Warn("could not leave the group; it will notice when our session ends", "error", err)
-		go p.group.Close() // it would wait for the brokers
+	if err := g.client.LeaveGroupContext(ctx); err != nil {
+		g.processor.log.Warn("could not leave the group; it will notice when our session ends", "error", err)
+		go g.client.Close() // it would wait for the brokers
 		return
 	}
-	p.group.Close()
+	g.client.Close()
 }
 
-// watchGroup reports the group's errors, which the client hands out as if they were fetched.
-func (p *Processor) watchGroup(ctx context.Context) {
+// watch reports the group's errors, which the client hands out as if they were fetched.
+func (g *group) watch(ctx context.Context) {
 	for ctx.Err() == nil {
-		fetches := p.group.PollFetches(ctx)
+		fetches := g.client.PollFetches(ctx)
 		if fetches.IsClientClosed() {
 			return
 		}
-		fetches.EachError(func(_ string, _ int32, err error) {
-			var session *kgo.ErrGroupSession
-			if !errors.As(err, &session) {
-				return
+		for _, failure := range fetches.Errors() {
+			session, ok := errors.AsType[*kgo.ErrGroupSession](failure.Err)
+			if !ok {
+				continue
 			}
-			err = kafkaFault(fmt.Errorf("consumer group %s: %w%s", p.connector.Group, session.Err, groupAdvice(err)))
-			p.mu.Lock()
-			neverJoined := p.member == ""
-			p.mu.Unlock()
-			if p.report("the consumer group", err); neverJoined && !errors.Is(err, sink.ErrPassing) {
-				select {
-				case p.fatal <- err:
-				default:
-				}
+			err := kafka.Classify(fmt.Errorf("consumer group %s: %w%s", g.processor.connector.Group, session.Err, groupAdvice(session.Err)))
+			g.processor.faults.report("the consumer group", err)
+			if !g.joined() && !IsTransient(err) && len(g.fatal) == 0 {
+				g.fatal <- err
 			}
-		})
+		}
 	}
 }
 
@@ -161,30 +179,102 @@ func groupAdvice(err error) string {
 	}
 }
 
+func (g *group) joined() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.member != ""
+}
+
+// tasks returns the latest task of each topic that is ours, or is still being given up.
+func (g *group) tasks() map[string]*task {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	tasks := make(map[string]*task, len(g.owned))
+	for topic, o := range g.owned {
+		tasks[topic] = o.task
+	}
+	return tasks
+}
+
+// find returns an owned topic and its latest task, or ErrElsewhere.
+func (g *group) find(topic string) (*ownership, *task, error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if o := g.owned[topic]; o != nil && !o.released {
+		return o, o.task, nil
+	}
+	return nil, nil, ErrElsewhere
+}
+
+// interrupt ends a topic's task, calls act while nothing else touches the topic, and starts the next task.
+func (g *group) interrupt(topic string, act func(*task) error) error {
+	o, _, err := g.find(topic)
+	if err != nil {
+		return err
+	}
+	o.turn.Lock()
+	defer o.turn.Unlock()
+	still, t, _ := g.find(topic)
+	if still != o {
+		return ErrElsewhere
+	}
+	t.stop(writeGrace)
+	err = act(t)
+
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if !o.released {
+		o.task = startTask(g.processor, topic, g.paused(topic), t)
+	}
+	return err
+}
+
+func (g *group) setPaused(paused func(topic string) bool) {
+	g.mu.Lock()
+	g.paused = paused
+	g.mu.Unlock()
+	var changing sync.WaitGroup
+	for topic, t := range g.tasks() {
+		if t.paused != paused(topic) {
+			changing.Go(func() { _ = g.interrupt(topic, func(*task) error { return nil }) }) // it may have been given up
+		}
+	}
+	changing.Wait()
+	for _, t := range g.tasks() {
+		if t.paused {
+			select {
+			case <-t.done:
+			case <-time.After(kafka.RequestTimeout):
+				return // the brokers are away, which its status shows
+			}
+		}
+	}
+}
+
 // commit reads ownership and generation under one lock. The broker refuses an old generation, but not a member
 // that lost the topic and joined again.
-func (w *worker) commit(ctx context.Context, entries []committed) error {
-	p := w.processor
+func (g *group) commit(ctx context.Context, t *task, topicID [16]byte, commits []stream.Commit) error {
 	req := kmsg.NewPtrOffsetCommitRequest()
-	req.Group = p.connector.Group
-	p.mu.Lock()
-	req.MemberID, req.Generation = p.group.GroupMetadata()
-	owned := p.workers[w.topic] == w && req.MemberID == p.member && req.MemberID != ""
-	p.mu.Unlock()
+	req.Group = g.processor.connector.Group
+	g.mu.Lock()
+	req.MemberID, req.Generation = g.client.GroupMetadata()
+	o := g.owned[t.topic]
+	owned := o != nil && o.task == t && req.MemberID == g.member && req.MemberID != ""
+	g.mu.Unlock()
 	if !owned {
-		return passing{errors.New("the topic is no longer this worker's")}
+		return transient(errors.New("the topic is no longer this worker's"))
 	}
 
-	topic := kmsg.OffsetCommitRequestTopic{Topic: w.topic, TopicID: w.info.rawID}
-	for i, entry := range entries {
+	topic := kmsg.OffsetCommitRequestTopic{Topic: t.topic, TopicID: topicID}
+	for i, c := range commits {
 		topic.Partitions = append(topic.Partitions, kmsg.OffsetCommitRequestTopicPartition{
-			Partition: int32(i), Offset: entry.offset, LeaderEpoch: entry.epoch, Metadata: &entry.metadata,
+			Partition: int32(i), Offset: c.Offset, LeaderEpoch: c.LeaderEpoch, Metadata: &c.Metadata,
 		})
 	}
 	req.Topics = append(req.Topics, topic)
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, kafka.RequestTimeout)
 	defer cancel()
-	resp, err := req.RequestWith(ctx, p.client)
+	resp, err := req.RequestWith(ctx, g.processor.broker.Client)
 	if err == nil {
 		for _, t := range resp.Topics {
 			for _, partition := range t.Partitions {
@@ -195,38 +285,7 @@ func (w *worker) commit(ctx context.Context, entries []committed) error {
 		}
 	}
 	if err != nil {
-		return kafkaFault(fmt.Errorf("committing offsets: %w", err))
+		return kafka.Classify(fmt.Errorf("committing offsets: %w", err))
 	}
 	return nil
-}
-
-// committed returns a group's entry for each partition of a topic.
-func (p *Processor) committed(ctx context.Context, group, topic string, partitions int) ([]committed, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	req := kmsg.NewPtrOffsetFetchRequest()
-	req.Group, req.Topics = group, []kmsg.OffsetFetchRequestTopic{{Topic: topic}}
-	entries := make([]committed, partitions)
-	for i := range entries {
-		entries[i] = committed{offset: -1, epoch: -1}
-		req.Topics[0].Partitions = append(req.Topics[0].Partitions, int32(i))
-	}
-	resp, err := req.RequestWith(ctx, p.client)
-	if err == nil {
-		err = kerr.ErrorForCode(resp.ErrorCode)
-		for _, t := range resp.Topics {
-			for _, o := range t.Partitions {
-				if o.ErrorCode != 0 {
-					err = kerr.ErrorForCode(o.ErrorCode)
-				}
-				if entries[o.Partition] = (committed{offset: o.Offset, epoch: o.LeaderEpoch}); o.Metadata != nil {
-					entries[o.Partition].metadata = *o.Metadata
-				}
-			}
-		}
-	}
-	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
-		return nil, kafkaFault(fmt.Errorf("reading the offsets of group %s: %w", group, err))
-	}
-	return entries, nil
 }

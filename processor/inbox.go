@@ -5,32 +5,38 @@ import (
 	"sync"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/lakesink/lakesink/processor/stream"
 )
 
-// inbox carries one reading of a topic from its pipelines to its builder. It never blocks a pipeline: a partition
-// that is over its budget is paused instead.
+// inbox carries a topic's events from its pipelines to one session. It never blocks a pipeline: a partition that is over
+// its budget is paused instead.
 type inbox struct {
 	topic     string
-	client    *kgo.Client
+	client    pauser
 	budget    *budget
-	pipelines []pipeline
+	pipelines []*Pipeline
 	wake      chan struct{}
 
 	mu     sync.Mutex
 	mail   mail
-	held   []int // bytes of each partition that the builder has not taken yet
+	held   []int // bytes of each partition that the session has not released yet
 	paused []bool
-	closed bool
 }
 
-// mail is what has come for a builder.
+type pauser interface {
+	PauseFetchPartitions(map[string][]int32) map[string][]int32
+	ResumeFetchPartitions(map[string][]int32)
+}
+
+// mail is what has come for a session.
 type mail struct {
-	events [][]*event
+	events [][]*stream.Event
 	ends   []int64
-	fault  error // nothing more will come
+	err    error // nothing more will come
 }
 
-func newInbox(topic string, client *kgo.Client, budget *budget, pipelines []pipeline) *inbox {
+func newInbox(topic string, client pauser, budget *budget, pipelines []*Pipeline) *inbox {
 	return &inbox{
 		topic: topic, client: client, budget: budget, pipelines: pipelines, wake: make(chan struct{}, 1),
 		held: make([]int, len(pipelines)), paused: make([]bool, len(pipelines)),
@@ -38,32 +44,33 @@ func newInbox(topic string, client *kgo.Client, budget *budget, pipelines []pipe
 }
 
 func (in *inbox) receive(ctx context.Context, p kgo.FetchPartition) {
-	events, fault := in.pipelines[p.Partition].decode(ctx, p.Records)
-	if fault == nil && p.Err != nil {
-		fault = fetchFault(p.Partition, p.Err)
+	events, err := in.pipelines[p.Partition].Decode(ctx, p.Records)
+	if err == nil && p.Err != nil {
+		err = fetchError(p.Partition, p.Err)
 	}
-	in.post(func(m *mail) {
-		if in.closed {
+	in.post(func() {
+		if in.mail.err != nil {
 			return
 		}
-		if m.events = append(m.events, events); fault != nil {
-			m.fault, in.closed = fault, true
-			in.client.PauseFetchPartitions(in.allPartitions())
-			return
-		}
+		in.mail.events, in.mail.err = append(in.mail.events, events), err
 		for _, e := range events {
-			in.held[p.Partition] += e.size
+			in.held[p.Partition] += e.Size
 		}
-		if in.held[p.Partition] > in.budget.laneBytes() && !in.paused[p.Partition] {
+		if err != nil {
+			in.client.PauseFetchPartitions(in.allPartitions())
+		} else if in.held[p.Partition] > in.budget.partitionBytes() && !in.paused[p.Partition] {
 			in.paused[p.Partition] = true
 			in.client.PauseFetchPartitions(map[string][]int32{in.topic: {p.Partition}})
 		}
 	})
 }
 
-func (in *inbox) post(change func(*mail)) {
+func (in *inbox) setEnds(ends []int64) { in.post(func() { in.mail.ends = ends }) }
+
+// post changes the mail, and wakes the session.
+func (in *inbox) post(change func()) {
 	in.mu.Lock()
-	change(&in.mail)
+	change()
 	in.mu.Unlock()
 	select {
 	case in.wake <- struct{}{}:
@@ -71,26 +78,23 @@ func (in *inbox) post(change func(*mail)) {
 	}
 }
 
-// exchange hands the builder its mail, and resumes the partitions that it has made room for.
-func (in *inbox) exchange(b *builder) error {
+func (in *inbox) take() mail {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	for _, events := range in.mail.events {
-		b.offer(events)
+	taken := in.mail
+	in.mail = mail{err: taken.err}
+	return taken
+}
+
+// release frees bytes of a partition, and resumes it if there is room. One that starves is resumed whatever it holds.
+func (in *inbox) release(partition, bytes int, starves bool) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.held[partition] -= bytes
+	if in.paused[partition] && in.mail.err == nil && (in.held[partition] <= in.budget.partitionBytes()/2 || starves) {
+		in.paused[partition] = false
+		in.client.ResumeFetchPartitions(map[string][]int32{in.topic: {int32(partition)}})
 	}
-	if in.mail.ends != nil {
-		b.observe(in.mail.ends)
-	}
-	in.mail = mail{fault: in.mail.fault}
-	for i := range in.held {
-		in.held[i] -= b.freed[i]
-		b.freed[i] = 0
-		if in.paused[i] && !in.closed && (in.held[i] <= in.budget.laneBytes()/2 || b.starves(i)) {
-			in.paused[i] = false
-			in.client.ResumeFetchPartitions(map[string][]int32{in.topic: {int32(i)}})
-		}
-	}
-	return in.mail.fault
 }
 
 func (in *inbox) heldBytes() (sum int64) {

@@ -1,6 +1,7 @@
 package processor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,9 +11,10 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/lakesink/lakesink/internal/config"
+	"github.com/lakesink/lakesink/internal/kafka"
+	"github.com/lakesink/lakesink/processor/stream"
 )
 
 // Offsets is the next record to read, by topic and partition.
@@ -27,35 +29,6 @@ var (
 	ErrOffset = errors.New("no such offset")
 )
 
-// CommittedOffsets returns those of a connector's consumer group.
-func CommittedOffsets(ctx context.Context, c *config.Connector) (Offsets, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	admin, err := kadm.NewOptClient(c.KafkaOptions()...)
-	if err != nil {
-		return nil, err
-	}
-	defer admin.Close()
-	return groupOffsets(ctx, admin, c.Group)
-}
-
-func groupOffsets(ctx context.Context, admin *kadm.Client, group string) (Offsets, error) {
-	fetched, err := admin.FetchOffsets(ctx, group)
-	if err == nil {
-		err = fetched.Error()
-	}
-	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
-		return nil, fmt.Errorf("reading the offsets of group %s: %w", group, err)
-	}
-	offsets := Offsets{}
-	fetched.Each(func(o kadm.OffsetResponse) {
-		if o.At >= 0 {
-			offsets.Set(o.Topic, o.Partition, o.At)
-		}
-	})
-	return offsets, nil
-}
-
 // Set stores one offset.
 func (o Offsets) Set(topic string, partition int32, offset int64) {
 	if o[topic] == nil {
@@ -64,31 +37,59 @@ func (o Offsets) Set(topic string, partition int32, offset int64) {
 	o[topic][partition] = offset
 }
 
+// CommittedOffsets returns those of a connector's consumer group.
+func CommittedOffsets(ctx context.Context, c *config.Connector) (Offsets, error) {
+	b, err := newBroker(c)
+	if err != nil {
+		return nil, err
+	}
+	defer b.Close()
+	current, err := groupOffsets(ctx, b)
+	offsets := Offsets{}
+	current.Each(func(o kadm.OffsetResponse) { offsets.Set(o.Topic, o.Partition, o.At) })
+	return offsets, err
+}
+
+func groupOffsets(ctx context.Context, b *broker) (kadm.OffsetResponses, error) {
+	ctx, cancel := context.WithTimeout(ctx, kafka.RequestTimeout)
+	defer cancel()
+	fetched, err := b.Admin.FetchOffsets(ctx, b.connector.Group)
+	if err == nil {
+		err = fetched.Error()
+	}
+	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
+		return nil, fmt.Errorf("reading the offsets of group %s: %w", b.connector.Group, err)
+	}
+	fetched.DeleteFunc(func(o kadm.OffsetResponse) bool { return o.At < 0 })
+	return fetched, nil
+}
+
 // MoveOffsets changes the offsets of a connector that no worker is running. Moving back is a rewind, and moving
 // forward marks the tables. Either way they are fenced before the next write.
 func MoveOffsets(ctx context.Context, c *config.Connector, moves Offsets) error {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, kafka.RequestTimeout)
 	defer cancel()
-	client, err := kgo.NewClient(c.KafkaOptions()...)
+	b, err := newBroker(c)
 	if err != nil {
 		return err
 	}
-	defer client.Close()
-	admin := kadm.NewClient(client)
-	current, err := groupOffsets(ctx, admin, c.Group)
+	defer b.Close()
+	current, err := groupOffsets(ctx, b)
 	if err != nil {
 		return err
 	}
 
 	commit, remove := kadm.Offsets{}, kadm.TopicsSet{}
 	for _, topic := range slices.Sorted(maps.Keys(moves)) {
-		if err := checkMoves(ctx, admin, c, topic, moves[topic]); err != nil {
+		if err := checkMoves(ctx, b, topic, moves[topic]); err != nil {
 			return err
 		}
 		offsets := map[int32]int64{}
-		maps.Copy(offsets, current[topic])
+		for partition, o := range current[topic] {
+			offsets[partition] = o.At
+		}
 		maps.Copy(offsets, moves[topic])
-		metadata := movedMetadata(ctx, admin, c, topic, offsets)
+		metadata := movedMetadata(c, topic, current[topic], offsets)
 		for partition, offset := range offsets {
 			if _, has := current[topic][partition]; offset != NoOffset {
 				commit.Add(kadm.Offset{Topic: topic, Partition: partition, At: offset, LeaderEpoch: -1, Metadata: metadata[partition]})
@@ -98,88 +99,63 @@ func MoveOffsets(ctx context.Context, c *config.Connector, moves Offsets) error 
 		}
 	}
 	if len(commit) > 0 {
-		err = admin.CommitAllOffsets(ctx, c.Group, commit)
+		err = b.commitOutside(ctx, commit)
 	}
-	if len(remove) > 0 && err == nil {
-		var removed kadm.DeleteOffsetsResponses
-		if removed, err = admin.DeleteOffsets(ctx, c.Group, remove); err == nil {
-			err = removed.Error()
-		}
+	if len(remove) == 0 || err != nil {
+		return err
 	}
-	for _, refusal := range []error{kerr.UnknownMemberID, kerr.IllegalGeneration, kerr.RebalanceInProgress, kerr.GroupSubscribedToTopic, kerr.NonEmptyGroup} {
-		if errors.Is(err, refusal) {
-			return ErrActive
-		}
-	}
-	return err
+	removed, err := b.Admin.DeleteOffsets(ctx, c.Group, remove)
+	return asActive(cmp.Or(err, removed.Error()))
 }
 
 // movedMetadata returns what a topic remembers once it is at the offsets. Where that cannot be told it returns nothing,
 // and the topic begins as after Kafka's own tool.
-func movedMetadata(ctx context.Context, admin *kadm.Client, connector *config.Connector, topic string, offsets map[int32]int64) map[int32]string {
-	settings, settingsErr := connector.Topic(topic)
-	fetched, err := admin.FetchOffsets(ctx, connector.Group)
-	if err != nil || settingsErr != nil {
-		return nil
-	}
-	entries, to := make([]committed, len(offsets)), make([]int64, len(offsets))
-	for i := range entries {
-		o, has := fetched.Lookup(topic, int32(i))
-		if to[i] = offsets[int32(i)]; !has || to[i] == NoOffset {
+func movedMetadata(connector *config.Connector, topic string, current map[int32]kadm.OffsetResponse, offsets map[int32]int64) map[int32]string {
+	commits, to := make([]stream.Commit, len(offsets)), make([]int64, len(offsets))
+	for i := range commits {
+		o, has := current[int32(i)]
+		commits[i], to[i] = stream.Commit{Offset: o.At, LeaderEpoch: o.LeaderEpoch, Metadata: o.Metadata}, offsets[int32(i)]
+		if !has || to[i] == NoOffset {
 			return nil
 		}
-		entries[i] = committed{o.At, o.LeaderEpoch, o.Metadata}
 	}
-	c, err := decodeCheckpoint(entries)
-	if err != nil || c.topicID == "" {
+	settings, settingsErr := connector.Topic(topic)
+	c, err := stream.Decode(commits)
+	if settingsErr != nil || err != nil || c.TopicID == "" {
 		return nil
 	}
-	c.rewind(to, settings.Mode)
-	for i := range c.partitions {
-		if p := &c.partitions[i]; to[i] > p.offset {
-			if p.offset, p.Cut = to[i], time.Now().UnixNano(); to[i] > p.Seen {
-				c.Incomplete = incompleteMoved
-			}
-		}
-	}
-	entries, _ = c.encode() // it has only plain values
+	c.MoveTo(to, settings.Mode, time.Now())
+	commits, _ = c.Encode() // it has only plain values
 	metadata := map[int32]string{}
-	for i, entry := range entries {
-		metadata[int32(i)] = entry.metadata
+	for i, commit := range commits {
+		metadata[int32(i)] = commit.Metadata
 	}
 	return metadata
 }
 
 // checkMoves refuses an offset that would stop the topic as soon as it is read.
-func checkMoves(ctx context.Context, admin *kadm.Client, c *config.Connector, topic string, moves map[int32]int64) error {
+func checkMoves(ctx context.Context, b *broker, topic string, moves map[int32]int64) error {
 	if !slices.ContainsFunc(slices.Collect(maps.Values(moves)), func(offset int64) bool { return offset != NoOffset }) {
 		return nil
 	}
-	if !c.Matches(topic) {
+	if !b.connector.Matches(topic) {
 		return fmt.Errorf("%w: the connector does not read %s", ErrOffset, topic)
 	}
-	starts, startErr := listOffsets(ctx, admin.ListStartOffsets, topic)
-	ends, endErr := listOffsets(ctx, admin.ListEndOffsets, topic)
+	listedStarts, startErr := b.StartOffsets(ctx, topic)
+	listedEnds, endErr := b.EndOffsets(ctx, topic)
 	if err := errors.Join(startErr, endErr); errors.Is(err, kerr.UnknownTopicOrPartition) {
 		return fmt.Errorf("%w: there is no topic %s", ErrOffset, topic)
 	} else if err != nil {
 		return err
 	}
+	starts, ends := listedStarts[topic], listedEnds[topic]
 	for partition, offset := range moves {
 		switch {
-		case partition < 0 || int(partition) >= min(len(starts[topic]), len(ends[topic])):
+		case partition < 0 || int(partition) >= min(len(starts), len(ends)):
 			return fmt.Errorf("%w: %s has no partition %d", ErrOffset, topic, partition)
-		case offset != NoOffset && (offset < starts[topic][partition] || offset > ends[topic][partition]):
-			return fmt.Errorf("%w: partition %d of %s runs from %d to %d", ErrOffset, partition, topic, starts[topic][partition], ends[topic][partition])
+		case offset != NoOffset && (offset < starts[partition] || offset > ends[partition]):
+			return fmt.Errorf("%w: partition %d of %s runs from %d to %d", ErrOffset, partition, topic, starts[partition], ends[partition])
 		}
 	}
 	return nil
-}
-
-// offsetsAfter returns each partition's first offset at or after a time, or else its end.
-func (p *Processor) offsetsAfter(ctx context.Context, topic string, at time.Time) ([]int64, error) {
-	listed, err := listOffsets(ctx, func(ctx context.Context, topics ...string) (kadm.ListedOffsets, error) {
-		return p.admin.ListOffsetsAfterMilli(ctx, max(0, at.UnixMilli()), topics...)
-	}, topic)
-	return listed[topic], err
 }

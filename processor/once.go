@@ -7,49 +7,53 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/lakesink/lakesink/processor/stream"
 )
 
-// elsewhere is what a run with Once knows of the topics that other workers own.
-type elsewhere struct {
-	done   map[string]bool
-	looked time.Time
+// onceRun finds out when a run with Once is over.
+type onceRun struct {
+	processor     *Processor
+	doneElsewhere map[string]bool // of the topics that other workers own
+	looked        time.Time
 }
 
-// ranOnce reports whether every topic has been applied up to its bounds, or has stopped.
-func (p *Processor) ranOnce(ctx context.Context, others *elsewhere) (bool, error) {
-	var stopped []error
+// check reports whether every topic has been applied up to its bounds, or has stopped.
+func (r *onceRun) check(ctx context.Context) (bool, error) {
+	p := r.processor
+	joined, topics, tasks := p.group.joined(), p.topics.load(), p.group.tasks()
+	var failures []error
 	var unowned []string
-	p.mu.Lock()
-	done, joined := true, p.member != ""
 	for _, topic := range slices.Sorted(maps.Keys(p.bounds)) {
-		w := p.workers[topic]
-		_, exists := p.topics[topic]
-		switch {
-		case !exists, others.done[topic]:
-		case w == nil:
+		switch t := tasks[topic]; {
+		case !topics.has(topic), r.doneElsewhere[topic]:
+		case t == nil:
 			unowned = append(unowned, topic)
-		case !w.finished():
-			done = false
-		case w.err != nil:
-			stopped = append(stopped, fmt.Errorf("topic %s %w: %w", topic, ErrStopped, w.err))
+		case !t.finished():
+			return false, nil
+		case t.err != nil:
+			failures = append(failures, fmt.Errorf("topic %s %w: %w", topic, ErrStopped, t.err))
 		default:
-			for _, r := range w.status.snapshot().Reasons {
-				stopped = append(stopped, fmt.Errorf("topic %s %w: %s", topic, ErrIncomplete, r))
+			for _, reason := range t.status.snapshot().Reasons {
+				failures = append(failures, fmt.Errorf("topic %s %w: %s", topic, ErrIncomplete, reason))
 			}
 		}
 	}
-	p.mu.Unlock()
-
-	if done && joined && len(unowned) > 0 && time.Since(others.looked) > time.Second {
-		if others.done == nil {
-			others.done = map[string]bool{}
-			p.log.Info("waiting for other workers of the group", "topics", unowned)
-		}
-		others.looked = time.Now()
-		for _, topic := range unowned {
-			entries, err := p.committed(ctx, p.connector.Group, topic, len(p.bounds[topic]))
-			others.done[topic] = err == nil && slices.EqualFunc(entries, p.bounds[topic], func(c committed, end int64) bool { return c.offset >= end })
-		}
+	if joined && len(unowned) > 0 && time.Since(r.looked) > time.Second {
+		r.lookElsewhere(ctx, unowned)
 	}
-	return done && len(unowned) == 0, errors.Join(stopped...)
+	return len(unowned) == 0, errors.Join(failures...)
+}
+
+func (r *onceRun) lookElsewhere(ctx context.Context, topics []string) {
+	p := r.processor
+	if r.doneElsewhere == nil {
+		r.doneElsewhere = map[string]bool{}
+		p.log.Info("waiting for other workers of the group", "topics", topics)
+	}
+	r.looked = time.Now()
+	for _, topic := range topics {
+		commits, err := p.broker.commits(ctx, p.connector.Group, topic, len(p.bounds[topic]))
+		r.doneElsewhere[topic] = err == nil && slices.EqualFunc(commits, p.bounds[topic], func(c stream.Commit, end int64) bool { return c.Offset >= end })
+	}
 }

@@ -1,6 +1,7 @@
-// Package processor runs a connector: it shares topics with the other workers of its consumer group, reads each
-// as one ordered stream, cuts that into batches, and commits offsets once a batch is in its table.
-// It knows no SQL and no HTTP.
+// Package processor runs a connector: it shares topics with the other workers of its consumer group, fetches and decodes
+// those that it owns, and commits their offsets once a batch is in its table.
+//
+// It wires the rest together. Package stream orders the events and cuts them into batches, and package sink writes those.
 package processor
 
 import (
@@ -15,18 +16,16 @@ import (
 	"sync"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kgo"
-
 	"github.com/lakesink/lakesink/internal/config"
 	"github.com/lakesink/lakesink/sink"
+	"github.com/lakesink/lakesink/sink/warehouse"
 )
 
-// requestTimeout bounds one exchange with a broker, retries included.
-const requestTimeout = 20 * time.Second
-
-// ErrStopped is returned by a run with Once set, if some topic stopped.
-var ErrStopped = errors.New("stopped")
+// A run with Once set returns these if some topic stopped, or if its table is marked.
+var (
+	ErrStopped    = errors.New("stopped")
+	ErrIncomplete = errors.New("is incomplete")
+)
 
 // Options is how a connector runs.
 type Options struct {
@@ -43,55 +42,52 @@ type Options struct {
 // Processor runs one connector on this worker.
 type Processor struct {
 	connector *config.Connector
-	opts      Options
+	once      bool
 	log       *slog.Logger
 	sink      *sink.Sink
-	client    *kgo.Client // for everything but the group and fetching
-	admin     *kadm.Client
+	broker    *broker
+	topics    *topicList
+	group     *group
+	rules     *ruleFinder
+	drops     *dropReader
+	faults    *faults
 	budget    budget
-	cluster   string
-	rules     ruleFinder
-	drops     dropReader
 
 	// Set by Run.
-	group   *kgo.Client
 	fetcher *fetcher
 	bounds  map[string][]int64 // with Once, where each topic ends
-	fatal   chan error
-
-	mu      sync.Mutex
-	topics  map[string]topicInfo // those that match
-	workers map[string]*worker   // of those that we own
-	member  string               // our id in the group when we were given them
-	closing bool
-	faults  map[string]string // what holds up the whole connector, by activity
-	paused  func(topic string) bool
 }
 
-// New checks that the brokers and the workspace can be reached with the connector's settings.
-func New(ctx context.Context, connector *config.Connector, opts Options) (*Processor, error) {
+// OpenSink returns a connector's Sink, on the store that its settings choose. It sends nothing. log may be nil.
+func OpenSink(c *config.Connector, spoolDir string, log *slog.Logger) (*sink.Sink, error) {
+	log = cmp.Or(log, slog.New(slog.DiscardHandler))
+	backend, err := warehouse.New(warehouse.Options{
+		Workspace: c.Workspace, Staging: c.Staging, MaxStatements: c.MaxStatements, LiteralRows: c.LiteralRows, SpoolDir: spoolDir, Log: log,
+	})
+	if err != nil {
+		return nil, err
+	}
+	return sink.New(backend, sink.Options{Connector: c.Name, Group: c.Group, SpoolDir: spoolDir, Log: log}), nil
+}
+
+// New checks that the brokers and the store can be reached with the connector's settings.
+func New(ctx context.Context, connector *config.Connector, opts Options) (_ *Processor, err error) {
 	log := cmp.Or(opts.Log, slog.New(slog.DiscardHandler)).With("connector", connector.Name)
-	s, err := sink.New(connector, opts.SpoolDir, log)
+	p := &Processor{connector: connector, once: opts.Once, log: log, faults: &faults{log: log, texts: map[string]string{}}}
+	if p.sink, err = OpenSink(connector, opts.SpoolDir, log); err != nil {
+		return nil, err
+	}
+	if err = p.sink.Verify(ctx); err == nil {
+		p.broker, err = newBroker(connector)
+	}
 	if err != nil {
+		p.sink.Close()
 		return nil, err
 	}
-	if err := s.Verify(ctx); err != nil {
-		s.Close()
-		return nil, err
-	}
-	client, err := kgo.NewClient(append(connector.KafkaOptions(), deadLetterOptions...)...)
-	if err != nil {
-		return nil, err
-	}
-	p := &Processor{
-		connector: connector, opts: opts, log: log, sink: s, client: client, admin: kadm.NewClient(client),
-		fatal: make(chan error, 1), workers: map[string]*worker{}, faults: map[string]string{},
-		paused: func(string) bool { return false },
-	}
-	p.rules = ruleFinder{processor: p, matched: map[config.HidingRule]bool{}, samples: map[string]*sample{}}
-	p.drops = dropReader{processor: p, topics: map[string]*dropTopic{}}
+	p.topics = &topicList{broker: p.broker}
+	p.group, p.rules, p.drops = newGroup(p), newRuleFinder(p.broker, p.topics), newDropReader(p.broker)
 	p.SetBufferBytes(cmp.Or(opts.BufferBytes, defaultBufferBytes))
-	if p.topics, p.cluster, err = p.listTopics(ctx); err != nil {
+	if err := p.topics.refresh(ctx); err != nil {
 		p.Close()
 		return nil, fmt.Errorf("%w; check bootstrap.servers and the security settings", err)
 	}
@@ -101,21 +97,33 @@ func New(ctx context.Context, connector *config.Connector, opts Options) (*Proce
 // SetBufferBytes changes Options.BufferBytes, as when other connectors come or go.
 func (p *Processor) SetBufferBytes(n int64) { p.budget.total.Store(n) }
 
+// SetPaused says which topics are to be paused from now on, and returns once none of them is being written here.
+// A paused topic keeps its owner, and its tables are fenced before their next write. It may be called before Run.
+func (p *Processor) SetPaused(paused func(topic string) bool) { p.group.setPaused(paused) }
+
+// Retry begins a topic again from its committed offsets, and forgets its warnings.
+func (p *Processor) Retry(topic string) error {
+	return p.group.interrupt(topic, func(t *task) error {
+		t.status.report.ClearWarnings()
+		return nil
+	})
+}
+
 // Close releases a Processor that has run or is not going to.
 func (p *Processor) Close() {
-	p.client.Close()
+	p.broker.Close()
 	p.sink.Close()
 }
 
-// Run mirrors the connector's topics until ctx ends. It then finishes or cancels the writes in flight, and leaves
+// Run applies the connector's topics until ctx ends. It then finishes or cancels the writes in flight, and leaves
 // the group. A fault of one topic stops only that topic, and shows in Status. Run may be called once.
 func (p *Processor) Run(ctx context.Context) (err error) {
-	topics := p.topicNames()
+	topics := p.topics.load().names
 	if err := p.reportMissing(topics); err != nil {
 		return err
 	}
-	if p.opts.Once {
-		if p.bounds, err = p.stableEnds(ctx, topics...); err != nil || len(topics) == 0 {
+	if p.once {
+		if p.bounds, err = p.broker.StableOffsets(ctx, topics...); err != nil || len(topics) == 0 {
 			return err
 		}
 	}
@@ -123,37 +131,52 @@ func (p *Processor) Run(ctx context.Context) (err error) {
 		return err
 	}
 	defer p.fetcher.client.Close()
-	if err := p.join(topics); err != nil {
+	if err := p.group.join(topics); err != nil {
 		return err
 	}
 
 	// These outlive ctx, for the writes that are being finished.
 	services, stopServices := context.WithCancel(context.WithoutCancel(ctx))
 	var running sync.WaitGroup
-	for _, service := range []func(context.Context){p.fetcher.run, p.watchTopics, p.watchEnds, p.watchAges, p.watchGroup} {
+	for _, service := range []func(context.Context){p.fetcher.run, p.group.watch, p.watchTopics, p.watchEnds, p.watchAges} {
 		running.Go(func() { service(services) })
 	}
 	err = p.await(ctx)
-	p.leave(services)
+	p.faults.close()
+	p.group.leave(services)
 	stopServices()
 	running.Wait()
 	return err
 }
 
+// reportMissing says which topics were asked for and are not there. They are waited for, except with Once.
+func (p *Processor) reportMissing(found []string) error {
+	missing := slices.DeleteFunc(slices.Clone(p.connector.Listed()), func(topic string) bool { return slices.Contains(found, topic) })
+	switch {
+	case len(missing) > 0 && p.once:
+		return fmt.Errorf("there is no topic %s; check the topics setting", strings.Join(missing, ", "))
+	case len(missing) > 0:
+		p.log.Warn("waiting for topics that do not exist yet", "topics", missing)
+	case len(found) == 0:
+		p.log.Warn("no topic matches topics.regex, which must match a whole name")
+	}
+	return nil
+}
+
 func (p *Processor) await(ctx context.Context) error {
 	var poll <-chan time.Time
-	if p.opts.Once {
+	if p.once {
 		poll = time.Tick(20 * time.Millisecond)
 	}
-	var elsewhere elsewhere
+	run := onceRun{processor: p}
 	for {
 		select {
 		case <-ctx.Done():
 			return nil
-		case err := <-p.fatal:
+		case err := <-p.group.fatal:
 			return err
 		case <-poll:
-			if done, err := p.ranOnce(ctx, &elsewhere); done {
+			if done, err := run.check(ctx); done {
 				return err
 			}
 		}
@@ -162,37 +185,57 @@ func (p *Processor) await(ctx context.Context) error {
 
 // Status returns the state of each topic that matches. It sends no request.
 func (p *Processor) Status() Status {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	s := Status{Name: p.connector.Name, BufferBytes: p.budget.batchBytes.Load(), Topics: []TopicStatus{}}
-	if faults := slices.Sorted(maps.Values(p.faults)); len(faults) > 0 {
-		s.Error = strings.Join(faults, "; ")
-	}
-	for _, topic := range slices.Sorted(maps.Keys(p.topics)) {
-		if w := p.workers[topic]; w != nil {
-			s.Topics = append(s.Topics, w.status.snapshot())
-			if in := w.inbox.Load(); in != nil {
-				s.BufferBytes += in.heldBytes()
-			}
-		} else {
-			s.Topics = append(s.Topics, TopicStatus{Topic: topic, State: Unassigned, Target: p.topics[topic].target})
+	s := Status{Name: p.connector.Name, Error: p.faults.text(), BufferBytes: p.budget.batchBytes.Load(), Topics: []TopicStatus{}}
+	topics, tasks := p.topics.load(), p.group.tasks()
+	for _, topic := range topics.names {
+		t := tasks[topic]
+		if t == nil {
+			s.Topics = append(s.Topics, TopicStatus{Topic: topic, State: Unassigned, Target: topics.targets[topic]})
+			continue
+		}
+		s.Topics = append(s.Topics, t.status.snapshot())
+		if in := t.inbox.Load(); in != nil {
+			s.BufferBytes += in.heldBytes()
 		}
 	}
 	return s
 }
 
+// faults is what holds up a whole connector. It is safe for concurrent use.
+type faults struct {
+	log *slog.Logger
+
+	mu     sync.Mutex
+	texts  map[string]string // by activity
+	closed bool
+}
+
 // report records whether one of the connector's activities is failing.
-func (p *Processor) report(activity string, err error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	_, failing := p.faults[activity]
+func (f *faults) report(activity string, err error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	_, failing := f.texts[activity]
 	switch {
-	case err != nil && !p.closing:
-		if p.faults[activity] = err.Error(); !failing {
-			p.log.Warn("held up; trying again", "error", err)
+	case err != nil && !f.closed:
+		f.texts[activity] = err.Error()
+		if !failing {
+			f.log.Warn("held up; trying again", "error", err)
 		}
 	case failing:
-		delete(p.faults, activity)
-		p.log.Info("no longer held up", "in", activity)
+		delete(f.texts, activity)
+		f.log.Info("no longer held up", "in", activity)
 	}
+}
+
+// close has later failures ignored, as they come of shutting down.
+func (f *faults) close() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.closed = true
+}
+
+func (f *faults) text() string {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return strings.Join(slices.Sorted(maps.Values(f.texts)), "; ")
 }

@@ -3,7 +3,8 @@ package processor
 import (
 	"time"
 
-	"github.com/lakesink/lakesink/internal/mark"
+	"github.com/lakesink/lakesink/processor/stream"
+	"github.com/lakesink/lakesink/sink"
 )
 
 // State is what a topic is doing on this worker.
@@ -12,8 +13,8 @@ type State string
 // The states of a topic.
 const (
 	Running    State = "running"
-	Retrying   State = "retrying" // held up by a passing fault, which Error names
-	Stopped    State = "stopped"  // until the cause in Error is mended and the topic is retried
+	Retrying   State = "retrying" // held up by a transient failure, which Error names
+	Stopped    State = "stopped"  // until the cause in Error is fixed and the topic is retried
 	Paused     State = "paused"
 	Unassigned State = "unassigned" // another worker has it, or none does yet
 )
@@ -49,22 +50,9 @@ type TopicStatus struct {
 	// DeadLetters counts the records that were set aside and have not been replayed. Each may have left its row stale.
 	DeadLetters int64 `json:"dead_letters"`
 	// Incomplete says in one text why the tables may differ from their source. Reasons has the details.
-	Incomplete string   `json:"incomplete,omitempty"`
-	Reasons    []Reason `json:"reasons,omitempty"`
-	Warnings   []string `json:"warnings,omitempty"`
-}
-
-// Reason is why one of a topic's tables is incomplete.
-type Reason struct {
-	Table string `json:"table,omitempty"` // empty if it is for a table that is still to be made
-	mark.Reason
-}
-
-func (r Reason) String() string {
-	if r.Table == "" {
-		return r.Reason.String()
-	}
-	return r.Table + ": " + r.Reason.String()
+	Incomplete string        `json:"incomplete,omitempty"`
+	Reasons    []sink.Reason `json:"reasons,omitempty"`
+	Warnings   []string      `json:"warnings,omitempty"`
 }
 
 // Counts is what has been done since this worker took a topic.
@@ -78,30 +66,19 @@ type Counts struct {
 }
 
 // Place names a record of a topic.
-type Place struct {
-	Partition int32 `json:"partition"`
-	Offset    int64 `json:"offset"`
-}
+type Place = stream.Place
 
 // History is what this worker has lately done for a topic, newest first.
 type History struct {
-	Flushes       []Flush     `json:"flushes"`
-	SchemaChanges []Statement `json:"schema_changes"`
+	Flushes       []FlushRecord    `json:"flushes"`
+	SchemaChanges []sink.Statement `json:"schema_changes"`
 }
 
-// Flush is a batch that was written.
-type Flush struct {
-	Time       time.Time   `json:"time"`
-	Seconds    float64     `json:"seconds"`
-	Events     int         `json:"events"`
-	Tables     []string    `json:"tables"`
-	Statements []Statement `json:"statements"` // those since the flush before it, in order
-}
-
-// Statement is one that was sent to the warehouse.
-type Statement struct {
-	Time    time.Time `json:"time"`
-	Seconds float64   `json:"seconds"`
-	SQL     string    `json:"sql"` // its start, if it is long
-	Error   string    `json:"error,omitempty"`
+// FlushRecord is a batch that was written.
+type FlushRecord struct {
+	Time       time.Time        `json:"time"`
+	Seconds    float64          `json:"seconds"`
+	Events     int              `json:"events"`
+	Tables     []string         `json:"tables"`
+	Statements []sink.Statement `json:"statements"` // those since the flush before it, in order
 }

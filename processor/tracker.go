@@ -3,61 +3,69 @@ package processor
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"log/slog"
-	"maps"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
-	"github.com/lakesink/lakesink/internal/mark"
+	"github.com/lakesink/lakesink/internal/config"
+	"github.com/lakesink/lakesink/processor/stream"
 	"github.com/lakesink/lakesink/sink"
+	"github.com/lakesink/lakesink/sink/batch"
 )
 
-// These bound what a topic can pile up, as a worker may have hundreds. All warnings are logged.
+const maxFlushes = 10
+
+// side is one of the two goroutines of a session.
+type side int
+
 const (
-	maxWarnings = 100
-	maxHistory  = 10
-	maxSQLChars = 3000
+	whileReading side = iota
+	whileWriting
 )
 
 // tracker keeps a topic's status. It is safe for concurrent use.
 type tracker struct {
-	log *slog.Logger
+	log    *slog.Logger
+	report *sink.Report
 
-	mu               sync.Mutex
-	status           TopicStatus
-	paused           bool
-	stopped          string
-	reading, writing string // the passing fault of either side
-	warnings         map[string]string
-	marks            map[string]mark.List // by table
-	pending          mark.List            // for the tables that lack it
-	offsets, ends    []int64
-	oldest           time.Time // of the records that are not committed, if known
-	retention        time.Duration
-	history          History
-	statements       []Statement // since the last flush
+	mu            sync.Mutex
+	status        TopicStatus
+	paused        bool
+	stopped       error
+	heldUp        [2]string // by side, the transient failure that is being retried
+	offsets, ends []int64
+	oldest        time.Time // of the records that are not committed, if known
+	retention     time.Duration
+	flushes       []FlushRecord // newest first; a list that has been handed out never changes
 }
 
 func newTracker(topic string, log *slog.Logger) *tracker {
-	return &tracker{log: log, status: TopicStatus{Topic: topic}, warnings: map[string]string{}, marks: map[string]mark.List{}}
+	return &tracker{log: log, report: sink.NewReport(log), status: TopicStatus{Topic: topic}}
 }
 
-func (t *tracker) change(change func()) {
+func (t *tracker) locked(do func()) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	change()
+	do()
 }
 
 func (t *tracker) snapshot() TopicStatus {
+	summary := t.report.Summary()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	s := t.status
-	switch s.Error = cmp.Or(t.stopped, t.writing, t.reading); {
-	case t.stopped != "":
-		s.State = Stopped
+	s.Tables, s.Error = slices.Clone(s.Tables), cmp.Or(t.heldUp[whileWriting], t.heldUp[whileReading])
+	s.Warnings, s.Reasons, s.Incomplete = summary.Warnings, summary.Reasons, summary.Incomplete
+	s.Statements, s.StatementSeconds = summary.Statements, summary.StatementSeconds
+	switch {
+	case t.stopped != nil:
+		s.State, s.Error = Stopped, t.stopped.Error()
+		_, s.Acceptable = errors.AsType[*batch.Stop](t.stopped)
+		if bad, ok := errors.AsType[*stream.BadRecordError](t.stopped); ok {
+			s.Stuck = &bad.At
+		}
 	case s.Error != "":
 		s.State = Retrying
 	case t.paused:
@@ -74,144 +82,100 @@ func (t *tracker) snapshot() TopicStatus {
 	if t.retention > 0 {
 		s.RetentionSeconds = new(t.retention.Seconds() - s.LagSeconds)
 	}
-	s.Tables, s.Warnings = slices.Clone(s.Tables), slices.Sorted(maps.Values(t.warnings))
-	var all mark.List
-	for _, table := range slices.Sorted(maps.Keys(t.marks)) {
-		for _, r := range t.marks[table] {
-			s.Reasons, all = append(s.Reasons, Reason{table, r}), all.With(r)
-		}
-	}
-	for _, r := range t.pending {
-		if !all.Has(r.Cause) {
-			s.Reasons, all = append(s.Reasons, Reason{Reason: r}), all.With(r)
-		}
-	}
-	s.Incomplete, s.Reasons = all.String(), s.Reasons[:min(len(s.Reasons), maxWarnings)]
 	return s
 }
 
-// marked records the marks that a table has.
-func (t *tracker) marked(table string, marks mark.List) {
+func (t *tracker) history() (h History) {
+	t.locked(func() { h.Flushes = t.flushes })
+	h.SchemaChanges = t.report.Summary().SchemaChanges
+	return h
+}
+
+// restart forgets the failures of a topic's last task.
+func (t *tracker) restart(paused bool) {
+	t.locked(func() { t.paused, t.stopped, t.heldUp = paused, nil, [2]string{} })
+}
+
+func (t *tracker) describe(settings *config.Topic) {
+	t.locked(func() { t.status.Target, t.status.Mode = strings.Join(settings.Target[:], "."), string(settings.Mode) })
+}
+
+// holdUp records what one side is waiting for. Empty means that it is over.
+func (t *tracker) holdUp(s side, text string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	marks = slices.Clone(marks)
-	t.announce(table, t.marks[table], marks)
-	if t.marks[table] = marks; len(marks) == 0 {
-		delete(t.marks, table)
-	}
-}
-
-// announce logs what is new in a list of marks. A reason that stands keeps its time.
-func (t *tracker) announce(table string, before, now mark.List) {
-	for i, r := range now {
-		if was, _ := before.Find(r.Cause); was.Text != r.Text {
-			t.log.Warn("incomplete", "table", table, "reason", r.Text, "to_clear", r.Remedy)
-		} else {
-			now[i].Since = was.Since
-		}
-	}
-}
-
-// renew forgets the faults of a topic's last worker.
-func (t *tracker) renew(paused bool) {
-	t.change(func() {
-		t.paused, t.stopped, t.reading, t.writing, t.status.Stuck, t.status.Acceptable = paused, "", "", "", nil, false
-	})
-}
-
-func (t *tracker) warn(subject, text string) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	before, known := t.warnings[subject]
-	if text == "" {
-		delete(t.warnings, subject)
-		return
-	}
-	if text != before {
-		t.log.Warn(text)
-	}
-	if known || len(t.warnings) < maxWarnings {
-		t.warnings[subject] = text
-	}
-}
-
-// holdUp records the passing fault of one side, which is &t.reading or &t.writing. Empty means that it is over.
-func (t *tracker) holdUp(side *string, text string) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if text != "" && text != *side {
+	if text != "" && text != t.heldUp[s] {
 		t.log.Warn("held up; trying again", "error", text)
 	}
-	*side = text
+	t.heldUp[s] = text
 }
 
 // retrying is holdUp for an attempt that has failed, and will be made again.
-func (t *tracker) retrying(side *string, err error) {
-	t.holdUp(side, err.Error())
-	t.change(func() { t.status.Retries++ })
+func (t *tracker) retrying(s side, err error) {
+	t.holdUp(s, err.Error())
+	t.locked(func() { t.status.Retries++ })
 }
 
 func (t *tracker) stop(err error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.stopped = err.Error()
-	if bad := (stuck{}); errors.As(err, &bad) {
-		t.status.Stuck = &Place{bad.at.partition, bad.at.offset}
-	}
-	_, t.status.Acceptable = errors.AsType[*sink.Stop](err)
+	t.locked(func() { t.stopped = err })
 	t.log.Error("stopped", "error", err)
 }
 
-// reached records the committed offsets.
-func (t *tracker) reached(c checkpoint) {
+func (t *tracker) stoppedBy() (err error) {
+	t.locked(func() { err = t.stopped })
+	return err
+}
+
+// reached records the committed checkpoint.
+func (t *tracker) reached(c stream.Checkpoint) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	var pending mark.List
-	if reason, ok := c.pending(); ok {
-		pending = mark.List{reason}
-	}
-	t.announce(t.status.Target, t.pending, pending)
-	t.pending, t.status.DeadLetters, t.status.LastWrite = pending, c.DeadLetters, c.LastWrite
-	if offsets := c.offsetList(); !slices.Equal(offsets, t.offsets) {
+	t.report.SetPending(t.status.Target, c.PendingMarks())
+	t.status.DeadLetters, t.status.LastWrite = c.DeadLetters, c.LastWrite
+	if offsets := c.Offsets(); !slices.Equal(offsets, t.offsets) {
 		t.offsets, t.oldest = offsets, time.Time{}
 	}
 }
 
-func (t *tracker) wrote(j *job, started time.Time) {
-	t.reached(j.to)
+func (t *tracker) wrote(j *stream.Job, began time.Time) {
+	t.reached(j.To)
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.reading, t.writing = "", ""
-	t.status.Events += int64(j.events)
-	for _, table := range j.tables {
-		if i, found := slices.BinarySearch(t.status.Tables, table); !found {
-			t.status.Tables = slices.Insert(t.status.Tables, i, table)
+	t.heldUp = [2]string{}
+	t.status.Events += int64(j.Events)
+	tables := j.Batch.Tables()
+	if len(tables) == 0 {
+		return
+	}
+	t.status.Flushes++
+	t.status.Tables = slices.Compact(slices.Sorted(slices.Values(append(t.status.Tables, tables...))))
+	flush := FlushRecord{began, time.Since(began).Seconds(), j.Events, tables, t.report.TakeStatements()}
+	t.flushes = append([]FlushRecord{flush}, t.flushes[:min(len(t.flushes), maxFlushes-1)]...)
+}
+
+func (t *tracker) setAside(records int) { t.locked(func() { t.status.SetAside += int64(records) }) }
+
+func (t *tracker) setEnds(ends []int64) { t.locked(func() { t.ends = ends }) }
+
+func (t *tracker) setRetention(d time.Duration) { t.locked(func() { t.retention = d }) }
+
+func (t *tracker) setOldest(at time.Time) { t.locked(func() { t.oldest = at }) }
+
+// backlogOfUnknownAge returns the committed offsets and the ends, unless the time of the oldest record between them is known.
+func (t *tracker) backlogOfUnknownAge() (offsets, ends []int64) {
+	t.locked(func() {
+		if t.oldest.IsZero() {
+			offsets, ends = t.offsets, t.ends
 		}
-	}
-	if len(j.tables) > 0 {
-		t.status.Flushes++
-		t.history.Flushes = newestFirst(t.history.Flushes, Flush{started, time.Since(started).Seconds(), j.events, j.tables, t.statements})
-		t.statements = nil
-	}
+	})
+	return offsets, ends
 }
 
-// sent takes note of a statement that has ended.
-func (t *tracker) sent(s sink.Sent) {
-	statement := Statement{Time: time.Now().Add(-s.Took), Seconds: s.Took.Seconds(), SQL: fmt.Sprintf("%.*s", maxSQLChars, s.SQL)}
-	if s.Err != nil {
-		statement.Error = s.Err.Error()
-	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.status.Statements++
-	t.status.StatementSeconds += statement.Seconds
-	t.statements = append(t.statements[max(0, len(t.statements)+1-maxHistory):], statement)
-	if s.Err == nil && (strings.HasPrefix(s.SQL, "CREATE ") || strings.HasPrefix(s.SQL, "ALTER ") && !strings.Contains(s.SQL, " SET TBLPROPERTIES")) {
-		t.history.SchemaChanges = newestFirst(t.history.SchemaChanges, statement)
-	}
-}
-
-// newestFirst returns a new list, so that one which was handed out never changes.
-func newestFirst[T any](list []T, newest T) []T {
-	return append([]T{newest}, list[:min(len(list), maxHistory-1)]...)
+// setOldestAt is setOldest, if the topic is still at those offsets.
+func (t *tracker) setOldestAt(offsets []int64, at time.Time) {
+	t.locked(func() {
+		if slices.Equal(offsets, t.offsets) {
+			t.oldest = at
+		}
+	})
 }

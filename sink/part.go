@@ -1,104 +1,289 @@
 package sink
 
 import (
-	"github.com/lakesink/lakesink/internal/databricks"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/lakesink/lakesink/internal/catalog"
+	"github.com/lakesink/lakesink/internal/config"
 	"github.com/lakesink/lakesink/internal/mark"
-	"github.com/lakesink/lakesink/schema"
+	"github.com/lakesink/lakesink/sink/batch"
 )
 
-// part is one table's share of a batch.
-type part struct {
-	fold
-	name   databricks.Name
-	source string
-	shared bool
-	last   map[int32]int64 // the last offset of each partition
-	chars  int             // about the length of its rows as literals
-	closed bool            // it takes no more events
+// A table's history is read before a write, so that it wakes no warehouse: after a fence, and after so long or so many writes.
+const (
+	historyInterval = 10 * time.Minute
+	historyWrites   = 50
+	historyDepth    = 4 * historyWrites
+)
 
-	// mayExist is false only while each row is sure to have a key that the table lacks.
-	mayExist bool
-
-	clearedAt int64
-	only      []string // conditions that confine the clearing to one source's rows
-	// onlyIsGuess says that no event has shown those conditions to be right.
-	onlyIsGuess bool
-	truncate    *truncation
-
-	schema   *sourceSchema
-	changes        // to the table, before the rows
-	rebuilds bool  // it begins to apply all the records that its topic ever had
-	mixed    bool  // it has rows from before those changes
-	emitted  int64 // when its first event was
-	confirms bool  // its events show that the defaults which older rows were given are real
-	// mayLose says that a placeholder with no row behind it is a lost value, and neverNull that none stands for NULL.
-	mayLose, neverNull bool
-
-	bulk                    bool // it opens with a snapshot row
-	hooksBefore, hooksAfter []string
-	assumesNew              bool   // it was built for a table that did not exist
-	ends                    bool   // it has the last row of a snapshot
-	keyFile                 string // where its keys go, for a later sweep
-	ended                   *endedSnapshot
-
-	file       string // the staged rows
-	relation   string // how a statement reads them; empty until they are staged
-	keysStaged bool
-	pieces     int
-	sent       bool // a statement for its rows may have committed
-	done       bool
+// partWrite writes one part to its table.
+type partWrite struct {
+	*batch.Part
+	write *Write
+	table *table
+	load  Load
+	done  bool
 }
 
-// partFor returns the table's part, with room for r and with the layout that r was shaped for.
-func (b *Batch) partFor(t *target, e *Event, r *row) (*part, error) {
-	p := b.find(t.name)
-	if p == nil {
-		p = &part{name: t.name, last: map[int32]int64{}, pieces: 1, bulk: inSnapshot(e), clearedAt: noTime, mayExist: b.repeat, emitted: e.Emitted}
-		p.mode, p.spool.dir = b.feed.topic.Mode, b.feed.sink.spoolDir
-		b.parts = append(b.parts, p)
-	}
-	if p.ends && b.repeat {
-		b.reopen(p)
-	}
-	// A new column is filled in the stored rows, so those from before it must be stored first.
-	if p.closed || p.spool.count > 0 && (len(t.pending.fills) > 0 || p.layout != t.layout && !t.layout.extends(p.layout)) {
-		return nil, ErrCut
-	}
-	if b.feed.sink.area == nil {
-		chars := literalLength(t.layout, r)
-		if p.spool.count > 0 && (int(p.spool.count) >= b.feed.sink.connector.LiteralRows || p.chars+chars > maxLiteralChars) {
-			return nil, ErrCut
+// apply is one attempt: bring the table up to the part, write the rows, and store what that has shown of the table.
+func (p *partWrite) apply(ctx context.Context) error {
+	for _, step := range []func(context.Context) error{p.prepare, p.runHooksBefore, p.writeRows, p.settle} {
+		if err := step(ctx); err != nil {
+			return err
 		}
-		p.chars += chars
 	}
-	if p.layout != t.layout {
-		p.setLayout(t.layout)
+	if err := p.table.runHooks(ctx, p.HooksAfter...); err != nil {
+		return err
 	}
-	return p, nil
+	p.table.optimize.wrote(p.Part, time.Now())
+	return nil
 }
 
-func (b *Batch) find(table databricks.Name) *part {
-	for _, p := range b.parts {
-		if p.name == table {
-			return p
+// replace is apply for rows that take the place of all under their keys.
+func (p *partWrite) replace(ctx context.Context) error {
+	if err := p.prepare(ctx); err != nil {
+		return err
+	}
+	return p.load.Replace(ctx)
+}
+
+// prepare makes the table ready for the rows: it exists, it has their columns and their marks, and no write of an earlier
+// attempt can still commit.
+func (p *partWrite) prepare(ctx context.Context) error {
+	t := p.table
+	t.writesSinceHistory++
+	readsHistory := !p.Topic.Repair &&
+		(p.Rebuilds && t.ready.layout == nil || t.writesSinceHistory > historyWrites || time.Since(t.historyRead) > historyInterval)
+	ready := t.ready.layout == p.Rows.Layout && t.ready.shared == p.Shared && t.ready.revision >= p.Revision()
+	if ready && !t.needsFence && p.Clear == nil && !readsHistory && len(t.marks.Changes(p.Marks...)) == 0 {
+		return nil
+	}
+
+	found, err := t.describe(ctx)
+	if err == nil && found == nil {
+		readsHistory = false
+		found, err = p.create(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	if err := p.checkTable(found); err != nil {
+		return err
+	}
+	properties, err := p.examine(ctx, found, readsHistory)
+	if err != nil {
+		return err
+	}
+	if err := p.upgrade(ctx, found, properties); errors.Is(err, ErrRejected) {
+		return notOfRows("changing the table", err)
+	} else if err != nil {
+		return err
+	}
+
+	if readsHistory {
+		t.historyRead, t.writesSinceHistory = time.Now(), 0
+	}
+	t.writer.memory.HistoryRead = max(0, t.historyRead.Unix())
+	t.remember(found)
+	t.setMarks(t.marks.With(p.Marks...))
+	t.needsFence, t.connector, t.optimize.automatic = false, p.SourceConnector(), found.SelfOptimizing
+	t.ready = readiness{p.Rows.Layout, p.Shared, p.Revision()}
+	return nil
+}
+
+func (p *partWrite) create(ctx context.Context) (*catalog.Table, error) {
+	t := p.table
+	if t.exists || t.writer.hasWritten() {
+		p.Mark(missingTable())
+	}
+	ddl := p.Create()
+	ddl.Fence = t.needsFence
+	if err := t.alter(ctx, ddl); err != nil {
+		return nil, err
+	}
+	t.writer.log.Info("created the table", "table", t.name.String())
+	found, err := t.describe(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if found == nil {
+		return nil, batch.WithKind(errors.New("the table was created, but the catalog does not show it yet"), ErrTransient)
+	}
+	t.needsFence, t.created, t.ready.layout, t.historyRead = false, true, nil, time.Now()
+	t.remember(found)
+	return found, nil
+}
+
+// checkTable refuses a table that cannot take the rows, before anything in it is changed.
+func (p *partWrite) checkTable(found *catalog.Table) error {
+	if p.AssumesNew && !p.table.created {
+		return batch.WithKind(errors.New("the table was created by another while its first load was built"), batch.ErrStale)
+	}
+	if err := errors.Join(p.Topic.CheckKind(p.Table, found), p.Topic.CheckOwner(p.Table, found)); err != nil {
+		return err
+	}
+	if p.ClearsAll() && p.SharesWithOthers(found) {
+		return batch.WithKind(errors.New("another source began to feed the table before it could be truncated"), batch.ErrStale)
+	}
+	_, err := p.Upgrade(found)
+	return err
+}
+
+// examine hides what the table shows against the rules, and settles the part's marks. It returns the properties to set.
+func (p *partWrite) examine(ctx context.Context, found *catalog.Table, readsHistory bool) (map[string]string, error) {
+	t, properties := p.table, map[string]string{}
+	if p.Topic.Repair {
+		return properties, nil
+	}
+	p.Mark(t.inspect(found)...)
+	if err := t.hideExposed(ctx, found); err != nil {
+		return nil, err
+	}
+	// A mark about older rows needs some.
+	ofOlderRows := func(r mark.Reason) bool {
+		return r.Cause == mark.Column || r.Cause == mark.Default || r.Cause == mark.Type
+	}
+	if !p.Mixed && slices.ContainsFunc(p.Marks, func(r mark.Reason) bool { return ofOlderRows(r) && !t.marks.Has(r.Cause) }) {
+		some, err := t.writer.store.HasRows(ctx, t.name, Filter{Live: true})
+		if err != nil {
+			return nil, err
+		}
+		if !some || p.ClearsAll() {
+			p.Marks = slices.DeleteFunc(p.Marks, ofOlderRows)
+		}
+	}
+	if readsHistory {
+		if err := p.checkHistory(ctx, found, properties); err != nil {
+			return nil, err
+		}
+	}
+	maps.Copy(properties, t.marks.Changes(p.Marks...))
+	return properties, nil
+}
+
+// checkHistory marks the part for commits since the table's baseline that removed rows, and that we never make. If the
+// table has no baseline, it puts one in properties.
+func (p *partWrite) checkHistory(ctx context.Context, found *catalog.Table, properties map[string]string) error {
+	store := p.table.writer.store
+	commits, err := store.History(ctx, p.Table, historyDepth)
+	if err != nil {
+		return err
+	}
+	since, ok := catalog.Decode[catalog.Baseline](found, catalog.PropVerified)
+	if !ok || since.Version > commits[0].Version || p.Rebuilds {
+		properties[catalog.PropVerified] = catalog.PropertyJSON(catalog.Baseline{Version: commits[0].Version, Emitted: p.Emitted})
+		return nil
+	}
+	i := slices.IndexFunc(commits, func(c Commit) bool { return c.Version > since.Version && removesRows(c.Operation) })
+	if i < 0 || p.Topic.Hooks != (config.Hooks{}) { // a hook's own statements cannot be told from anyone else's
+		return nil
+	}
+	// Where a table keeps more than its source does, or is not ours alone, its users have reason to delete some rows.
+	if commits[i].Operation == "DELETE" && (p.Topic.Mode != config.Mirror || p.Shared || !p.Topic.Replaces()) {
+		if some, err := store.HasRows(ctx, p.Table, Filter{}); some || err != nil {
+			return err
+		}
+	}
+	p.Mark(mark.New(mark.Replaced, nil, "someone else removed rows from the table, by %s in version %d", commits[i].Operation, commits[i].Version))
+	return nil
+}
+
+func removesRows(operation string) bool {
+	return operation == "DELETE" || operation == "TRUNCATE" || operation == "RESTORE" || strings.Contains(operation, "REPLACE TABLE")
+}
+
+// upgrade fences the table if it must, and gives it the part's columns and the given properties.
+func (p *partWrite) upgrade(ctx context.Context, found *catalog.Table, properties map[string]string) error {
+	u, err := p.Upgrade(found)
+	if err != nil {
+		return err
+	}
+	u.Before.Fence = p.table.needsFence
+	maps.Copy(u.Before.Set, properties)
+	if err := p.table.alter(ctx, u.Before); err != nil {
+		return err
+	}
+	for _, fill := range u.Fills {
+		if err := p.load.Fill(ctx, fill); err != nil {
+			return err
+		}
+	}
+	for _, ddl := range u.After {
+		if err := p.table.alter(ctx, ddl); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-func (p *part) empty() bool { return p.spool.count == 0 && !p.cleared }
-
-func (p *part) doubt(reasons ...mark.Reason) {
-	p.doubts = p.doubts.With(withRemedy(p.mode, reasons)...)
-}
-
-// literalLength is at least about the length of a row as literals.
-func literalLength(l *layout, r *row) int {
-	n := 0
-	for i, c := range r.cells {
-		if n += len(", NULL, NULL"); c.State == schema.Present {
-			n += len(literal(stagedType(l.columns[i].typ), c.Value))
+func (p *partWrite) runHooksBefore(ctx context.Context) error {
+	if p.Bulk {
+		if err := p.table.setStreaming(ctx, false); err != nil {
+			return err
 		}
 	}
-	return n
+	if err := p.table.runHooks(ctx, p.HooksBefore...); err != nil {
+		return err
+	}
+	return p.table.setStreaming(ctx, !p.Bulk)
+}
+
+// writeRows applies the rows, and adds to the part's marks whatever the store's counts show to be amiss.
+func (p *partWrite) writeRows(ctx context.Context) error {
+	counts, err := p.load.Apply(ctx)
+	if err != nil {
+		return err
+	}
+	if err := p.CheckCounts(counts); err != nil || !p.MayHaveLostValues(counts) {
+		return err
+	}
+	columns, err := p.load.LostColumns(ctx)
+	for _, column := range columns {
+		p.Mark(batch.LostValues(column))
+	}
+	return err
+}
+
+// settle stores what the write has shown of the table, for better or worse.
+func (p *partWrite) settle(ctx context.Context) error {
+	if p.Topic.Repair {
+		return nil
+	}
+	err := p.table.mark(ctx, p.Marks...)
+	if err == nil && p.Confirms && !p.Marks.Has(mark.Default) {
+		err = p.table.clear(ctx, only(mark.Default))
+	}
+	if err == nil && p.Truncate != nil {
+		err = p.afterTruncate(ctx)
+	}
+	if err == nil && p.Ended != nil {
+		err = sweeper{p, p.Ended}.run(ctx)
+	}
+	return err
+}
+
+// afterTruncate has the table remember the truncate, so that it is not applied again if the offsets are lost.
+func (p *partWrite) afterTruncate(ctx context.Context) error {
+	t, mode, properties := p.table, p.Topic.Mode, map[string]string{}
+	if mode != config.History { // there each record is known by its offset
+		properties[catalog.PropTruncated] = p.Truncate.Property()
+	}
+	if !p.Truncate.Complete {
+		if err := t.alter(ctx, batch.DDL{Set: properties}); err != nil {
+			return err
+		}
+		return t.clear(ctx, only(mark.Overwritten)) // a truncate that came late is what explains inserts that found a row
+	}
+	if err := t.setBaseline(ctx, p.Truncate.Emitted, properties); err != nil {
+		return err
+	}
+	return t.clear(ctx, func(c mark.Cause) bool {
+		return c != mark.Rewinding && (!p.Marks.Has(c) || c == mark.Replaced) && (c != mark.Duplicates || mode == config.Mirror) &&
+			(c != mark.Repeats || mode != config.History)
+	})
 }

@@ -1,112 +1,110 @@
-// Package sink writes batches of changes into Delta tables: it plans columns, folds rows, stages files, sends
-// statements and fences statements that others left behind. It knows no Kafka client.
+// Package sink writes sealed batches to their tables through a Store, and keeps the tables honest: it brings each up to
+// its batch, fences what an earlier writer left running, checks what was written, and stores the marks of one that may be wrong.
 //
-// A Sink serves one connector, a Feed one topic, and a Batch one range of that topic's offsets.
+// It knows no SQL and no Kafka. A Sink serves one connector, a Writer one topic, and a Write one batch.
 package sink
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"log/slog"
-	"runtime"
+	"os"
 	"sync"
 
-	"github.com/lakesink/lakesink/internal/config"
-	"github.com/lakesink/lakesink/internal/databricks"
-	"github.com/lakesink/lakesink/internal/staging"
-	"github.com/lakesink/lakesink/schema"
+	"github.com/lakesink/lakesink/internal/catalog"
+	"github.com/lakesink/lakesink/sink/batch"
 )
 
-// Event is a change and its place in the topic.
-type Event struct {
-	schema.Change
-	Partition int32
-	Offset    int64
-	Timestamp int64 // the record's; microseconds since 1970
-
-	// Late says that another partition has delivered events which belong after this one.
-	Late bool
-	// Doubled says that the event may be a producer's second copy of an earlier one.
-	Doubled bool
-	// Again says that the event is being read again, after a rewind or the loss of the offsets.
-	Again bool
-	// Suspect says that it is not known whether the event has been applied.
-	Suspect bool
-	// Sure says that a right table is just as the source was before the event.
-	Sure bool
-	// Initial says that the topic has had nothing before the event but rows of the same first snapshot.
-	Initial bool
-	// OpensRun says that the event is of the snapshot with which a run of Debezium began. InRun says that it is not.
-	OpensRun, InRun bool
-	// AfterLoss says that records from after the event may have been lost from another partition.
-	AfterLoss bool
-	// Behind says that a later change of the source has been taken, from another partition.
-	Behind bool
-	// Outdated says that the event is from before a snapshot that has been taken.
-	Outdated bool
+// Options describes the connector behind a Sink.
+type Options struct {
+	Connector, Group string
+	// SpoolDir is where rows wait to be staged. Empty means the system's temporary folder.
+	SpoolDir string
+	Log      *slog.Logger
 }
 
-// Sink is a connector's way into its workspace. It is safe for concurrent use.
+// Sink is what the writers of one connector share. It is safe for concurrent use.
 type Sink struct {
-	connector *config.Connector
-	client    *databricks.Client
-	area      staging.Area // nil when rows go as literals
-	spoolDir  string
-	log       *slog.Logger
-
-	encoders   chan struct{} // bounds the Parquet files being built at once, and so their memory
-	statements chan struct{} // bounds those running; a channel serves in order, so no table starves another
-	locks      sync.Map      // table name to chan struct{}: topics that share a table take turns
+	Backend
+	options Options
+	locks   sync.Map // table name to Semaphore: topics that share a table take turns
 }
 
-// New returns the Sink of a connector. Rows wait in spoolDir; empty means the system's temporary folder.
-func New(c *config.Connector, spoolDir string, log *slog.Logger) (*Sink, error) {
-	client, err := databricks.New(c.Workspace, log)
-	if err != nil {
-		return nil, err
-	}
-	area, err := staging.New(c.Staging, client)
-	if err != nil {
-		return nil, err
-	}
-	return &Sink{
-		connector: c, client: client, area: area, spoolDir: spoolDir, log: log,
-		encoders: make(chan struct{}, min(runtime.GOMAXPROCS(0), 4)), statements: make(chan struct{}, c.MaxStatements),
-	}, nil
-}
+// New returns a Sink that writes through a backend. Closing it closes the backend.
+func New(backend Backend, options Options) *Sink { return &Sink{Backend: backend, options: options} }
 
-// Close closes the connections to the workspace.
-func (s *Sink) Close() { s.client.Close() }
-
-// Verify checks the spool folder, the host, the credentials and the warehouse. It sends no statement.
+// Verify checks the spool folder and the backend.
 func (s *Sink) Verify(ctx context.Context) error {
-	f, err := scratchFile(s.spoolDir)
+	f, err := s.Scratch()
 	if err != nil {
+		return batch.SpoolError(err)
+	}
+	return errors.Join(f.Close(), s.Backend.Verify(ctx))
+}
+
+// Scratch is for batch.Options.
+func (s *Sink) Scratch() (batch.Scratch, error) { return ScratchIn(s.options.SpoolDir)() }
+
+// withTable runs do with the turn to write a table.
+func (s *Sink) withTable(ctx context.Context, name catalog.Name, do func() error) error {
+	turn, _ := s.locks.LoadOrStore(name, make(Semaphore, 1))
+	return turn.(Semaphore).Do(ctx, do)
+}
+
+// Semaphore bounds what runs at once. It serves in order, so that no table starves another.
+type Semaphore chan struct{}
+
+// Do waits for a free slot, and holds it while do runs.
+func (s Semaphore) Do(ctx context.Context, do func() error) error {
+	select {
+	case s <- struct{}{}:
+		defer func() { <-s }()
+		return do()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// ScratchFile is a temporary file that is gone once it is closed.
+type ScratchFile struct {
+	*os.File
+	named bool
+}
+
+// NewScratchFile removes the file's name at once where the system allows it, so that a crash leaves nothing behind.
+func NewScratchFile(dir string) (*ScratchFile, error) {
+	f, err := os.CreateTemp(dir, "lakesink-*")
+	if err != nil {
+		return nil, err
+	}
+	return &ScratchFile{f, os.Remove(f.Name()) != nil}, nil
+}
+
+// ScratchIn returns a function that opens scratch files in a folder.
+func ScratchIn(dir string) func() (batch.Scratch, error) {
+	return func() (batch.Scratch, error) {
+		f, err := NewScratchFile(dir)
+		if err != nil {
+			return nil, err
+		}
+		return f, nil
+	}
+}
+
+// Close closes and removes the file.
+func (f *ScratchFile) Close() error {
+	err := f.File.Close()
+	if f.named {
+		_ = os.Remove(f.Name())
+	}
+	return err
+}
+
+// notOfRows drops the kinds of a lasting failure that no record is to blame for, and that planning again will not fix.
+func notOfRows(what string, err error) error {
+	if err == nil || errors.Is(err, ErrTransient) {
 		return err
 	}
-	f.discard()
-	return s.client.Verify(ctx)
-}
-
-// Delay says why statements have to wait, or is empty if the warehouse is running or cannot be asked.
-func (s *Sink) Delay(ctx context.Context) string {
-	w, err := s.client.Warehouse(ctx)
-	if err != nil || w.State == "RUNNING" {
-		return ""
-	}
-	return "waiting for the warehouse, which is " + w.State
-}
-
-// lock waits for the turn to write a table, and returns the function that ends it.
-func (s *Sink) lock(ctx context.Context, table databricks.Name) (func(), error) {
-	turn, _ := s.locks.LoadOrStore(table, make(chan struct{}, 1))
-	return acquire(ctx, turn.(chan struct{}))
-}
-
-func acquire(ctx context.Context, slots chan struct{}) (func(), error) {
-	select {
-	case slots <- struct{}{}:
-		return func() { <-slots }, nil
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
+	return fmt.Errorf("%s failed: %s", what, err.Error())
 }

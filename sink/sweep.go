@@ -4,184 +4,191 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path"
-	"slices"
-	"strings"
 
+	"github.com/lakesink/lakesink/internal/catalog"
 	"github.com/lakesink/lakesink/internal/config"
 	"github.com/lakesink/lakesink/internal/mark"
+	"github.com/lakesink/lakesink/sink/batch"
 )
 
-// endedSnapshot is a snapshot that a part ends. Its Keys are those of the loads before.
-type endedSnapshot struct {
-	Snapshot
-	at int64
-}
-
-// sweeper deals with the rows that a snapshot lacked, once its last load is written.
+// sweeper deals with the rows that a snapshot lacked, once its last part is written.
 //
 // Markers do not prove that a snapshot is whole, so it removes rows only on other evidence. Otherwise it marks the
 // table, and keeps the snapshot's keys for an operator to decide.
 type sweeper struct {
-	*Batch
-	part *part
+	part     *partWrite
+	snapshot *batch.EndedSnapshot
 }
 
 func (w sweeper) run(ctx context.Context) error {
-	f, p, s := w.feed, w.part, w.part.ended
+	p, s := w.part, w.snapshot
 	switch {
 	case !s.Replaces:
-		return w.certify(ctx, "")
-	case !s.counts() && s.InRun:
+		return w.clearMarks(ctx, nil)
+	case !s.KeepsKeys() && s.MidRun:
 		return nil
-	case !s.counts():
-		return w.leave(ctx, doubts[s.Doubt], nil)
+	case !s.KeepsKeys():
+		return w.leave(ctx, batch.Doubts[s.Doubt])
 	}
-	files, whole, err := f.chain(ctx, s.Keys)
+	sweep, err := p.load.Sweep(ctx, s.Keys)
 	if err != nil {
 		return err
 	}
-	table, err := f.sink.client.Table(ctx, p.name)
+	found, err := p.table.describe(ctx)
 	switch {
 	case err != nil:
 		return err
-	case !whole:
-		return w.leave(ctx, "a file of its keys is gone from the staging area", nil)
-	case f.sharedByRecord(table, p.source):
-		return w.leave(ctx, doubts[doubtShared], nil)
+	case sweep == nil:
+		return w.leave(ctx, "a file of its keys is gone from the staging area")
+	case p.SharesWithOthers(found):
+		return w.leave(ctx, batch.Doubts[batch.DoubtShared])
 	}
 
-	keys := w.statement(p).snapshotKeys(f.relations(files))
-	total, absent, err := w.count(ctx, keys)
-	switch {
+	live, absent, err := sweep.Count(ctx)
+	switch limit := p.Topic.SweepLimit; {
 	case err != nil:
 		return err
 	case absent == 0:
-		return w.certify(ctx, keys)
 	case s.Doubt != "":
-		return w.leave(ctx, doubts[s.Doubt], &mark.Sweep{Rows: absent})
-	case float64(absent) > f.topic.SweepLimit*float64(total):
-		return w.leave(ctx, fmt.Sprintf("%d of %d rows would go, which is over snapshot.sweep.limit (%g%%)", absent, total, 100*f.topic.SweepLimit),
-			&mark.Sweep{Rows: absent})
-	}
-	if err := w.remove(ctx, keys, absent); err != nil {
-		return err
-	}
-	return w.certify(ctx, keys)
-}
-
-func (w sweeper) count(ctx context.Context, keys string) (total, absent int64, err error) {
-	counts, err := w.feed.query(ctx, w.part.name, w.statement(w.part).countAbsent(keys))
-	if err != nil {
-		return 0, 0, err
-	}
-	total, okTotal := counts.Count("total")
-	absent, okAbsent := counts.Count("absent")
-	if !okTotal || !okAbsent {
-		return 0, 0, errors.New("the count before a sweep returned no numbers")
-	}
-	return total, absent, nil
-}
-
-func (w sweeper) remove(ctx context.Context, keys string, rows int64) error {
-	f, p := w.feed, w.part
-	commits, err := inspector{f}.history(ctx, p.name, 1)
-	if err != nil {
-		return err
-	}
-	f.log.Info("sweeping the rows that the snapshot lacks", "table", p.name.String(), "rows", rows,
-		"to_undo", fmt.Sprintf("RESTORE TABLE %s TO VERSION AS OF %d", p.name.SQL(), commits[0].version))
-	_, err = w.write(ctx, p, w.statement(p).removeAbsent(keys))
-	return err
-}
-
-// leave marks the table for the rows that stay. If they were counted, it keeps what it takes to remove them later.
-func (w sweeper) leave(ctx context.Context, why string, list *mark.Sweep) error {
-	f, p := w.feed, w.part
-	reason := mark.New(mark.Unswept, nil, "a snapshot was loaded, but rows that it lacks were not removed, because %s", why)
-	if list != nil {
-		keys := p.ended.Snapshot
-		if err := f.upload(ctx, path.Join(f.dir, keys.nextKeyFile()), p.keyColumns(), p); err != nil {
+		return w.leaveListed(ctx, absent, batch.Doubts[s.Doubt])
+	case float64(absent) > limit*float64(live):
+		return w.leaveListed(ctx, absent, fmt.Sprintf("%d of %d rows would go, which is over snapshot.sweep.limit (%g%%)", absent, live, 100*limit))
+	default:
+		if err := removeAbsent(ctx, p.table, sweep, absent, s.At); err != nil {
 			return err
 		}
-		w.spentKeys = slices.DeleteFunc(w.spentKeys, func(id string) bool { return id == p.ended.Keys })
-		list.Keys, list.Offsets, list.Time = keys.Keys, w.start, p.ended.at
-		reason.Text = fmt.Sprintf("the table has %d rows that a snapshot lacked. They were not removed, because %s", list.Rows, why)
-		reason.Sweep, reason.Remedy = list, "run lakesink sweep if the snapshot was whole, or lakesink sweep --keep if it was filtered"
 	}
-	return f.monitor.mark(ctx, p.name, reason)
+	return w.clearMarks(ctx, sweep)
 }
 
-// certify clears the marks that the snapshot disproves, given that the table has no rows but its own. keys is
-// their subquery, or empty if the table had none before.
-func (w sweeper) certify(ctx context.Context, keys string) error {
-	f, p, s := w.feed, w.part, w.part.ended
-	state := f.state(p.name)
-	// No snapshot gives an append table the events that it lacks.
-	if s.Again || p.mode == config.Append || s.Doubt != "" && (s.Doubt != doubtRun || keys == "") || len(state.marks) == 0 && (s.Doubt != "" || keys == "") {
+func removeAbsent(ctx context.Context, t *table, sweep Sweep, rows, at int64) error {
+	commits, err := t.writer.store.History(ctx, t.name, 1)
+	if err != nil {
+		return err
+	}
+	t.writer.log.Info("sweeping the rows that the snapshot lacks", "table", t.name.String(), "rows", rows,
+		"to_undo", fmt.Sprintf("RESTORE TABLE %s TO VERSION AS OF %d", t.name.SQL(), commits[0].Version))
+	return sweep.Remove(ctx, at)
+}
+
+// leave marks the table for rows that stay, and that have not been counted.
+func (w sweeper) leave(ctx context.Context, why string) error {
+	return w.part.table.mark(ctx, mark.New(mark.Unswept, nil, "a snapshot was loaded, but rows that it lacks were not removed, because %s", why))
+}
+
+// leaveListed marks the table for rows that stay, and keeps what it takes to remove them later.
+func (w sweeper) leaveListed(ctx context.Context, rows int64, why string) error {
+	p, chain := w.part, w.snapshot.Snapshot
+	if err := p.load.KeepKeys(ctx, *chain.NextKeyFile()); err != nil {
+		return err
+	}
+	p.write.keepKeys(w.snapshot.Keys)
+	reason := mark.New(mark.Unswept, nil, "the table has %d rows that a snapshot lacked. They were not removed, because %s", rows, why)
+	reason.Sweep = &mark.Sweep{Rows: rows, Keys: chain.Keys, Offsets: p.Start, Time: w.snapshot.At}
+	reason.Remedy = "run lakesink sweep if the snapshot was whole, or lakesink sweep --keep if it was filtered"
+	return p.table.mark(ctx, reason)
+}
+
+// clearMarks clears those that the snapshot disproves, given that the table has no rows but its own. sweep is nil if the
+// table had none before.
+func (w sweeper) clearMarks(ctx context.Context, sweep Sweep) error {
+	s, t, topic := w.snapshot, w.part.table, w.part.Topic
+	switch {
+	case s.Reread, topic.Mode == config.Append: // no snapshot gives an append table the events that it lacks
 		return nil
-	}
-	if len(state.marks) > 0 {
+	case s.Doubt != "" && (s.Doubt != batch.DoubtRun || sweep == nil), len(t.marks) == 0 && (s.Doubt != "" || sweep == nil):
+		return nil
+	case len(t.marks) > 0:
 		// Someone may have removed rows during the snapshot, and it removes no duplicates.
-		result, err := f.query(ctx, p.name, w.statement(p).countSurplus(keys))
-		if err != nil {
+		surplus, err := w.surplus(ctx, sweep)
+		if err != nil || surplus < 0 || surplus > 0 && topic.Replaces() {
 			return err
 		}
-		if surplus, ok := result.Count("surplus"); !ok || surplus < 0 || surplus > 0 && f.replaces() {
-			return nil
-		}
 	}
-	if s.Doubt == doubtRun {
+	if s.Doubt == batch.DoubtRun {
 		// Every row has been written anew, but the snapshot may have been filtered, and rows may still be missing.
-		return f.monitor.clear(ctx, p.name, func(c mark.Cause) bool { return c.AboutValues() || c == mark.Unswept })
+		return t.clear(ctx, func(c mark.Cause) bool { return c.AboutValues() || c == mark.Unswept })
 	}
-	if err := (inspector{f}).verify(ctx, p.name, nil, s.Began, nil); err != nil {
+	if err := t.setBaseline(ctx, s.Began, nil); err != nil {
 		return err
 	}
-	return f.monitor.clear(ctx, p.name, func(c mark.Cause) bool {
-		return c != mark.Rewinding && (c != mark.Duplicates || f.replaces()) && (c != mark.Repeats || p.mode != config.History)
+	return t.clear(ctx, func(c mark.Cause) bool {
+		return c != mark.Rewinding && (c != mark.Duplicates || topic.Replaces()) && (c != mark.Repeats || topic.Mode != config.History)
 	})
 }
 
-// snapshotKeys is the subquery of the keys in the given key files and in the part itself. Reading the part's own
-// file is what lets a fence stop the sweep.
-func (s statement) snapshotKeys(relations []string) string {
-	var inFiles, inPart, typed []string
-	for j, i := range s.layout.keys {
-		inFiles = append(inFiles, fmt.Sprint("k", j))
-		inPart = append(inPart, fmt.Sprintf("c%d AS k%d", i, j))
-		typed = append(typed, fmt.Sprintf("%s AS k%d", unstage(fmt.Sprint("k", j), s.layout.columns[i].typ), j))
+func (w sweeper) surplus(ctx context.Context, sweep Sweep) (int64, error) {
+	if sweep == nil {
+		return w.part.load.Surplus(ctx, w.snapshot.Rows)
 	}
-	selects := []string{fmt.Sprintf("SELECT %s FROM %s AS b", commas(inPart), s.relation)}
-	for _, relation := range relations {
-		selects = append(selects, fmt.Sprintf("SELECT %s FROM %s AS b", commas(inFiles), relation))
-	}
-	return fmt.Sprintf("(\n  SELECT DISTINCT 1 AS found, %s FROM (\n    %s\n  ) AS u\n)", commas(typed), strings.Join(selects, "\n    UNION ALL "))
+	return sweep.Surplus(ctx)
 }
 
-func (s statement) onSnapshotKeys() string {
-	var on []string
-	for j, i := range s.layout.keys {
-		on = append(on, fmt.Sprintf("%s <=> s.k%d", s.stored(i), j))
+// SweepRequest is an operator's decision on the rows that a snapshot lacked, and that were left.
+type SweepRequest struct {
+	Keep bool // the snapshot was filtered, so they stay
+
+	// Since visits the events that have been applied from the given offsets on.
+	Since func(ctx context.Context, offsets map[int32]int64, visit func(*batch.Event) error) error
+	// Intend is called before a write that removes rows. It must see to it that the next writer fences the table.
+	Intend func(context.Context) error
+}
+
+// Sweep carries out the decision, and returns how many rows it removed. The planner is Begin's, and is of no use afterwards.
+func (w *Writer) Sweep(ctx context.Context, planner *batch.Planner, request SweepRequest) (removed int64, err error) {
+	listed := false
+	err = w.monitor.eachFound(ctx, func(t *table, found *catalog.Table) error {
+		reason, _ := t.marks.Find(mark.Unswept)
+		if reason.Sweep == nil {
+			return nil
+		}
+		listed = true
+		if !request.Keep {
+			keys := planner.NewKeyList(t.name, found, batch.Options{Start: reason.Sweep.Offsets, Scratch: w.sink.Scratch})
+			n, err := w.sweepListed(ctx, planner, keys, reason.Sweep, request)
+			if err != nil {
+				return fmt.Errorf("%s: %w", t.name, err)
+			}
+			removed += n
+		}
+		return t.clear(ctx, only(mark.Unswept))
+	})
+	if err == nil && !listed {
+		err = errors.New("no table of the topic has rows that wait for a sweep")
 	}
-	return and(on...)
+	return removed, err
 }
 
-func (s statement) countAbsent(keys string) string {
-	return fmt.Sprintf("SELECT count(*) AS total, count(CASE WHEN %s THEN 1 END) AS absent\nFROM %s AS t\nLEFT JOIN %s AS s ON %s%s",
-		and(append(s.current(), "s.found IS NULL")...), s.name.SQL(), keys, s.onSnapshotKeys(), clause("\nWHERE ", s.live()))
-}
-
-// countSurplus counts by how many the live rows are more than the snapshot's. Without its keys, it goes by its records.
-func (s statement) countSurplus(keys string) string {
-	theirs := fmt.Sprintf("(SELECT %d AS n)", s.ended.Rows)
-	if keys != "" {
-		theirs = "(SELECT count(*) AS n FROM " + keys + " AS s)"
+// sweepListed removes the rows that are in neither the snapshot nor any change since.
+func (w *Writer) sweepListed(ctx context.Context, planner *batch.Planner, keys *batch.Part, list *mark.Sweep, request SweepRequest) (int64, error) {
+	write := w.Write(&batch.Sealed{Parts: []*batch.Part{keys}})
+	defer write.Release(context.WithoutCancel(ctx), false)
+	err := request.Since(ctx, list.Offsets, func(e *batch.Event) error {
+		_, err := w.plan(ctx, planner, func() (batch.Outcome, error) { return planner.AddKey(keys, e) })
+		return err
+	})
+	if err != nil {
+		return 0, err
 	}
-	return fmt.Sprintf("SELECT a.n - b.n AS surplus\nFROM (SELECT count(*) AS n FROM %s AS t%s) AS a\nCROSS JOIN %s AS b",
-		s.name.SQL(), clause(" WHERE ", s.live()), theirs)
-}
-
-func (s statement) removeAbsent(keys string) string {
-	return s.mergeInto(keys, []string{s.onSnapshotKeys()}, s.removal(s.ended.at))
+	if keys.Rows.Len() == 0 {
+		return 0, errors.New("the topic no longer has the snapshot's last rows; " + mark.Repair)
+	}
+	if _, err := write.Stage(ctx); err != nil {
+		return 0, err
+	}
+	sweep, err := write.parts[0].load.Sweep(ctx, list.Keys)
+	if err != nil {
+		return 0, err
+	}
+	if sweep == nil {
+		return 0, errors.New("a file of the snapshot's keys is gone from the staging area; " + mark.Repair)
+	}
+	if err := request.Intend(ctx); err != nil {
+		return 0, err
+	}
+	_, absent, err := sweep.Count(ctx)
+	if err != nil || absent == 0 {
+		return 0, err
+	}
+	return absent, removeAbsent(ctx, w.table(keys.Table), sweep, absent, list.Time)
 }

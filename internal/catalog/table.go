@@ -3,7 +3,10 @@ package catalog
 
 import (
 	"encoding/json"
+	"slices"
 	"strings"
+
+	"github.com/lakesink/lakesink/schema"
 )
 
 // Format is the version of lakesink's properties and of the columns that a mode adds.
@@ -41,6 +44,12 @@ type Name struct {
 }
 
 func (n Name) String() string { return n.Catalog + "." + n.Schema + "." + n.Table }
+
+// SQL returns the name quoted for Spark SQL.
+func (n Name) SQL() string { return Quote(n.Catalog) + "." + Quote(n.Schema) + "." + Quote(n.Table) }
+
+// Quote returns an identifier quoted for Spark SQL, and for the Delta properties that list columns.
+func Quote(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }
 
 // Table is a table as its store describes it. A nil *Table is one that does not exist, and its methods allow that.
 type Table struct {
@@ -92,4 +101,10 @@ func Decode[T any](t *Table, key string) (T, bool) {
 		return none, false
 	}
 	return value, true
+}
+
+// NeedsColumnMapping reports whether Parquet refuses a column's name, or that of a field nested in its type.
+func NeedsColumnMapping(name string, t *schema.Type) bool {
+	return t != nil && (strings.ContainsAny(name, " ,;{}()=\n\t") || NeedsColumnMapping("", t.Key) || NeedsColumnMapping("", t.Elem) ||
+		slices.ContainsFunc(t.Fields, func(f schema.Field) bool { return NeedsColumnMapping(f.Name, &f.Type) }))
 }

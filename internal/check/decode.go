@@ -12,7 +12,7 @@ import (
 	"github.com/lakesink/lakesink/internal/config"
 	"github.com/lakesink/lakesink/internal/rows"
 	"github.com/lakesink/lakesink/schema"
-	"github.com/lakesink/lakesink/sink"
+	"github.com/lakesink/lakesink/sink/batch"
 )
 
 // badRecord is one that cannot be decoded, or does not fit its table. Its error quotes no value.
@@ -39,7 +39,7 @@ func (t *topic) decode(ctx context.Context) {
 		for _, h := range r.Headers {
 			record.Headers = append(record.Headers, schema.Header(h))
 		}
-		e := &sink.Event{Partition: r.Partition, Offset: r.Offset, Timestamp: r.Timestamp.UnixMicro()}
+		e := &batch.Event{Partition: r.Partition, Offset: r.Offset, Timestamp: r.Timestamp.UnixMicro()}
 		err := decoder.Decode(ctx, record, &e.Change)
 		switch {
 		case errors.Is(err, schema.ErrUnavailable):
@@ -55,11 +55,11 @@ func (t *topic) decode(ctx context.Context) {
 			t.registryUsed = t.registryUsed || r.Value != nil && !isJSON(r.Value)
 		}
 	}
-	slices.SortStableFunc(t.events, func(a, b *sink.Event) int { return cmp.Compare(a.Emitted, b.Emitted) })
+	slices.SortStableFunc(t.events, func(a, b *batch.Event) int { return cmp.Compare(a.Emitted, b.Emitted) })
 }
 
 // reject notes a bad record, unless the group is already past it.
-func (t *topic) reject(e *sink.Event, err error) {
+func (t *topic) reject(e *batch.Event, err error) {
 	if e.Offset >= t.partitions[e.Partition].committed {
 		t.bad = append(t.bad, badRecord{e.Partition, e.Offset, err})
 	}

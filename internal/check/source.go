@@ -7,14 +7,14 @@ import (
 	"github.com/lakesink/lakesink/internal/config"
 	"github.com/lakesink/lakesink/internal/rows"
 	"github.com/lakesink/lakesink/schema"
-	"github.com/lakesink/lakesink/sink"
+	"github.com/lakesink/lakesink/sink/batch"
 )
 
 // traits is what a topic's sample shows of its source. The newest row speaks for the settings, which may have changed.
 type traits struct {
 	evidence
 	topic     *topic
-	newest    *sink.Event
+	newest    *batch.Event
 	wholeRows bool // an update has its old row
 	truncates bool
 }

@@ -3,10 +3,11 @@ package check
 import (
 	"context"
 	"fmt"
-	"maps"
+	"log/slog"
 	"slices"
 	"strings"
 
+	"github.com/lakesink/lakesink/internal/catalog"
 	"github.com/lakesink/lakesink/internal/config"
 	"github.com/lakesink/lakesink/internal/databricks"
 	"github.com/lakesink/lakesink/sink"
@@ -83,31 +84,29 @@ func (tc tableCheck) run(ctx context.Context) {
 		}
 	}
 
-	warnings := map[string]string{}
-	feed := w.sink.Feed(sink.FeedOptions{
-		Topic: t.settings, TopicID: t.id,
-		Rivals:  func() []string { return slices.Clone(t.sharing) },
-		Matched: func(_ context.Context, rule config.HidingRule) (bool, error) { return matched(rule, tc.all), nil },
-		Warn:    func(subject, text string) { warnings[subject] = text },
-	})
-	previews := feed.Preview(ctx, t.events, t.reject)
+	found := sink.NewReport(slog.New(slog.DiscardHandler))
+	writer := w.sink.Writer(sink.WriterOptions{Topic: t.settings, TopicID: t.id, Report: found})
+	planner := writer.Planner()
+	planner.Neighbours.SameTable = t.sharing
+	for _, rule := range t.settings.HidingRules() {
+		planner.SetMatched(rule, matched(rule, tc.all))
+	}
+	previews := writer.Preview(ctx, planner, t.events, t.reject)
 	if len(previews) == 0 {
 		skip("until the topic has a row that names it")
 	}
 	for _, p := range previews {
 		tc.report(ctx, p)
 	}
-	for _, subject := range slices.Sorted(maps.Keys(warnings)) {
-		if text := warnings[subject]; text != "" {
-			t.report.add(warned, "table", "%s", text)
-		}
+	for _, text := range found.Summary().Warnings {
+		t.report.add(warned, "table", "%s", text)
 	}
 }
 
 func (tc tableCheck) report(ctx context.Context, p sink.Preview) {
 	t, w := tc.topic, tc.workspace
 	schema := hidden
-	if p.Table != (databricks.Name{}) {
+	if p.Table != (catalog.Name{}) {
 		schema = w.noteNeeds(ctx, p)
 	}
 	about := string(t.settings.Mode)
@@ -124,7 +123,7 @@ func (tc tableCheck) report(ctx context.Context, p sink.Preview) {
 		f = t.report.add(failed, "table", "%v", p.Refusal)
 	case len(t.events) == 0 && (t.unread || len(t.bad) > 0):
 		f = t.report.add(unknown, "table", "%s: its columns are not checked without records", name)
-	case !p.Exists && len(p.DDL) == 0:
+	case !p.Exists && len(p.Statements) == 0:
 		f = t.report.add(passed, "table", "%s would be created with the topic's first row", name)
 	case !p.Exists:
 		f = t.report.add(passed, "table", "%s would be created:", name)
@@ -132,7 +131,7 @@ func (tc tableCheck) report(ctx context.Context, p sink.Preview) {
 			f.Details = []string{fmt.Sprintf("CREATE SCHEMA IF NOT EXISTS %s.%s;",
 				databricks.Ident(p.Table.Catalog), databricks.Ident(p.Table.Schema))}
 		}
-	case len(p.DDL) > 0:
+	case len(p.Statements) > 0:
 		f = t.report.add(passed, "table", "%s would be altered:", name)
 	case len(t.events) == 0:
 		f = t.report.add(passed, "table", "%s exists; the topic has no rows to compare with it", name)
@@ -142,7 +141,7 @@ func (tc tableCheck) report(ctx context.Context, p sink.Preview) {
 	for _, c := range p.Columns {
 		f.Columns = append(f.Columns, Column{c.Name, c.Type.String(), !c.Required, slices.Contains(p.Keys, c.Name)})
 	}
-	for _, sql := range p.DDL {
+	for _, sql := range p.Statements {
 		f.Details = append(f.Details, sql+";")
 	}
 }
@@ -154,7 +153,7 @@ func (w *workspace) noteNeeds(ctx context.Context, p sink.Preview) presence {
 		return hidden
 	}
 	table := object{p.Table.Catalog, p.Table.Schema, p.Table.Table, "table"}
-	schema := w.enterSchema(ctx, p.Table)
+	schema := w.enterSchema(ctx, databricks.Name(p.Table))
 	switch {
 	case forbidden(p.Refusal):
 		w.refusals = append(w.refusals, refusal{table, p.Refusal})

@@ -14,7 +14,7 @@ import (
 	"github.com/lakesink/lakesink/internal/databricks"
 	"github.com/lakesink/lakesink/internal/kafka"
 	"github.com/lakesink/lakesink/schema"
-	"github.com/lakesink/lakesink/sink"
+	"github.com/lakesink/lakesink/sink/batch"
 )
 
 // topic is one of a connector's topics, and what the checks so far have learnt of it.
@@ -26,9 +26,9 @@ type topic struct {
 	collides   bool          // with one of those, or with another connector's, by accident
 	report     *section
 
-	records []*kgo.Record // the sample
-	events  []*sink.Event // those of its records that change a table, oldest first
-	ignored int           // those that change none
+	records []*kgo.Record  // the sample
+	events  []*batch.Event // those of its records that change a table, oldest first
+	ignored int            // those that change none
 	bad     []badRecord
 
 	unread        bool  // the sample could not be taken or decoded, which has been reported
@@ -93,7 +93,7 @@ func names(topics []*topic) []string {
 
 // mayReachHive allows for a catalog that is named after the source.
 func (t *topic) mayReachHive() bool {
-	return databricks.InHiveMetastore(t.settings.Target[0]) || slices.ContainsFunc(t.events, func(e *sink.Event) bool {
+	return databricks.InHiveMetastore(t.settings.Target[0]) || slices.ContainsFunc(t.events, func(e *batch.Event) bool {
 		s := e.Source
 		fill := strings.NewReplacer("{source.name}", s.Name, "{source.db}", s.Database,
 			"{source.schema}", s.Schema, "{source.table}", s.Table)

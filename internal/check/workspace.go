@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"log/slog"
 	"net/http"
 	"strings"
 
 	"github.com/lakesink/lakesink/internal/config"
 	"github.com/lakesink/lakesink/internal/databricks"
 	"github.com/lakesink/lakesink/internal/staging"
+	"github.com/lakesink/lakesink/processor"
 	"github.com/lakesink/lakesink/sink"
 )
 
@@ -64,7 +64,7 @@ func openWorkspace(ctx context.Context, c *config.Connector, spoolDir string, re
 		return nil
 	}
 	var err error
-	w.sink, err = sink.New(c, spoolDir, slog.New(slog.DiscardHandler))
+	w.sink, err = processor.OpenSink(c, spoolDir, nil)
 	if err != nil {
 		report.add(failed, "staging", "%v", err)
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lakesink/lakesink/internal/catalog"
 	"github.com/lakesink/lakesink/schema"
 )
 
@@ -28,17 +29,6 @@ func (c ColumnDef) SQL() string {
 	return text
 }
 
-// NeedsColumnMapping reports whether Parquet refuses the column's name, or that of a field nested in it.
-func (c ColumnDef) NeedsColumnMapping() bool { return needsMapping(c.Name, &c.Type) }
-
-func needsMapping(name string, t *schema.Type) bool {
-	if t == nil {
-		return false
-	}
-	return strings.ContainsAny(name, " ,;{}()=\n\t") || needsMapping("", t.Key) || needsMapping("", t.Elem) ||
-		slices.ContainsFunc(t.Fields, func(f schema.Field) bool { return needsMapping(f.Name, &f.Type) })
-}
-
 // TableDef is a Delta table to create.
 type TableDef struct {
 	Name        Name
@@ -58,7 +48,7 @@ func (t TableDef) SQL() string {
 	for i, c := range t.Columns {
 		isColumn := func(name string) bool { return strings.EqualFold(name, c.Name) }
 		lines = append(lines, c.SQL())
-		if c.NeedsColumnMapping() {
+		if catalog.NeedsColumnMapping(c.Name, &c.Type) {
 			properties["delta.columnMapping.mode"] = "name"
 		}
 		if i >= columnsWithStats && slices.ContainsFunc(t.ClusterBy, isColumn) {

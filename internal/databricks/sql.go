@@ -6,6 +6,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/lakesink/lakesink/internal/catalog"
 )
 
 const maxNameLength = 255
@@ -14,9 +16,7 @@ const maxNameLength = 255
 type Ident string
 
 // String returns the name quoted for SQL.
-func (i Ident) String() string {
-	return "`" + strings.ReplaceAll(string(i), "`", "``") + "`"
-}
+func (i Ident) String() string { return catalog.Quote(string(i)) }
 
 // Check returns an error if no quoting can carry the name to a warehouse unchanged.
 func (i Ident) Check() error {
@@ -67,14 +67,10 @@ func ParseName(text, catalog, schema string) (Name, error) {
 }
 
 // String returns the dotted name, for people.
-func (n Name) String() string {
-	return n.Catalog + "." + n.Schema + "." + n.Table
-}
+func (n Name) String() string { return catalog.Name(n).String() }
 
 // SQL returns the quoted name.
-func (n Name) SQL() string {
-	return n.schemaSQL() + "." + Ident(n.Table).String()
-}
+func (n Name) SQL() string { return catalog.Name(n).SQL() }
 
 func (n Name) schemaSQL() string {
 	return Ident(n.Catalog).String() + "." + Ident(n.Schema).String()

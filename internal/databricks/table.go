@@ -7,27 +7,15 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/lakesink/lakesink/internal/catalog"
 )
 
-// Table is what the catalog knows of a table.
-type Table struct {
-	ID         string // changes when the table is dropped and made again; empty in hive_metastore
-	Type       string // MANAGED, EXTERNAL, VIEW, MATERIALIZED_VIEW, STREAMING_TABLE, FOREIGN and so on
-	Format     string // DELTA, PARQUET and so on; empty for a view
-	Properties map[string]string
-	PrimaryKey []string
-	Columns    []Column
-	// SelfOptimizing is true under predictive optimization, when the workspace runs OPTIMIZE by itself.
-	SelfOptimizing bool
-}
+// Table is what the catalog knows of a table. In hive_metastore it has no ID.
+type Table = catalog.Table
 
 // Column is a column of a Table.
-type Column struct {
-	Name     string
-	Type     string // as SQL, in either case
-	Nullable bool
-	Filled   bool // has a default, or is generated or an identity
-}
+type Column = catalog.Column
 
 type catalogColumn struct {
 	Name     string `json:"name"`
@@ -85,7 +73,7 @@ func (c *Client) Table(ctx context.Context, name Name) (*Table, error) {
 	slices.SortStableFunc(reply.Columns, func(a, b catalogColumn) int { return a.Position - b.Position })
 	for _, column := range reply.Columns {
 		nullable := column.Nullable == nil || *column.Nullable
-		table.Columns = append(table.Columns, Column{column.Name, column.TypeText, nullable, column.filled()})
+		table.Columns = append(table.Columns, Column{Name: column.Name, Type: column.TypeText, Nullable: nullable, Filled: column.filled()})
 	}
 	return table, nil
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/lakesink/lakesink/internal/databricks"
 	"github.com/lakesink/lakesink/processor"
 	"github.com/lakesink/lakesink/schema"
-	"github.com/lakesink/lakesink/sink"
+	"github.com/lakesink/lakesink/sink/batch"
 )
 
 // maxSampled is how many records are tried for one that fits its table.
@@ -204,7 +204,7 @@ func (d *discovery) links(ctx context.Context, p *processor.Processor, connector
 		}
 		row, err := project(ctx, e)
 		tried++
-		if errors.Is(err, sink.ErrBadRecord) || err == nil && row.Cells == nil {
+		if errors.Is(err, batch.ErrBadRecord) || err == nil && row.Cells == nil {
 			return many || tried < maxSampled, nil
 		} else if err != nil {
 			return false, err

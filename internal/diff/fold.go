@@ -10,8 +10,9 @@ import (
 	"os"
 	"slices"
 
+	"github.com/lakesink/lakesink/internal/databricks"
 	"github.com/lakesink/lakesink/schema"
-	"github.com/lakesink/lakesink/sink"
+	"github.com/lakesink/lakesink/sink/batch"
 )
 
 // fold is the rows that a topic leaves in one table. They are on disk, with an entry in memory for each. It is an
@@ -111,11 +112,11 @@ func (f *fold) apply(ctx context.Context, e *event, carried *place) (*place, err
 	}
 	before := f.beforeImage(ctx, e)
 	p, rejected, err := f.project.rowOrKey(ctx, e)
-	if errors.Is(err, sink.ErrBadRecord) {
+	if errors.Is(err, batch.ErrBadRecord) {
 		f.bad++
 		return nil, nil
 	}
-	if err != nil || p.Table != f.link.table {
+	if err != nil || databricks.Name(p.Table) != f.link.table {
 		return nil, err
 	}
 	origin := int32(slices.Index(f.origins, *e.Source))

@@ -9,7 +9,7 @@ import (
 
 	"github.com/lakesink/lakesink/internal/config"
 	"github.com/lakesink/lakesink/schema"
-	"github.com/lakesink/lakesink/sink"
+	"github.com/lakesink/lakesink/sink/batch"
 )
 
 // folded takes events as "op key value", where the value ? is unchanged and ! is rejected. The ops [ and ] are the rows
@@ -22,12 +22,12 @@ func folded(t *testing.T, transaction []byte, script string) string {
 	defer removeFile(file)
 	f := &fold{link: &link{topic: &config.Topic{}}, sweeps: true, rows: map[[2]uint64]place{}, opened: map[int32]int64{}}
 	f.seeds[0], f.seeds[1], f.file, f.writer = newSpillStore("").seed, newSpillStore("").seed, file, bufio.NewWriter(file)
-	f.project = func(_ context.Context, e *event) (sink.Projection, error) {
+	f.project = func(_ context.Context, e *event) (batch.Projection, error) {
 		cells := e.Row.Cells(nil)
 		if string(cells[1].Value) == "!" && e.Op != schema.Delete {
-			return sink.Projection{}, sink.ErrBadRecord
+			return batch.Projection{}, batch.ErrBadRecord
 		}
-		return sink.Projection{Columns: []schema.Column{{Name: "id"}, {Name: "v"}}, Key: []int{0}, Cells: cells}, nil
+		return batch.Projection{Columns: []schema.Column{{Name: "id"}, {Name: "v"}}, Key: []int{0}, Cells: cells}, nil
 	}
 	ops := map[string]schema.Op{"c": schema.Insert, "u": schema.Update, "d": schema.Delete, "t": schema.Truncate}
 	for line := range strings.SplitSeq(script, ", ") {

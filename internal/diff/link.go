@@ -15,21 +15,21 @@ import (
 	"github.com/lakesink/lakesink/internal/databricks"
 	"github.com/lakesink/lakesink/processor"
 	"github.com/lakesink/lakesink/schema"
-	"github.com/lakesink/lakesink/sink"
+	"github.com/lakesink/lakesink/sink/batch"
 )
 
 type (
-	event = sink.Event
+	event = batch.Event
 	// topicProgress is a topic's offsets, and how far its connector has applied it.
 	topicProgress = processor.Progress
 	// projector turns an event into a row of the target, by the connector's rules.
-	projector func(context.Context, *event) (sink.Projection, error)
+	projector func(context.Context, *event) (batch.Projection, error)
 )
 
 // rowOrKey projects an event. If the table would reject its row, it returns the key alone, as of a delete.
-func (project projector) rowOrKey(ctx context.Context, e *event) (p sink.Projection, rejected bool, err error) {
+func (project projector) rowOrKey(ctx context.Context, e *event) (p batch.Projection, rejected bool, err error) {
 	p, err = project(ctx, e)
-	rejected = errors.Is(err, sink.ErrBadRecord)
+	rejected = errors.Is(err, batch.ErrBadRecord)
 	if rejected && e.Op != schema.Delete && e.Op != schema.Truncate {
 		asDelete := *e
 		asDelete.Op = schema.Delete
@@ -58,8 +58,8 @@ type link struct {
 var constantFields = []string{"source.name", "source.db", "source.schema", "source.table", "topic", "static"}
 
 // through returns the link that a row has taken.
-func (l link) through(origin schema.Source, row sink.Projection) *link {
-	l.origin, l.table, l.fixed = origin, row.Table, map[string][]byte{}
+func (l link) through(origin schema.Source, row batch.Projection) *link {
+	l.origin, l.table, l.fixed = origin, databricks.Name(row.Table), map[string][]byte{}
 	for _, i := range row.Key {
 		name := row.Columns[i].Name
 		l.key = append(l.key, name)

@@ -2,14 +2,14 @@ package diff
 
 import (
 	"cmp"
-	"crypto/hmac"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/lakesink/lakesink/schema"
+	"github.com/lakesink/lakesink/sink/batch"
 )
 
 // find returns the index of a name: the exact one, or else the only one that differs in case, or else -1.
@@ -205,14 +205,6 @@ func (pr pairer) targetName(name string) (string, bool) {
 	return cmp.Or(rule.Name, name), rule.Name != ""
 }
 
-// masks are what MaskField writes when it has no replacement. For text and bytes that is nothing.
-var masks = map[kind]string{
-	kindBool: "false", kindInteger: "0", kindDecimal: "0", kindFloat32: "0", kindFloat64: "0",
-	kindDate: "1970-01-01", kindWall: "1970-01-01T00:00:00.000000", kindInstant: "1970-01-01T00:00:00.000000Z",
-}
-
-var nestedMasks = map[string]string{"ARRAY": "[]", "MAP": "{}", "STRUCT": "{}", "VARIANT": "null"}
-
 // applyRules hashes or redacts a source's column as the connector does, as soon as it is read, and reports whether
 // there was a rule for it.
 func (pr pairer) applyRules(p *pair) bool {
@@ -224,7 +216,8 @@ func (pr pairer) applyRules(p *pair) bool {
 	case rule.Redact != nil && !rule.Redact.Mask:
 		p.source.expr = "NULL"
 	case rule.Redact != nil:
-		mask := cmp.Or(rule.Redact.Replacement, masks[p.target.kind], nestedMasks[p.target.base])
+		typ, _ := schema.ParseType(p.target.Type) // the sink writes to no column whose type it cannot parse
+		mask := batch.MaskText(*rule.Redact, typ)
 		p.hide = func(dst, _ []byte) []byte { return append(dst, mask...) }
 	case rule.Hash:
 		// What is hashed is the value as Debezium sends it by default.
@@ -233,12 +226,7 @@ func (pr pairer) applyRules(p *pair) bool {
 			sent.kind = kindInteger
 		}
 		pr.source.db.adapt(&p.source, sent)
-		mac := hmac.New(sha256.New, []byte(rules.HashKey))
-		p.hide = func(dst, text []byte) []byte {
-			mac.Reset()
-			mac.Write(text)
-			return hex.AppendEncode(dst, mac.Sum(nil))
-		}
+		p.hide = batch.Hasher(rules.HashKey)
 	default:
 		return false
 	}

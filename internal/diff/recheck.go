@@ -9,8 +9,9 @@ import (
 	"time"
 
 	"github.com/lakesink/lakesink/internal/backoff"
+	"github.com/lakesink/lakesink/internal/databricks"
 	"github.com/lakesink/lakesink/schema"
-	"github.com/lakesink/lakesink/sink"
+	"github.com/lakesink/lakesink/sink/batch"
 )
 
 const (
@@ -216,11 +217,11 @@ func (c *comparison) pending(ctx context.Context, at *topicProgress, keys *spill
 	unreadable, err := c.link.audit.Scan(ctx, at.Applied, now.Ends, func(e *event) (bool, error) {
 		progress.step()
 		p, _, err := project.rowOrKey(ctx, e) // the connector may yet be made to take a row that it rejects
-		if errors.Is(err, sink.ErrBadRecord) && e.Op != schema.Truncate {
+		if errors.Is(err, batch.ErrBadRecord) && e.Op != schema.Truncate {
 			all = true
 			return false, nil
 		}
-		if err != nil || p.Table != c.target.lakeName {
+		if err != nil || databricks.Name(p.Table) != c.target.lakeName {
 			return true, err
 		}
 		for _, cells := range [][]schema.Cell{p.Cells, p.Was} {

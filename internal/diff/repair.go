@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"slices"
 	"strings"
 
@@ -13,8 +12,10 @@ import (
 	"github.com/lakesink/lakesink/internal/config"
 	"github.com/lakesink/lakesink/internal/databricks"
 	"github.com/lakesink/lakesink/internal/staging"
+	"github.com/lakesink/lakesink/processor"
 	"github.com/lakesink/lakesink/schema"
 	"github.com/lakesink/lakesink/sink"
+	"github.com/lakesink/lakesink/sink/batch"
 )
 
 // repairer carries out the plan of one comparison.
@@ -134,7 +135,7 @@ func (r *repairer) withoutLag(ctx context.Context, todo *spillTable, at *topicPr
 // write hands the source's rows to the sink. Each key is in one statement, so no reader and no crash finds it half done.
 func (r *repairer) write(ctx context.Context, todo *spillTable, at *topicProgress, held func(context.Context) error) error {
 	c := r.c
-	m := sink.Mending{Table: c.target.lakeName, Key: c.report.Key, BatchRows: c.opts.BatchSize, Intend: held}
+	m := sink.Repair{Table: catalog.Name(c.target.lakeName), Key: c.report.Key, BatchRows: c.opts.BatchSize, Intend: held}
 	m.Columns = mapped(c.pairing.pairs, func(p pair) string { return p.target.Name })
 	if r.mode() == config.History {
 		// A new version must bring along what was not compared.
@@ -165,7 +166,7 @@ func (r *repairer) write(ctx context.Context, todo *spillTable, at *topicProgres
 				}
 				err := write(op, row)
 				progress.step()
-				if errors.Is(err, sink.ErrBadRecord) {
+				if errors.Is(err, batch.ErrBadRecord) {
 					r.plan.explain(err.Error())
 					return nil
 				}
@@ -179,23 +180,23 @@ func (r *repairer) write(ctx context.Context, todo *spillTable, at *topicProgres
 	return nil
 }
 
-func (r *repairer) apply(ctx context.Context, at *topicProgress, m sink.Mending) error {
+func (r *repairer) apply(ctx context.Context, at *topicProgress, m sink.Repair) error {
 	c := r.c
 	if c.link != nil {
-		return c.link.audit.Mend(ctx, at, m)
+		return c.link.audit.Repair(ctx, at, m)
 	}
 	// No connector has written the table, so there is no staging area, and nothing to race or to fence.
 	alone := &config.Connector{
 		Name: "diff", Workspace: c.opts.Target.Workspace.Config(), Staging: staging.Config{Kind: staging.None},
 		MaxStatements: 1, LiteralRows: c.opts.BatchSize,
 	}
-	s, err := sink.New(alone, c.opts.SpoolDir, slog.New(slog.DiscardHandler))
+	s, err := processor.OpenSink(alone, c.opts.SpoolDir, nil)
 	if err != nil {
 		return err
 	}
 	defer s.Close()
-	m.Intend = func(ctx context.Context) error { return unclaimed(ctx, c.opts.Target.Workspace, m.Table) }
-	return s.Mend(ctx, sink.FeedOptions{Topic: &config.Topic{Name: "none", Mode: config.Mirror}}, m)
+	m.Intend = func(ctx context.Context) error { return unclaimed(ctx, c.opts.Target.Workspace, c.target.lakeName) }
+	return s.Repair(ctx, sink.WriterOptions{Topic: &config.Topic{Name: "none", Mode: config.Mirror}}, m)
 }
 
 func unclaimed(ctx context.Context, client *databricks.Client, name databricks.Name) error {

@@ -53,6 +53,13 @@ func (c *Client) StableOffsets(ctx context.Context, topics ...string) (map[strin
 	return listOffsets(ctx, c.Admin.ListCommittedOffsets, topics)
 }
 
+// OffsetsAfter is StartOffsets for each partition's first offset at or after a time, or else its end.
+func (c *Client) OffsetsAfter(ctx context.Context, at time.Time, topics ...string) (map[string][]int64, error) {
+	return listOffsets(ctx, func(ctx context.Context, topics ...string) (kadm.ListedOffsets, error) {
+		return c.Admin.ListOffsetsAfterMilli(ctx, max(0, at.UnixMilli()), topics...)
+	}, topics)
+}
+
 type lister func(ctx context.Context, topics ...string) (kadm.ListedOffsets, error)
 
 func listOffsets(ctx context.Context, list lister, topics []string) (map[string][]int64, error) {

@@ -11,7 +11,6 @@ import (
 
 	"github.com/lakesink/lakesink/internal/diff"
 	"github.com/lakesink/lakesink/processor"
-	"github.com/lakesink/lakesink/sink"
 )
 
 // executor does this worker's part of a request, whichever worker sent it.
@@ -31,7 +30,7 @@ func (e *executor) perform(ctx context.Context, r request) *answer {
 	case err == nil:
 	case errors.Is(err, processor.ErrElsewhere):
 		a.Refusal = &Refusal{notOwner, err.Error()}
-	case errors.Is(err, sink.ErrPassing):
+	case processor.IsTransient(err):
 		a.Refusal = &Refusal{Unavailable, err.Error()}
 	default:
 		a.Refusal = &Refusal{cmp.Or(KindOf(err), Conflict), err.Error()}
@@ -81,7 +80,7 @@ func (e *executor) do(ctx context.Context, r request) (any, error) {
 	if !ok {
 		return nil, refuse(Invalid, "%s is for sink connectors only", r.Action)
 	}
-	return doToTopic(ctx, p, r)
+	return doToTopic(ctx, p.Topic(r.Topic), r)
 }
 
 // hold takes or releases a hold.
@@ -104,26 +103,26 @@ func (e *executor) hold(ctx context.Context, r request) error {
 	return c.task.awaitDesired(ctx)
 }
 
-func doToTopic(ctx context.Context, p *processor.Processor, r request) (any, error) {
+func doToTopic(ctx context.Context, topic processor.Controller, r request) (any, error) {
 	switch r.Action {
 	case Skip:
-		return nil, p.Skip(r.Topic, r.Record)
+		return nil, topic.Skip(r.Record)
 	case Rewind:
-		records, err := p.Rewind(ctx, r.Topic, r.To)
+		records, err := topic.Rewind(ctx, r.To)
 		return Rewound{records}, err
 	case Replay:
-		return p.ReplayDeadLetters(ctx, r.Topic)
+		return topic.ReplayDeadLetters(ctx)
 	case Complete:
-		return nil, p.MarkComplete(ctx, r.Topic)
+		return nil, topic.MarkComplete(ctx)
 	case Accept:
-		return nil, p.Accept(ctx, r.Topic)
+		return nil, topic.Accept(ctx)
 	case Sweep:
-		removed, err := p.Sweep(ctx, r.Topic, r.Keep)
+		removed, err := topic.Sweep(ctx, r.Keep)
 		return Swept{removed}, err
 	case History:
-		return p.History(r.Topic)
+		return topic.History()
 	case DeadLetters:
-		return p.DeadLetters(ctx, r.Topic)
+		return topic.DeadLetters(ctx)
 	}
 	return nil, refuse(Invalid, "this worker cannot %s; upgrade it", r.Action)
 }

@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/lakesink/lakesink/internal/testing/debezium"
 )
 
 //go:embed data
@@ -32,13 +34,7 @@ type Recording struct {
 }
 
 // Record is a Kafka record. A tombstone's Value is nil.
-type Record struct {
-	Topic      string
-	Partition  int32
-	Key, Value []byte
-	Headers    []kgo.RecordHeader
-	Time       time.Time
-}
+type Record = debezium.Record
 
 // Table is a source table after its last change.
 type Table struct {

@@ -1,0 +1,205 @@
+package model
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/lakesink/lakesink/internal/config"
+	"github.com/lakesink/lakesink/testenv/workspace"
+)
+
+// oracle knows which states the table may be in. After every commit the table is marked, or else each key is in a state
+// that it had at the source, and in none before the one that it was last seen in.
+type oracle struct {
+	ws     *workspace.Server
+	table  string
+	mode   config.Mode
+	source *modelSource
+
+	mu       sync.Mutex
+	reached  map[int]int // by key, into its timeline
+	goesBack bool        // the history makes the table go back in time, as the docs say that it then does
+	rewound  bool        // so its past versions may be any
+	tampered bool        // another writer has changed the table, and no owner has written since
+	err      error
+}
+
+func (o *oracle) change(change func()) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	change()
+}
+
+func (o *oracle) afterCommit(string) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.err == nil && !o.goesBack && !o.tampered {
+		o.err = o.check(false)
+	}
+}
+
+// noticed says that an owner has written a batch, and so has had its chance to see what another writer did.
+func (o *oracle) noticed() {
+	o.change(func() { o.tampered = false })
+	o.afterCommit("")
+}
+
+// marks returns the causes for which the table is marked.
+func (o *oracle) marks() (causes []string) {
+	properties, _ := o.ws.Query(context.Background(), "SHOW TBLPROPERTIES "+o.table) // a missing table has none
+	for _, property := range properties {
+		if cause, ok := strings.CutPrefix(*property[0], "lakesink.incomplete."); ok {
+			causes = append(causes, cause)
+		}
+	}
+	return causes
+}
+
+func (o *oracle) failure() error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.err
+}
+
+// storedRow is a row of the table, with its mode's columns.
+type storedRow struct {
+	id int
+	modelRow
+	current  bool
+	from, to int64
+	event    string
+}
+
+func (o *oracle) read() ([]storedRow, error) {
+	extra := map[config.Mode]string{
+		config.Mirror:     "true, 0, 0, ''",
+		config.SoftDelete: "NOT _deleted, 0, 0, ''",
+		config.History:    "_valid_to IS NULL, unix_micros(_valid_from), unix_micros(_valid_to), ''",
+		config.Append:     "false, 0, 0, _op",
+	}[o.mode]
+	cells, err := o.ws.Query(context.Background(), fmt.Sprintf("SELECT id, version, doc, %s FROM %s", extra, o.table))
+	if err != nil && strings.Contains(err.Error(), "TABLE_OR_VIEW_NOT_FOUND") {
+		return nil, nil // a truncate came first, and left nothing to write
+	}
+	var rows []storedRow
+	for _, row := range cells {
+		text := func(i int) string {
+			if row[i] == nil {
+				return "NULL"
+			}
+			return *row[i]
+		}
+		number := func(i int) int64 { n, _ := strconv.ParseInt(text(i), 10, 64); return n }
+		rows = append(rows, storedRow{int(number(0)), modelRow{int(number(1)), text(2)}, text(3) == "true", number(4), number(5), text(6)})
+	}
+	return rows, err
+}
+
+func (o *oracle) check(final bool) error {
+	err := o.checkRows(final)
+	if err == nil && final {
+		err = o.checkExtra()
+	}
+	if err != nil && len(o.marks()) > 0 {
+		clear(o.reached)
+		o.rewound = true
+		return nil
+	}
+	return err
+}
+
+// checkExtra compares the column that comes and goes.
+func (o *oracle) checkExtra() error {
+	live, ok := map[config.Mode]string{config.Mirror: "true", config.SoftDelete: "NOT _deleted", config.History: "_valid_to IS NULL"}[o.mode]
+	if !ok || o.source.extra == nil || len(o.source.rows) == 0 {
+		return nil
+	}
+	rows, err := o.ws.Query(context.Background(), fmt.Sprintf("SELECT id, coalesce(extra, '') FROM %s WHERE %s", o.table, live))
+	for _, row := range rows {
+		if id, _ := strconv.Atoi(*row[0]); *row[1] != o.source.extra[id] {
+			return fmt.Errorf("key %d ends with %q in its extra column, not %q", id, *row[1], o.source.extra[id])
+		}
+	}
+	return err
+}
+
+func (o *oracle) checkRows(final bool) error {
+	rows, err := o.read()
+	if err != nil {
+		return err
+	}
+	if o.mode == config.Append {
+		return o.checkEvents(rows, final)
+	}
+	current := map[int]modelRow{}
+	for _, r := range rows {
+		if _, twice := current[r.id]; twice && r.current {
+			return fmt.Errorf("key %d has two current rows: %v", r.id, rows)
+		}
+		if r.current {
+			current[r.id] = r.modelRow
+		}
+		if (r.current || !o.goesBack && !o.rewound) && !slices.Contains(o.source.timeline[r.id], r.modelRow) {
+			return fmt.Errorf("key %d never was %v; it was %v", r.id, r.modelRow, o.source.timeline[r.id])
+		}
+	}
+	if o.mode == config.History && !o.goesBack && !o.rewound {
+		if err := checkIntervals(rows, !o.source.reordered); err != nil {
+			return err
+		}
+	}
+	for id, timeline := range o.source.timeline {
+		row := current[id]
+		if final && row != o.source.rows[id] {
+			return fmt.Errorf("key %d ends as %v, not %v", id, row, o.source.rows[id])
+		}
+		ahead := slices.Index(timeline[o.reached[id]:], row)
+		if ahead < 0 && !o.goesBack {
+			return fmt.Errorf("key %d went back from %v to %v; it was %v", id, timeline[o.reached[id]], row, timeline)
+		}
+		o.reached[id] += max(0, ahead)
+	}
+	return nil
+}
+
+func checkIntervals(rows []storedRow, byVersion bool) error {
+	for i, a := range rows {
+		if !a.current && a.to < a.from {
+			return fmt.Errorf("an interval runs backwards: %v", a)
+		}
+		for j, b := range rows {
+			aFirst, bFirst := !a.current && a.to <= b.from, !b.current && b.to <= a.from
+			if i != j && a.id == b.id && !aFirst && (!bFirst || byVersion && a.version < b.version) {
+				return fmt.Errorf("intervals overlap: %v and %v", a, b)
+			}
+		}
+	}
+	return nil
+}
+
+// checkEvents wants no event twice and, in the end, every event.
+func (o *oracle) checkEvents(rows []storedRow, final bool) error {
+	missing := slices.Clone(o.source.events)
+	for _, r := range rows {
+		event := fmt.Sprint(r.event, " ", r.id, " ", r.version)
+		switch r.event {
+		case "TRUNCATE":
+			event = r.event
+		case "DELETE":
+			event = fmt.Sprint("DELETE ", r.id)
+		}
+		i := slices.Index(missing, event)
+		if i < 0 {
+			return fmt.Errorf("event %q is there more often than it happened", event)
+		}
+		missing = slices.Delete(missing, i, i+1)
+	}
+	if final && len(missing) > 0 {
+		return fmt.Errorf("events are missing: %q", missing)
+	}
+	return nil
+}

@@ -1,0 +1,201 @@
+package processor
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/lakesink/lakesink/internal/backoff"
+	"github.com/lakesink/lakesink/internal/config"
+	"github.com/lakesink/lakesink/processor/stream"
+	"github.com/lakesink/lakesink/schema"
+	"github.com/lakesink/lakesink/sink"
+	"github.com/lakesink/lakesink/sink/batch"
+)
+
+// maxStale is how often in a row a topic is planned again for a table that keeps turning out different.
+const maxStale = 3
+
+// runner is the work of a task. Whatever goes wrong, it has one remedy: to begin again from the committed offsets.
+// It is its topic's OffsetStore.
+type runner struct {
+	processor *Processor
+	task      *task
+	settings  *config.Topic
+	decoders  *schema.Decoders
+	committer *Committer
+	keepsRaw  bool
+
+	config    topicConfig
+	described time.Time // when config was read
+}
+
+func newRunner(p *Processor, t *task) (_ *runner, err error) {
+	r := &runner{processor: p, task: t}
+	if r.settings, err = p.connector.Topic(t.topic); err != nil {
+		return nil, err
+	}
+	if r.decoders, err = schema.NewDecoders(r.settings.Format); err != nil {
+		return nil, err
+	}
+	options := CommitterOptions{Sink: p.sink, Writer: r.writerOptions(), Offsets: r, Drops: r.drops, Skip: t.orders.skip, Log: t.log}
+	if r.settings.TolerateAll || t.orders.skip != nil && p.connector.DeadLetterTopic != "" {
+		options.DeadLetters, r.keepsRaw = &deadLetterWriter{broker: p.broker, task: t}, !r.settings.HidesColumns()
+	}
+	r.committer = NewCommitter(options)
+	t.status.describe(r.settings)
+	return r, nil
+}
+
+// run returns when the topic is given up, reaches its bounds or stops. Ending reading starts no more writes, and ending
+// writing cancels the one in flight.
+func (r *runner) run(reading, writing context.Context) error {
+	var pause backoff.Backoff
+	for stale := 0; reading.Err() == nil; {
+		result, err := r.pass(reading, writing)
+		if result.wrote {
+			pause.Reset()
+			stale = 0
+		}
+		truncatedLog, _ := errors.AsType[*kgo.ErrDataLoss](err)
+		switch {
+		case reading.Err() != nil, err == nil && result.again == "":
+			return r.committer.End(writing)
+		case err == nil:
+			r.task.log.Info("reading again from the committed offsets", "reason", result.again)
+			continue
+		case truncatedLog != nil:
+			r.task.truncatedLog = truncatedLog
+		case errors.Is(err, batch.ErrStale) && stale < maxStale:
+			stale++
+		case !IsTransient(err):
+			return err
+		}
+		r.task.status.retrying(whileReading, err)
+		pause.Wait(reading)
+	}
+	return r.committer.End(writing)
+}
+
+func (r *runner) pass(reading, writing context.Context) (sessionResult, error) {
+	if r.task.paused {
+		return sessionResult{}, r.pause(reading)
+	}
+	s, err := beginSession(reading, r)
+	if err != nil {
+		return sessionResult{}, err
+	}
+	return s.run(reading, writing)
+}
+
+// pause is all that a paused task does. Whoever paused the topic may write to its tables, so they are to be fenced.
+func (r *runner) pause(ctx context.Context) error {
+	c, err := r.stored(ctx)
+	if err != nil {
+		return err
+	}
+	r.task.status.holdUp(whileReading, "")
+	if c.TopicID == r.task.info.id() && !c.NeedsFence {
+		c.NeedsFence = true
+		c.Partitions = slices.DeleteFunc(c.Partitions, func(p stream.Partition) bool { return p.Offset < 0 }) // those added since
+		if err := r.Commit(ctx, c); err != nil {
+			return err
+		}
+	}
+	if _, _, err := r.survey(ctx); err != nil {
+		r.task.log.Debug("the marks of a paused topic's tables are not known", "error", err)
+	}
+	return nil
+}
+
+// stored returns the checkpoint as it was committed.
+func (r *runner) stored(ctx context.Context) (c stream.Checkpoint, err error) {
+	c, r.task.info, err = r.processor.broker.checkpoint(ctx, r.task.topic)
+	if errors.Is(err, errNoTopic) {
+		return c, transient(errors.New("the topic has been deleted"))
+	}
+	if err == nil {
+		r.task.status.reached(c) // for its lag, even if it cannot go on
+	}
+	return c, err
+}
+
+func (r *runner) Commit(ctx context.Context, c stream.Checkpoint) error {
+	commits, err := c.Encode()
+	if err != nil {
+		return err
+	}
+	return r.processor.group.commit(ctx, r.task, r.task.info.rawID, commits)
+}
+
+func (r *runner) extent(ctx context.Context) (stream.Extent, error) {
+	broker := r.processor.broker
+	return broker.extent(ctx, r.task.topic, r.task.info.partitions, broker.EndOffsets)
+}
+
+func (r *runner) writerOptions() sink.WriterOptions {
+	return sink.WriterOptions{Topic: r.settings, Cluster: r.processor.topics.load().cluster, Report: r.task.status.report}
+}
+
+// writer returns one for work outside any session.
+func (r *runner) writer(topicID string, needsFence bool) *sink.Writer {
+	options := r.writerOptions()
+	options.TopicID, options.NeedsFence = topicID, needsFence
+	return r.processor.sink.Writer(options)
+}
+
+// survey reads the topic's tables outside any session.
+func (r *runner) survey(ctx context.Context) (*sink.Monitor, sink.Survey, error) {
+	monitor := r.writer(r.task.info.id(), false).Monitor()
+	survey, err := monitor.Survey(ctx, time.Time{})
+	return monitor, survey, err
+}
+
+func (r *runner) drops(ctx context.Context, connectors []string) []sink.Drop {
+	drops, err := r.processor.drops.read(ctx, r.decoders, connectors)
+	if err == nil {
+		r.task.status.report.Warn("drops", "")
+	} else if ctx.Err() == nil {
+		r.task.status.report.Warn("drops", err.Error())
+	}
+	return drops
+}
+
+// neighbours returns what a planner must know of the connector's other topics.
+func (r *runner) neighbours(topics *topicSet) batch.Neighbours {
+	connector := r.processor.connector
+	return batch.Neighbours{
+		SameTable:      topics.sameTable(r.task.topic),
+		CheckOverrides: func(columns []string) error { return connector.CheckMissed(r.settings, columns, topics.names) },
+	}
+}
+
+// answer gives a planner what it has asked for.
+func (r *runner) answer(ctx context.Context, writer *sink.Writer, planner *batch.Planner) error {
+	rule := planner.Lookup().Rule
+	if rule == nil {
+		return writer.Describe(ctx, planner)
+	}
+	matched, err := r.processor.rules.matches(ctx, *rule)
+	if err == nil {
+		planner.SetMatched(*rule, matched)
+	}
+	return err
+}
+
+// setCompaction gives a builder what it has asked for.
+func (r *runner) setCompaction(ctx context.Context, builder *stream.Builder) error {
+	if time.Since(r.described) > configInterval {
+		configs, err := r.processor.broker.topicConfigs(ctx, r.task.topic)
+		if IsTransient(err) {
+			return err
+		}
+		r.config, r.described = configs[r.task.topic], time.Now()
+	}
+	compacted, tombstoneLife := r.config.compaction()
+	builder.SetCompaction(compacted, tombstoneLife, time.Now())
+	return nil
+}

@@ -1,9 +1,0 @@
-//go:build soak
-
-package processor
-
-import "testing"
-
-func TestSoakModel(t *testing.T) {
-	runModel(t, 10_000, 2)
-}

@@ -1,0 +1,244 @@
+package batch
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/lakesink/lakesink/internal/catalog"
+	"github.com/lakesink/lakesink/internal/config"
+	"github.com/lakesink/lakesink/internal/mark"
+	"github.com/lakesink/lakesink/schema"
+)
+
+// The table properties that turn on Delta features.
+const (
+	featureDeletionVectors = "delta.enableDeletionVectors"
+	featureWidening        = "delta.enableTypeWidening"
+	featureMapping         = "delta.columnMapping.mode"
+	featureNTZ             = "delta.feature.timestampNtz"
+	featureVariant         = "delta.feature.variantType-preview"
+)
+
+const maxClusterColumns = 4
+
+// DDL is a change to a table's definition. A store makes its changes in the order of the fields.
+type DDL struct {
+	// Create creates the table unless it exists, clustered by ClusterBy. Its properties are Set, and whichever
+	// its columns need.
+	Create     []Column
+	PrimaryKey []string
+
+	// Fence makes sure that no earlier write of the topic to the table can still commit.
+	Fence      bool
+	Set        map[string]string
+	Unset      []string
+	Add, Widen []Column
+	// NullToFalse names a column in which the stored rows get false in place of NULL.
+	NullToFalse string
+	ClusterBy   []string // nil leaves the clustering as it is, and empty removes it
+}
+
+// Fill gives a column its value in the live rows from before it was added.
+type Fill struct {
+	Column    Column
+	Value     schema.Cell
+	From      string // a column to copy, in all rows, in place of a value
+	Overwrite bool   // rows that are not NULL get it too: they hold what an earlier column of that name left
+}
+
+// Upgrade brings a table up to a Part. The properties which say that this has been done are set last, so that what a
+// failure leaves undone is done again.
+type Upgrade struct {
+	Before DDL
+	Fills  []Fill
+	After  []DDL
+}
+
+// Create returns the DDL for a table that does not exist.
+func (p *Part) Create() DDL {
+	layout := p.Rows.Layout
+	d := DDL{Create: slices.Concat(layout.Columns, modeColumns(p.Topic.Topic)), Set: p.identity(nil), ClusterBy: p.clusterColumns()}
+	key := layout.Keys
+	if n := len(d.Create); p.Topic.KeepsEvents() {
+		key = []int{n - 3, n - 2, n - 1} // the record's place
+		for _, i := range key {
+			d.Create[i].Required = true
+		}
+	}
+	if !slices.ContainsFunc(key, func(i int) bool { return !d.Create[i].Required }) {
+		d.PrimaryKey = (&Layout{d.Create, key}).keyNames()
+	}
+
+	maps.Copy(d.Set, p.upgraded(nil))
+	maps.Copy(d.Set, mark.List{}.Changes(p.Marks...))
+	d.Set[catalog.PropCreated], d.Set[catalog.PropVerified] = "true", catalog.PropertyJSON(catalog.Baseline{Emitted: p.Emitted})
+	if _, set := d.Set[featureDeletionVectors]; !set {
+		d.Set[featureDeletionVectors] = "true"
+	}
+	return d
+}
+
+// clusterColumns returns table.cluster.by, or else the columns by which writes find rows.
+func (p *Part) clusterColumns() []string {
+	topic, layout := p.Topic, p.Rows.Layout
+	if topic.ClusterBy != nil {
+		return topic.ClusterBy
+	}
+	if topic.Mode == config.Append {
+		return []string{topic.Columns.Partition, topic.Columns.Offset}
+	}
+	var names []string
+	for _, i := range layout.Keys {
+		if isOrdered(layout.Columns[i].Type.Kind) && len(names) < maxClusterColumns {
+			names = append(names, layout.Columns[i].Name)
+		}
+	}
+	return names
+}
+
+// identity returns the properties that say who writes to the table, and the user's own, if the table lacks them.
+func (p *Part) identity(table *catalog.Table) map[string]string {
+	topic, want := p.Topic, map[string]string{}
+	if topic.Repair {
+		return want
+	}
+	want[catalog.PropFormat] = catalog.Format
+	if owner := table.Property(catalog.PropTopic); owner == "" || owner == topic.Name {
+		want[catalog.PropTopic], want[catalog.PropTopicID] = topic.Name, topic.ID
+		maps.Copy(want, topic.Ownership())
+	}
+	if table.Property(catalog.PropSource) == "" {
+		want[catalog.PropSource] = p.source
+	}
+	if p.Shared || p.SharesWithOthers(table) {
+		want[catalog.PropShared] = "true"
+	}
+	if table == nil && topic.ClusterBy != nil {
+		want[catalog.PropCluster] = clusterProperty(topic.ClusterBy)
+	}
+	maps.Copy(want, topic.Properties)
+	return lacking(table, want)
+}
+
+// upgraded returns the properties which say that the stored rows have been brought up to the part, if the table lacks them.
+func (p *Part) upgraded(table *catalog.Table) map[string]string {
+	want := map[string]string{}
+	if p.Topic.Repair {
+		return want
+	}
+	want[catalog.PropMode] = string(p.Topic.Mode)
+	if p.schema.revision() > storedSchema(table).revision() {
+		want[catalog.PropSchema] = catalog.PropertyJSON(p.schema)
+	}
+	if hidden := hiddenAfter(&p.Topic.Columns, table, p.schema); !maps.Equal(hidden, storedHidden(table)) {
+		want[catalog.PropHidden] = catalog.PropertyJSON(hidden)
+	}
+	return lacking(table, want)
+}
+
+func lacking(table *catalog.Table, want map[string]string) map[string]string {
+	maps.DeleteFunc(want, func(key, value string) bool { return table.Property(key) == value })
+	return want
+}
+
+// Upgrade returns what a table needs before it can take the part's rows. It fails if the settings do not allow that.
+func (p *Part) Upgrade(table *catalog.Table) (Upgrade, error) {
+	topic, stored := p.Topic, storedSchema(table)
+	u := Upgrade{Before: DDL{Set: p.identity(table)}}
+	for _, c := range slices.Concat(p.Rows.Layout.Columns, modeColumns(topic.Topic)) {
+		if err := p.upgradeColumn(&u.Before, table, c); err != nil {
+			return u, err
+		}
+	}
+	if !topic.Repair && topic.Mode == config.SoftDelete && (stored == nil || table.Property(catalog.PropMode) != string(topic.Mode)) {
+		u.Before.NullToFalse = topic.Columns.Deleted
+	}
+	if !topic.Repair && p.schema.revision() > stored.revision() {
+		u.Fills = p.fills
+	}
+	if u.Before.NullToFalse == "" && len(u.Fills) == 0 {
+		maps.Copy(u.Before.Set, p.upgraded(table))
+	} else {
+		u.After = []DDL{{Set: p.upgraded(table)}}
+	}
+	if cluster := clusterProperty(topic.ClusterBy); topic.ClusterBy != nil && table.Property(catalog.PropCluster) != cluster {
+		u.After = append(u.After, DDL{ClusterBy: topic.ClusterBy}, DDL{Set: map[string]string{catalog.PropCluster: cluster}})
+	}
+	return u, nil
+}
+
+// upgradeColumn adds to d what it takes for the table to have a column.
+func (p *Part) upgradeColumn(d *DDL, table *catalog.Table, c Column) error {
+	topic, features := p.Topic, featuresOf(c)
+	switch stored, storedType, ok := storedColumn(table, c.Name); {
+	case !ok && !topic.Evolve:
+		return unresolvedColumn(p.Table, c.Name)
+	case !ok:
+		d.Add = append(d.Add, Column{Name: c.Name, Type: c.Type})
+	case stored.Type.Equal(c.Type), schema.Widens(c.Type, stored.Type):
+		return nil
+	case IsModeColumn(topic.Topic, c.Name):
+		return fmt.Errorf("column %s is %s, but %s mode needs it as %s; choose another name with its column.name setting",
+			c.Name, storedType, topic.Mode, c.Type)
+	case schema.Widens(stored.Type, c.Type) && topic.mayWiden(table):
+		features[featureWidening] = "true"
+		d.Widen = append(d.Widen, Column{Name: stored.Name, Type: c.Type})
+	default:
+		return WithKind(fmt.Errorf("column %s is now %s, not %s", c.Name, storedType, c.Type), ErrStale)
+	}
+	for key, value := range features {
+		if hasFeature(table, key) {
+			continue
+		}
+		if !topic.mayEnableFeatures(table) {
+			return fmt.Errorf("column %s (%s) needs the Delta feature %s, which older readers cannot read. "+
+				"Set table.features.allow=true, or give the column another name or type", c.Name, c.Type, key)
+		}
+		d.Set[key] = value
+	}
+	return nil
+}
+
+// featuresOf returns the properties that an existing table needs before it can have the column.
+func featuresOf(c Column) map[string]string {
+	features := map[string]string{}
+	if catalog.NeedsColumnMapping(c.Name, &c.Type) {
+		features[featureMapping] = "name"
+	}
+	if holdsKind(&c.Type, schema.TimestampNTZ) {
+		features[featureNTZ] = "supported"
+	}
+	if holdsKind(&c.Type, schema.Variant) {
+		features[featureVariant] = "supported"
+	}
+	return features
+}
+
+func hasFeature(table *catalog.Table, key string) bool {
+	if value := table.Property(key); value != "" && value != "false" && value != "none" {
+		return true
+	}
+	// A table that has such a column has its feature, under whichever name.
+	return (key == featureNTZ || key == featureVariant) && slices.ContainsFunc(table.Columns, func(c catalog.Column) bool {
+		stored, _, _ := storedColumn(table, c.Name)
+		return featuresOf(stored)[key] != ""
+	})
+}
+
+func holdsKind(t *schema.Type, kind schema.Kind) bool {
+	return t != nil && (t.Kind == kind || holdsKind(t.Key, kind) || holdsKind(t.Elem, kind) ||
+		slices.ContainsFunc(t.Fields, func(f schema.Field) bool { return holdsKind(&f.Type, kind) }))
+}
+
+// clusterProperty is the value of catalog.PropCluster.
+func clusterProperty(names []string) string {
+	if len(names) == 0 {
+		return "NONE"
+	}
+	var quoted []string
+	for _, name := range names {
+		quoted = append(quoted, catalog.Quote(name))
+	}
+	return "(" + commas(quoted) + ")"
+}

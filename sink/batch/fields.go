@@ -1,0 +1,162 @@
+package batch
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/lakesink/lakesink/internal/config"
+	"github.com/lakesink/lakesink/schema"
+)
+
+// field is one thing that an event offers its table, after the topic's column settings: a column of the row,
+// of the key or of both, or a piece of metadata.
+type field struct {
+	name    string        // in the table
+	natural schema.Column // what it holds once its rule is applied, which gives its default type
+	column  int           // in the layout
+
+	row, key reader
+	added    func(e *Event, dst []byte) []byte // appends text; none is NULL
+	isKey    bool
+	exact    bool // no value may be rounded, even into a float
+	hashed   bool
+	redacted *config.Redaction
+}
+
+// reader takes a field's value from one cell of a row or a key.
+type reader struct {
+	at      int // -1: it is not there
+	source  schema.Column
+	convert converter
+}
+
+type converter = func(dst, value []byte) ([]byte, error)
+
+// text describes a value that we make ourselves, and that converts to whatever type its column has.
+var text = schema.Column{Type: schema.Type{Kind: schema.String}, Optional: true, Inferred: true}
+
+func findField(fields []*field, name string) *field {
+	for _, f := range fields {
+		if strings.EqualFold(f.name, name) {
+			return f
+		}
+	}
+	return nil
+}
+
+// fieldsOf lists the fields of events that have these shapes, either of which may be nil.
+func fieldsOf(topic *config.Topic, row, key *schema.Shape) ([]*field, error) {
+	var fields []*field
+	add := func(f *field, origin string) error {
+		if other := findField(fields, f.name); other != nil {
+			return fmt.Errorf("%s and %s would both be column %s, since Delta ignores case; rename one, or leave them out with column.exclude",
+				other.origin(), origin, f.name)
+		}
+		if IsModeColumn(topic, f.name) {
+			return fmt.Errorf("%s has the name of a column that %s mode adds; use column.rename, or a column.name setting", origin, topic.Mode)
+		}
+		fields = append(fields, f)
+		return nil
+	}
+
+	if row != nil {
+		for at, c := range row.Columns {
+			if f := sourcedField(&topic.Columns, c); f != nil {
+				f.row = reader{at: at, source: c}
+				if err := add(f, c.Name); err != nil {
+					return nil, err
+				}
+			}
+		}
+	}
+	if key != nil {
+		for at, c := range key.Columns {
+			f := sourcedField(&topic.Columns, c)
+			if f == nil || c.Name == "" {
+				continue
+			}
+			if same := findField(fields, f.name); same != nil && same.row.source.Name == c.Name {
+				f = same
+			} else if err := add(f, c.Name); err != nil {
+				return nil, err
+			}
+			f.key = reader{at: at, source: c}
+		}
+	}
+	for _, a := range topic.Columns.Added {
+		if err := add(addedField(topic, a), "the added column "+a.Column); err != nil {
+			return nil, err
+		}
+	}
+	return fields, nil
+}
+
+// sourcedField returns the field for a source column, or nil if the settings leave it out.
+func sourcedField(settings *config.Columns, c schema.Column) *field {
+	rule := settings.Rule(c.Name)
+	if rule.Name == "" {
+		return nil
+	}
+	f := &field{name: rule.Name, natural: c, row: reader{at: -1}, key: reader{at: -1}, redacted: rule.Redact}
+	if rule.Hash {
+		f.hashed, f.natural = true, text
+		f.natural.Optional = c.Optional
+	}
+	return f
+}
+
+func (f *field) origin() string {
+	switch {
+	case f.row.at >= 0:
+		return f.row.source.Name
+	case f.key.at >= 0:
+		return f.key.source.Name
+	default:
+		return f.name
+	}
+}
+
+// bind prepares the field's readers to fill a column of the given type. A hidden value is replaced here,
+// before it can reach a spool.
+func (f *field) bind(to schema.Type, hashKey config.Secret) (err error) {
+	if f.added != nil {
+		f.row.convert, err = schema.Converter(text, to)
+		return err
+	}
+	converterOf := schema.Converter
+	if f.isKey || f.exact {
+		converterOf = schema.KeyConverter
+	}
+	for _, r := range []*reader{&f.row, &f.key} {
+		switch {
+		case r.at < 0:
+		case f.redacted != nil:
+			var mask []byte
+			mask, err = maskOf(*f.redacted, to)
+			r.convert = func(dst, _ []byte) ([]byte, error) { return append(dst, mask...), nil }
+		case f.hashed:
+			if to.Kind != schema.String {
+				return errors.New("a hash needs a STRING column")
+			}
+			r.convert, err = converterOf(r.source, text.Type)
+			r.convert = hashing(r.convert, Hasher(hashKey))
+		default:
+			r.convert, err = converterOf(r.source, to)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func hashing(toText converter, hash func(dst, text []byte) []byte) converter {
+	var scratch []byte
+	return func(dst, value []byte) (_ []byte, err error) {
+		if scratch, err = toText(scratch[:0], value); err != nil {
+			return nil, err
+		}
+		return hash(dst, scratch), nil
+	}
+}

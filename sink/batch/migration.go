@@ -1,0 +1,392 @@
+package batch
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/lakesink/lakesink/internal/catalog"
+	"github.com/lakesink/lakesink/internal/config"
+	"github.com/lakesink/lakesink/internal/mark"
+	"github.com/lakesink/lakesink/schema"
+)
+
+// migration decides what the columns of an event mean for the rows that a table already has.
+// A source sends no events for the rows that its DDL changes, so what cannot be worked out becomes a mark.
+type migration struct {
+	topic   *Topic
+	target  *target
+	mapping *mapping // its layout is still being planned
+	event   *Event
+	shared  bool
+	was     *sourceSchema
+
+	columns     []schema.Column // that the event has
+	added, gone []string        // by the source's names
+
+	next        *sourceSchema
+	unconfirmed map[string][]byte
+	tableWork
+}
+
+// tableWork is what must be done to a table before rows of a new schema are written.
+type tableWork struct {
+	fills []Fill
+	marks mark.List
+}
+
+func newMigration(t *target, m *mapping, e *Event) *migration {
+	g := &migration{topic: t.topic, target: t, mapping: m, event: e, shared: t.shared(), was: t.schema, unconfirmed: map[string][]byte{}}
+	shape, row := rowOrKey(e)
+	cells := row.Cells(nil)
+	for i, c := range shape.Columns {
+		_, stored := t.column(t.layout, c.Name)
+		switch known := g.was.named(c.Name).current() || e.Row == nil && (stored || c.Name == ""); {
+		case !c.Inferred || mentions(e, cells, i):
+			g.columns = append(g.columns, c)
+			if !known {
+				g.added = append(g.added, c.Name)
+			}
+		case !known:
+			m.unseen = append(m.unseen, i)
+		}
+	}
+	for _, c := range g.was.Columns {
+		if !c.Dropped && !g.has(c.Name) {
+			g.gone = append(g.gone, c.Name)
+		}
+	}
+	return g
+}
+
+// rowOrKey returns the event's row, or else its key.
+func rowOrKey(e *Event) (*schema.Shape, schema.Row) {
+	if e.Row == nil {
+		return cmp.Or(e.KeyShape, &schema.Shape{}), e.Key
+	}
+	return e.Shape, e.Row
+}
+
+// mentions reports whether the event's record has a field for a cell of its row.
+func mentions(e *Event, cells []schema.Cell, i int) bool {
+	return cells[i].State != schema.Absent && !slices.Contains(e.Omitted, i)
+}
+
+func (g *migration) has(name string) bool {
+	return slices.ContainsFunc(g.columns, func(c schema.Column) bool { return strings.EqualFold(c.Name, name) })
+}
+
+// whole reports whether the event has every column that the table's sources have, so that one it lacks is gone.
+func (g *migration) whole() bool { return !isInferred(g.event.Shape) && !g.shared }
+
+// checkHidden refuses new columns that may be a hidden one under another name.
+func (g *migration) checkHidden() error {
+	if g.shared && g.event.Initial {
+		return nil // another source's columns say nothing of this one's
+	}
+	hidden := func(name string) bool {
+		return slices.ContainsFunc(g.topic.HidingRules(), func(r config.HidingRule) bool { return r.Covers(&g.topic.Columns, name) })
+	}
+	gone := slices.DeleteFunc(slices.Clone(g.gone), func(name string) bool {
+		outsideKey := g.event.Row == nil && len(g.was.Key) > 0 && !containsName(g.was.Key, g.was.named(name).Into)
+		return !hidden(name) || outsideKey
+	})
+	inClear := slices.DeleteFunc(slices.Clone(g.added), func(name string) bool { return g.topic.Columns.Rule(name).Hides() })
+	if len(inClear) == 0 || len(g.added)-len(inClear) >= len(gone) {
+		return nil
+	}
+	return fmt.Errorf("the events no longer have %s, which a rule hides, and now have %s, which none does. If the source renamed the column, "+
+		"add its new name to the rule. If it dropped the column, take it out of the rule for this topic", commas(gone), commas(inClear))
+}
+
+// plan fills in the rest of the migration. Its next is nil if the table has nothing new to remember.
+func (g *migration) plan() error {
+	if g.whole() && g.was.Revision > 0 && g.was.isAfter(g.event) {
+		g.planOlder()
+		return nil
+	}
+	g.remember()
+	if g.topic.Mode != config.Append && !g.target.empty() {
+		for _, f := range g.mapping.fields {
+			if f.row.at >= 0 && g.has(f.row.source.Name) && (f.redacted == nil || f.redacted.Mask) {
+				g.planColumn(f)
+			}
+		}
+		g.checkOrder()
+		if err := g.planKey(); err != nil {
+			return err
+		}
+	}
+	g.blankDropped(g.next)
+	g.next.Revision, g.next.Time, g.next.Emitted = g.was.Revision, g.was.Time, g.was.Emitted
+	if g.was.Revision > 0 && catalog.PropertyJSON(g.next) == catalog.PropertyJSON(g.was) {
+		g.next = nil
+	} else {
+		g.next.Revision, g.next.Time, g.next.Emitted = g.was.Revision+1, g.event.SourceTime, g.event.Emitted
+	}
+	return nil
+}
+
+// blankDropped has the event's row written with NULL in the columns that the topic no longer fills.
+func (g *migration) blankDropped(s *sourceSchema) {
+	for _, c := range s.Columns {
+		if c.Dropped && g.topic.Mode != config.Append && g.topic.Columns.Rule(c.Name).Name != "" {
+			g.mapping.fix(g.target, c.Into, schema.Cell{State: schema.Null}, false)
+		}
+	}
+}
+
+// planOlder is for an event that is read again, or comes late, from before the source's last change of columns.
+func (g *migration) planOlder() {
+	g.mapping.older, g.mapping.beforeReturn = true, g.was.returnedSince(g.event)
+	if g.topic.Mode == config.Append {
+		return
+	}
+	g.blankDropped(g.was)
+	for _, c := range g.was.Columns {
+		stored, _ := g.target.column(g.mapping.layout, c.Into)
+		lacks := !c.Dropped && findField(g.mapping.fields, c.Into) == nil
+		switch {
+		case c.Into == "" || c.Dropped || !lacks && !c.returnedSince(g.event):
+		case lacks && c.Since >= g.event.SourceTime && c.FillType == stored.Type.String():
+			g.mapping.fix(g.target, c.Into, schema.Cell{State: schema.Present, Value: c.Fill}, true)
+		case lacks && c.Since >= g.event.SourceTime && c.FillType == "": // it began as NULL
+		default:
+			g.mark(mark.Column, c.Into, "changes from before column %s was added or renamed were applied after it", c.Into)
+		}
+	}
+	for _, name := range g.added {
+		if into := g.topic.Columns.Rule(name).Name; into != "" && g.event.SourceTime >= g.was.Time {
+			g.mark(mark.Column, into, "column %s first came in a change that was late", into)
+		}
+	}
+}
+
+// remember sets next to the event's columns and key.
+func (g *migration) remember() {
+	next := &sourceSchema{Connector: g.was.Connector}
+	if !g.event.Position.IsZero() && !g.event.Position.InPostgreSQL() && next.Connector == "" {
+		next.Connector = g.event.Source.Name
+	}
+	if !g.whole() {
+		// Records, or sources, differ in their columns. So a column that this one lacks is not gone.
+		next.Columns = slices.DeleteFunc(slices.Clone(g.was.Columns), func(c sourceColumn) bool { return g.was.Revision == 0 && !g.has(c.Name) })
+	}
+	for _, c := range g.columns {
+		now := sourceColumn{Name: c.Name, Into: g.topic.Columns.Rule(c.Name).Name}
+		if g.whole() {
+			now.Type = c.Type.String()
+		}
+		if was := g.was.filling(now.Into); now.Into != "" && was.current() {
+			now.Since, now.Returned, now.Fill, now.FillType = was.Since, was.Returned, was.Fill, was.FillType
+		}
+		if known := next.named(c.Name); known != nil {
+			*known = now
+		} else {
+			next.Columns = append(next.Columns, now)
+		}
+	}
+	for _, c := range g.was.Columns {
+		if c.Into != "" && g.whole() && g.was.Revision > 0 && next.filling(c.Into) == nil {
+			next.Columns = append(next.Columns, sourceColumn{Name: c.Name, Into: c.Into, Dropped: true})
+		}
+	}
+	next.Key = g.was.Key
+	if !g.mapping.byRecord && (!g.shared || len(next.Key) == 0) {
+		next.Key = g.mapping.layout.keyNames()
+	}
+	next.Rules = slices.Clone(g.was.Rules)
+	for _, rule := range g.topic.HidingRules() {
+		if !containsName(next.Rules, rule.Column) {
+			next.Rules = append(next.Rules, rule.Column)
+		}
+	}
+	g.next = next
+}
+
+func (g *migration) planColumn(f *field) {
+	source, was := f.row.source, g.was.filling(f.name)
+	switch {
+	case was.current() && (strings.EqualFold(was.Name, source.Name) || containsName(g.gone, was.Name) || g.was.Revision == 0):
+		if g.whole() && !keepsValues(was.Type, source.Type) {
+			g.mark(mark.Type, f.name, "the source changed column %s from %s to %s, and sends no events for the values that this rewrote",
+				source.Name, was.Type, source.Type)
+		}
+	case g.was.named(source.Name).current():
+		g.mark(mark.Column, f.name, "the settings now send %s to column %s, which older rows lack", source.Name, f.name)
+	case g.shared && g.event.Initial:
+	case source.Inferred:
+		// With no schema to give a default, a first value that is not NULL may be one that every row has.
+		if first := g.event.Row.Cells(nil)[f.row.at]; !g.event.Upsert && (first.State != schema.Null || len(g.gone) > 0) {
+			g.mark(mark.Column, f.name, "column %s is new, and events without a schema do not say what older rows hold in it", f.name)
+		}
+	default:
+		g.planAdded(f, was != nil)
+	}
+}
+
+// planAdded is for a column that the source did not have. returns says that the table has had it before.
+func (g *migration) planAdded(f *field, returns bool) {
+	source, to := f.row.source, Fill{Column: g.mapping.layout.Columns[f.column], Overwrite: returns}
+	remembered := g.next.named(source.Name)
+	remembered.Returned = returns
+	old, sure := g.renamedFrom(source)
+	switch {
+	case sure && g.holdsAlike(old, f):
+		to.From = old.Into
+		g.fills = append(g.fills, to)
+		return
+	case old != nil:
+		g.mark(mark.Column, f.name, "column %s is new and %s is gone. If the source renamed it, older rows lack its values", source.Name, old.Name)
+	case !source.HasDefault && source.Optional && g.before(f).State != schema.Present:
+		remembered.Since = g.event.SourceTime
+	case !source.HasDefault, g.shared, source.DefaultIsZero() && isGenerated(source):
+		g.mark(mark.Column, f.name, "the source added column %s, and its events do not say what older rows hold in it", source.Name)
+	default:
+		to.Value = g.defaultOf(f)
+	}
+	if to.Value.State == schema.Present || returns && !g.shared {
+		g.fills = append(g.fills, to)
+	}
+}
+
+// before returns what an update's before-image holds for the field.
+func (g *migration) before(f *field) schema.Cell {
+	if g.event.Before == nil {
+		return schema.Cell{State: schema.Absent}
+	}
+	return g.event.Before.Cells(nil)[f.row.at]
+}
+
+func (g *migration) defaultOf(f *field) schema.Cell {
+	source, typ := f.row.source, g.mapping.layout.Columns[f.column].Type
+	value, err := f.row.convert([]byte{}, []byte(source.Default))
+	if err != nil {
+		g.mark(mark.Column, f.name, "the source added column %s with a default that does not fit it: %v", source.Name, err)
+		return schema.Cell{}
+	}
+	remembered := g.next.named(source.Name)
+	remembered.Since, remembered.Fill, remembered.FillType = g.event.SourceTime, value, typ.String()
+	// PostgreSQL's connector gives a function's default as zero. A sequence or a digest never yields that value.
+	if g.event.Position.InPostgreSQL() && source.DefaultIsZero() && source.Type.Kind != schema.Boolean {
+		g.unconfirmed[f.name] = value
+	}
+	return schema.Cell{State: schema.Present, Value: value}
+}
+
+// isGenerated reports whether a default of zero is all but sure to stand for now() or a random UUID.
+func isGenerated(c schema.Column) bool {
+	return c.Type.Kind == schema.Date || c.Type.Kind == schema.Timestamp || c.Type.Kind == schema.TimestampNTZ ||
+		c.Type.Kind == schema.String && c.Default != "" && c.Default != "{}" && strings.Trim(c.Default, "0.") != ""
+}
+
+// renamedFrom returns a column that is gone and may be this one under its old name. PostgreSQL keeps a renamed
+// column's place and adds new ones last, so there the answer is sure unless both are at the end.
+func (g *migration) renamedFrom(c schema.Column) (old *sourceColumn, sure bool) {
+	if len(g.gone) == 0 || !g.whole() || g.was.Revision == 0 && !g.target.found.Is(catalog.PropCreated) {
+		return nil, false
+	}
+	if !g.event.Position.InPostgreSQL() || g.was.Revision == 0 {
+		return g.was.named(g.gone[0]), false
+	}
+	var now, before []string
+	for _, c := range g.columns {
+		now = append(now, c.Name)
+	}
+	for _, c := range g.was.Columns {
+		if !c.Dropped {
+			before = append(before, c.Name)
+		}
+	}
+	// The run of new columns around c, and the run of old ones before the same surviving neighbour.
+	from, to := runAround(now, slices.Index(now, c.Name), g.added)
+	end := len(before)
+	if to < len(now) {
+		end = slices.IndexFunc(before, func(name string) bool { return strings.EqualFold(name, now[to]) })
+	}
+	if end == 0 || !containsName(g.gone, before[end-1]) {
+		if to < len(now) {
+			return g.was.named(g.gone[0]), false // it is not where PostgreSQL adds one
+		}
+		return nil, false
+	}
+	first, _ := runAround(before, end-1, g.gone)
+	old = g.was.named(before[end-1])
+	return old, to < len(now) && to-from == 1 && end-first == 1 && old.Type == c.Type.String()
+}
+
+// runAround returns the bounds of the longest run around names[at] that has only members.
+func runAround(names []string, at int, members []string) (from, to int) {
+	from, to = at, at+1
+	for from > 0 && containsName(members, names[from-1]) {
+		from--
+	}
+	for to < len(names) && containsName(members, names[to]) {
+		to++
+	}
+	return from, to
+}
+
+// holdsAlike reports whether the old column's stored values are what the field would write.
+func (g *migration) holdsAlike(old *sourceColumn, f *field) bool {
+	stored, ok := g.target.column(g.mapping.layout, old.Into)
+	return ok && stored.Type.Equal(g.mapping.layout.Columns[f.column].Type) && !g.target.isMarked(old.Into) &&
+		hiddenAs(&g.topic.Columns, old.Name) == hiddenAs(&g.topic.Columns, f.row.source.Name)
+}
+
+// checkOrder looks for a column that PostgreSQL dropped and added again, which is all that moves one there.
+func (g *migration) checkOrder() {
+	if !g.whole() || !g.event.Position.InPostgreSQL() || g.was.Revision == 0 {
+		return
+	}
+	furthest := -1
+	for _, c := range g.columns {
+		at := slices.IndexFunc(g.was.Columns, func(o sourceColumn) bool { return !o.Dropped && strings.EqualFold(o.Name, c.Name) })
+		if into := g.topic.Columns.Rule(c.Name).Name; at >= 0 && at < furthest && into != "" {
+			g.mark(mark.Column, into, "column %s has moved, so the source dropped it and added it again, and older rows hold its old values", c.Name)
+		}
+		furthest = max(furthest, at)
+	}
+}
+
+// planKey stops at a new key unless the stored rows hold its values, as they would never match again.
+func (g *migration) planKey() error {
+	for _, f := range g.mapping.keys {
+		if len(g.was.Key) == 0 || containsName(g.was.Key, f.name) || g.mapping.byRecord || g.rowsHold(f) {
+			continue
+		}
+		reason := mark.New(mark.Key, []string{f.name}, "the key now has column %s, which older rows lack, so they no longer match their changes", f.name)
+		return g.target.stop(reason, "Fill the column in the table's rows, or keep the old key with table.keys")
+	}
+	return nil
+}
+
+func (g *migration) rowsHold(f *field) bool {
+	_, stored := g.target.found.Column(f.name)
+	if f.added != nil {
+		return stored
+	}
+	if _, ok := g.unconfirmed[f.name]; ok {
+		return string(g.event.Row.Cells(nil)[f.row.at].Value) == f.row.source.Default
+	}
+	_, unconfirmed := g.target.unconfirmed[f.name]
+	marked := slices.ContainsFunc(g.marks, func(r mark.Reason) bool { return containsName(r.Columns, f.name) })
+	return !marked && !unconfirmed && !g.target.isMarked(f.name) && (f.row.at >= 0 || stored)
+}
+
+func (g *migration) mark(cause mark.Cause, column, format string, args ...any) {
+	g.marks = g.marks.With(mark.New(cause, []string{column}, format, args...))
+}
+
+// keepsValues reports whether a source can change a column's type so without being told how to convert its values.
+func keepsValues(was string, now schema.Type) bool {
+	from, err := schema.ParseType(was)
+	if err != nil {
+		return true // it is not known
+	}
+	exact := func(t schema.Type) bool {
+		return t.Kind >= schema.TinyInt && t.Kind <= schema.BigInt || t.Kind == schema.Decimal
+	}
+	return from.Equal(now) || schema.Widens(from, now) || exact(from) && exact(now) && now.Scale >= from.Scale
+}

@@ -1,0 +1,143 @@
+package batch_test
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/lakesink/lakesink/internal/catalog"
+	"github.com/lakesink/lakesink/internal/config"
+	"github.com/lakesink/lakesink/internal/mark"
+	"github.com/lakesink/lakesink/internal/testing/debezium"
+	"github.com/lakesink/lakesink/schema"
+	"github.com/lakesink/lakesink/sink/batch"
+)
+
+func describe(u batch.Upgrade) string {
+	var steps []string
+	for _, c := range u.Before.Add {
+		steps = append(steps, fmt.Sprint("add ", c.Name, " ", c.Type))
+	}
+	for _, c := range u.Before.Widen {
+		steps = append(steps, fmt.Sprint("widen ", c.Name, " ", c.Type))
+	}
+	for _, fill := range u.Fills {
+		steps = append(steps, fmt.Sprintf("fill %s with %s%s", fill.Column.Name, fill.Value.Value, fill.From))
+	}
+	return strings.Join(steps, ", ")
+}
+
+func TestAChangeOfSchema(t *testing.T) {
+	for name, c := range map[string]struct {
+		columns   string
+		byDefault any // of the last
+		row       row
+		upgrade   string
+		marks     mark.Cause
+	}{
+		"none":                   {columns, nil, row{2, "b", "y"}, "", ""},
+		"an optional column":     {columns + ", note string?", nil, row{2, "b", "y", "n"}, "add note STRING", ""},
+		"one with a default":     {columns + ", note string", "new", row{2, "b", "y", "n"}, "add note STRING, fill note with new", ""},
+		"a required one without": {columns + ", note string", nil, row{2, "b", "y", "n"}, "add note STRING", mark.Column},
+		"a wider key":            {"id int64, name string?, doc string?", nil, row{2, "b", "y"}, "widen id BIGINT", ""},
+		"a rename":               {"id int32, title string?, doc string?", nil, row{2, "b", "y"}, "add title STRING, fill title with name", ""},
+		"a rename of the last":   {"id int32, name string?, body string?", nil, row{2, "b", "y"}, "add body STRING", mark.Column},
+		"another type":           {"id int32, name int32?, doc string?", nil, row{2, 7, "y"}, "", mark.Type},
+	} {
+		f := newFilled(t, "", columns, 1, "a", "x")
+		f.Columns = debezium.Columns(c.columns)
+		f.Columns[len(f.Columns)-1].Default = c.byDefault
+		f.Insert(c.row...)
+		p := f.part()
+		u, err := p.Upgrade(f.table)
+		if err != nil || describe(u) != c.upgrade || causes(p.Marks) != string(c.marks) {
+			t.Errorf("%s: %q, marked for %q: %v", name, describe(u), causes(p.Marks), err)
+		}
+		if _, early := u.Before.Set[catalog.PropSchema]; early && len(u.Fills) > 0 {
+			t.Errorf("%s: the table would remember the schema before its rows are filled", name)
+		}
+	}
+}
+
+func TestADroppedColumnBecomesNullInRowsThatChange(t *testing.T) {
+	f := newFilled(t, "", columns, 1, "a", "x")
+	f.Columns = debezium.Columns("id int32, name string?")
+	f.Update(1, "b")
+	f.expectRows("write 1 b NULL")
+	if warning := f.planner.Warnings()["main.s.t dropped"]; !strings.Contains(warning, "no longer fills doc") {
+		t.Errorf("the warning is %q", warning)
+	}
+}
+
+func TestRefusals(t *testing.T) {
+	const hashed = "column.hash: name, column.hash.key: 0123456789abcdef"
+	for name, c := range map[string]struct {
+		first, then string // the settings
+		change      func(*fixture)
+		words       string
+		kind        error
+		acceptable  bool
+	}{
+		"a hidden column is renamed": {first: hashed, then: hashed, words: "no longer have name, which a rule hides",
+			change: func(f *fixture) { f.Columns[1].Name = "title" }},
+		"a rule hides nothing": {then: "column.redact: nmae", words: "would hide nothing", kind: batch.ErrUnmatchedRule},
+		"the key has a new column": {words: "the key now has column doc2", acceptable: true,
+			change: func(f *fixture) {
+				f.Columns[2], f.Key = debezium.Column{Name: "doc2", Type: "string"}, []string{"id", "doc2"}
+			}},
+		"the columns may not change": {then: "schema.evolution: none", words: "has no column note",
+			change: func(f *fixture) { f.Columns[2].Name = "note" }},
+		"another mode":    {first: "table.mode: history", words: "is kept in history mode"},
+		"a later format":  {words: "upgrade this worker", change: func(f *fixture) { f.table.Properties[catalog.PropFormat] = "2" }},
+		"a view":          {words: "is a VIEW", change: func(f *fixture) { f.table.Type = "VIEW" }},
+		"another's table": {words: "both lead to table", change: func(f *fixture) { f.table.Properties[catalog.PropTopic] = "other" }},
+		"another group": {words: "already writes this topic", acceptable: true,
+			change: func(f *fixture) { f.table.Properties[catalog.PropOwner] = "other" }},
+		"a value that does not fit": {words: "column name (INT)", kind: batch.ErrBadRecord,
+			change: func(f *fixture) { f.table.Columns[1].Type = "INT" }},
+	} {
+		f := newFilled(t, c.first, columns, 1, "a", "x")
+		if f.restart(c.then); c.change != nil {
+			c.change(f)
+		}
+		f.Insert(2, "b", "y")
+		sealed, err := f.build()
+		_, acceptable := errors.AsType[*batch.Stop](err)
+		if err == nil || !strings.Contains(err.Error(), c.words) || c.kind != nil && !errors.Is(err, c.kind) || acceptable != c.acceptable ||
+			len(sealed.Parts) > 0 {
+			t.Errorf("%s gives %v, and %d parts", name, err, len(sealed.Parts))
+		}
+	}
+}
+
+func TestAColumnThatNeedsADeltaFeatureGetsItOnlyInOurOwnTable(t *testing.T) {
+	for _, ours := range []bool{true, false} {
+		f := newFilled(t, "", columns, 1, "a", "x")
+		f.table.Properties[catalog.PropCreated] = fmt.Sprint(ours)
+		f.Columns = append(f.Columns, debezium.Column{Name: "two words", Type: "string", Optional: true})
+		f.Insert(2, "b", "y", nil)
+		if u, err := f.part().Upgrade(f.table); (err == nil) != ours || (u.Before.Set["delta.columnMapping.mode"] == "name") != ours {
+			t.Errorf("ours %t: %v, %v", ours, u.Before.Set, err)
+		}
+	}
+}
+
+func TestRulesReplaceValuesBeforeTheyAreSpooled(t *testing.T) {
+	f := newFixture(t, "column.hash: name, column.hash.key: 0123456789abcdef, column.redact: doc", columns)
+	f.Insert(1, "ann", "x")
+	// printf ann | openssl dgst -sha256 -hmac 0123456789abcdef
+	f.expectRows("write 1 fb385915a0623c0be3e7b0a7134dbb620a2771faff45e92eb8647d11aa2947cf NULL")
+}
+
+func TestMaskText(t *testing.T) {
+	for typ, want := range map[string]string{
+		"STRING": "", "BOOLEAN": "false", "INT": "0", "DECIMAL(5,2)": "0.00", "DOUBLE": "0", "DATE": "1970-01-01",
+		"TIMESTAMP": "1970-01-01T00:00:00.000000Z", "TIMESTAMP_NTZ": "1970-01-01T00:00:00.000000", "ARRAY<INT>": "[]", "VARIANT": "null",
+	} {
+		parsed, err := schema.ParseType(typ)
+		if got := batch.MaskText(config.Redaction{Mask: true}, parsed); err != nil || string(got) != want {
+			t.Errorf("%s is masked as %q: %v", typ, got, err)
+		}
+	}
+}

@@ -1,0 +1,66 @@
+package batch
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/lakesink/lakesink/internal/catalog"
+	"github.com/lakesink/lakesink/schema"
+)
+
+// Preview is what a topic would do to one table before its first write.
+type Preview struct {
+	Exists  bool
+	Keys    []string // the columns that identify a row; none in append mode, or if no event had a row
+	Columns []Column
+	DDL     []DDL // in order
+	Refusal error // why the topic would stop here
+}
+
+// Rehearse plans an event in a batch of its own, which it throws away. An event whose operation is Ignore only has its
+// table checked.
+func (p *Planner) Rehearse(e Event) (Outcome, error) {
+	t, outcome, err := p.route(e.Source, e.KeyShape)
+	if outcome != Taken || e.Op == schema.Ignore {
+		return outcome, err
+	}
+	if t != nil && t.stored.Revision > 0 && t.stored.isAfter(&e) {
+		return Taken, nil // it has been applied, under the columns of its time
+	}
+	e.Marker = schema.Streamed // a sample has only pieces of a snapshot, which would look broken
+	return p.NewBatch(Options{}).Add(&e)
+}
+
+// Previews returns what the rehearsed events call for, by table.
+func (p *Planner) Previews() map[catalog.Name]Preview {
+	previews := map[catalog.Name]Preview{}
+	for t := range maps.Values(p.targets) {
+		for _, r := range t.marks {
+			t.warn("mark "+string(r.Cause), "it is, or would be, marked incomplete: "+r.String())
+		}
+		previews[t.name] = previewOf(t)
+	}
+	return previews
+}
+
+func previewOf(t *target) Preview {
+	v := Preview{Exists: t.found != nil}
+	if !t.written {
+		return v
+	}
+	v.Keys, v.Columns = t.layout.keyNames(), slices.Concat(t.layout.Columns, modeColumns(t.topic.Topic))
+	p := &Part{
+		Topic: t.topic, Table: t.name, Rows: NewRows(t.layout, nil),
+		source: t.sources.first(), Shared: t.shared(), schema: t.schema, Emitted: t.schema.Emitted,
+	}
+	if !v.Exists {
+		v.DDL = []DDL{p.Create()}
+		return v
+	}
+	upgrade, err := p.Upgrade(t.found)
+	if err == nil {
+		v.DDL = append([]DDL{upgrade.Before}, upgrade.After...)
+	}
+	v.Refusal = err
+	return v
+}

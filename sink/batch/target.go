@@ -1,0 +1,163 @@
+package batch
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+
+	"github.com/lakesink/lakesink/internal/catalog"
+	"github.com/lakesink/lakesink/internal/mark"
+	"github.com/lakesink/lakesink/schema"
+)
+
+// target is a table as it will be once all the batches that have been planned are written.
+type target struct {
+	planner *Planner
+	topic   *Topic
+	name    catalog.Name
+	found   *catalog.Table // as it was when last read; nil if it did not exist
+	sources sources
+	written bool // a batch has had rows for it
+
+	layout         *Layout
+	mappings       map[mappingKey]*mapping // to layout
+	checked        *schema.Shape           // the last that checkRules has passed
+	listsUnchanged bool                    // it has unchangedColumn
+
+	schema  *sourceSchema
+	stored  *sourceSchema // as the table had it
+	marks   mark.List     // those that it had, and those raised here since
+	pending tableWork     // for the part that takes the next row
+	// unconfirmed holds the defaults of zero that older rows were given, until an event shows that one is real.
+	unconfirmed map[string][]byte
+
+	rewritten rewrittenRows
+	truncated lastTruncate
+	digests   snapshotDigests
+}
+
+func newTarget(p *Planner, name catalog.Name, found *catalog.Table) *target {
+	t := &target{
+		planner: p, topic: p.topic, name: name, found: found, layout: &Layout{}, schema: schemaOf(found, p.topic.Topic),
+		unconfirmed: map[string][]byte{}, rewritten: rewrittenRows{all: found == nil, partial: p.resume.MidRewind}, digests: digestsOf(name),
+	}
+	t.stored = t.schema
+	t.truncated, _ = catalog.Decode[lastTruncate](found, catalog.PropTruncated)
+	if found != nil {
+		t.marks = mark.Read(found.Properties)
+	}
+	defaults, _ := t.marks.Find(mark.Default)
+	for _, name := range defaults.Columns {
+		if c := t.schema.filling(name); c.current() {
+			t.unconfirmed[name] = c.Fill
+		}
+	}
+	return t
+}
+
+// empty reports whether the table is sure to have no rows.
+func (t *target) empty() bool { return t.found == nil && !t.written }
+
+// created reports whether all the table's rows are from topics.
+func (t *target) created() bool { return t.found == nil || t.found.Is(catalog.PropCreated) }
+
+// shared reports whether the table may hold rows of more than one source table.
+func (t *target) shared() bool {
+	return len(t.sources.seen) > 1 || t.layout.routerKey() >= 0 || t.hasOtherTopics() || t.topic.shares(t.found, t.sources.first())
+}
+
+func (t *target) hasOtherTopics() bool {
+	return t.topic.Shareable && len(t.planner.Neighbours.SameTable) > 0
+}
+
+// column returns a column as it is in a layout that is being planned, or else in the table.
+func (t *target) column(l *Layout, name string) (Column, bool) {
+	if i := l.index(name); i >= 0 {
+		return l.Columns[i], true
+	}
+	c, _, ok := storedColumn(t.found, name)
+	return c, ok
+}
+
+// mark has the table marked before the next row is written to it.
+func (t *target) mark(reasons ...mark.Reason) {
+	t.marks, t.pending.marks = t.marks.With(reasons...), t.pending.marks.With(reasons...)
+}
+
+// isMarked reports whether the table is marked for a column's values.
+func (t *target) isMarked(column string) bool {
+	return slices.ContainsFunc(t.marks, func(r mark.Reason) bool { return r.Cause != mark.Default && containsName(r.Columns, column) })
+}
+
+// stop returns the error that comes before a doubtful write, or nil if an operator has accepted its cause.
+func (t *target) stop(reason mark.Reason, advice string) error {
+	if t.marks.Accepts(reason.Cause) {
+		t.mark(reason)
+		return nil
+	}
+	return &Stop{Table: t.name, Reason: reason, Advice: advice}
+}
+
+// warn reports what needs a person. An empty text withdraws the warning on that subject.
+func (t *target) warn(subject, text string) {
+	if text != "" {
+		text = t.name.String() + ": " + text
+	}
+	t.planner.warnings[t.name.String()+" "+subject] = text
+}
+
+// checkTable refuses a table that this topic must not write to.
+func (t *target) checkTable() error {
+	topic, owner := t.topic, t.found.Property(catalog.PropTopic)
+	if err := topic.CheckKind(t.name, t.found); err != nil || topic.Repair {
+		return err
+	}
+	if topic.Filled(t.found) {
+		return topic.CheckOwner(t.name, t.found)
+	}
+	if owner == topic.Name {
+		reason := mark.New(mark.Lost, nil, "the table was filled from an earlier topic of this name, which has been deleted and created again, "+
+			"and changes may have been lost with it")
+		if !topic.SkipGaps {
+			return t.stop(reason, "To go on past every such loss, set offsets.lost=continue")
+		}
+		t.mark(reason)
+		return nil
+	}
+	others := t.planner.Neighbours.SameTable
+	if owner != "" && !slices.Contains(others, owner) {
+		others = append(slices.Clip(others), owner)
+	}
+	if len(others) > 0 && !topic.Shareable {
+		return fmt.Errorf("topics %s and %s both lead to table %s. Give each its own with table.name, or set table.shared=true "+
+			"if they are meant to share it; if the other topic is gone for good, set the table's property %s to this one",
+			topic.Name, commas(others), t.name, catalog.PropTopic)
+	}
+	return nil
+}
+
+var notInTopicName = regexp.MustCompile(`[^A-Za-z0-9._-]`)
+
+// AsTopicName puts an underscore for each character that Kafka does not allow, as Debezium does. The result is safe in
+// a path and in a comment too.
+func AsTopicName(name string) string { return notInTopicName.ReplaceAllString(name, "_") }
+
+// checkSource refuses a source table that reaches another's target only because their names run together.
+func (t *target) checkSource(source schema.Source, key *schema.Shape) error {
+	if t.topic.Shared || key != nil && slices.ContainsFunc(key.Columns, func(c schema.Column) bool { return isRouterField(c.Name) }) {
+		return nil
+	}
+	name, others := SourceName(source), append(t.sources.names(), t.found.Property(catalog.PropSource))
+	for _, other := range others {
+		if other != name && AsTopicName(other) == AsTopicName(name) {
+			return fmt.Errorf("source tables %q and %q both reach this topic, and so table %s, where they would overwrite each other. "+
+				"Give one of them its own topic with Debezium's topic.naming.strategy, or tell their rows apart: "+
+				"set column.add=source.table:source_table, put that column in table.keys, and set table.shared=true", other, name, t.name)
+		}
+	}
+	if t.topic.NamesBySource() && !t.topic.Shareable && !t.found.Is(catalog.PropShared) && others[0] != "" && others[0] != name {
+		return fmt.Errorf("source tables %s and %s both lead to table %s. Tell them apart in table.name, or set table.shared=true",
+			others[0], name, t.name)
+	}
+	return nil
+}

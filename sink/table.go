@@ -1,0 +1,214 @@
+package sink
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/lakesink/lakesink/internal/catalog"
+	"github.com/lakesink/lakesink/internal/mark"
+	"github.com/lakesink/lakesink/sink/batch"
+)
+
+// table is one of a topic's tables, as its Writer last saw or left it.
+type table struct {
+	writer *Writer
+	name   catalog.Name
+
+	exists     bool // or did
+	created    bool // by this writer
+	needsFence bool
+	streaming  bool      // sql.before.stream has run, and sql.after.stream has not
+	ready      readiness // what it was last brought up to
+	marks      mark.List
+	connector  string // see batch.SourceConnector
+	optimize   optimizeSchedule
+
+	historyRead        time.Time
+	writesSinceHistory int
+}
+
+type readiness struct {
+	layout   *batch.Layout // nil if the table must be read again
+	shared   bool
+	revision int
+}
+
+func (t *table) describe(ctx context.Context) (*catalog.Table, error) {
+	return t.writer.store.Describe(ctx, t.name)
+}
+
+func (t *table) alter(ctx context.Context, ddl batch.DDL) error {
+	return t.writer.store.Alter(ctx, t.name, ddl)
+}
+
+// warn reports what needs a person. An empty text withdraws the warning on that subject.
+func (t *table) warn(subject, text string) {
+	if text != "" {
+		text = t.name.String() + ": " + text
+	}
+	t.writer.report.Warn(t.name.String()+" "+subject, text)
+}
+
+// refresh takes note of the table as it has just been read.
+func (t *table) refresh(found *catalog.Table) {
+	t.exists, t.connector = true, batch.SourceConnector(found)
+	t.setMarks(mark.Read(found.Properties))
+}
+
+func (t *table) setMarks(marks mark.List) {
+	t.marks = marks
+	t.writer.report.setMarks(t.name.String(), marks)
+}
+
+// inspect is refresh, and returns a reason if this is not the table that the topic has written to.
+func (t *table) inspect(found *catalog.Table) mark.List {
+	t.refresh(found)
+	written, id := t.ready.layout != nil || t.writer.hasWritten(), t.writer.memory.Table
+	ours := slices.ContainsFunc(slices.Collect(maps.Keys(found.Properties)), func(key string) bool { return strings.HasPrefix(key, "lakesink.") })
+	if !written || ours && (id == "" || id == digestOfID(found)) {
+		return nil
+	}
+	t.ready.layout = nil
+	return mark.List{mark.New(mark.Replaced, nil, "the table is not the one that the topic was applied to, so it may lack the earlier rows")}
+}
+
+// remember has the table's id stored with the offsets, if the topic has no other table.
+func (t *table) remember(found *catalog.Table) {
+	if !t.writer.topic.NamesBySource() {
+		t.writer.memory.Table = digestOfID(found)
+	}
+}
+
+func digestOfID(found *catalog.Table) string {
+	return fmt.Sprintf("%.6x", sha256.Sum256([]byte(found.ID)))
+}
+
+func missingTable() mark.Reason {
+	return mark.New(mark.Replaced, nil, "the table was missing although the topic had been applied, so it lacks the earlier rows")
+}
+
+// mark stores those of the reasons that the table lacks.
+func (t *table) mark(ctx context.Context, reasons ...mark.Reason) error {
+	reasons = t.writer.topic.WithRemedy(reasons)
+	err := t.alter(ctx, batch.DDL{Set: t.marks.Changes(reasons...)})
+	if err == nil {
+		t.setMarks(t.marks.With(reasons...))
+	}
+	return err
+}
+
+// clear removes the marks of some causes.
+func (t *table) clear(ctx context.Context, clears func(mark.Cause) bool) error {
+	var kept mark.List
+	var ddl batch.DDL
+	for _, r := range t.marks {
+		if clears(r.Cause) {
+			ddl.Unset = append(ddl.Unset, r.Cause.Property())
+		} else {
+			kept = append(kept, r)
+		}
+	}
+	err := t.alter(ctx, ddl)
+	if err == nil {
+		t.setMarks(kept)
+	}
+	return err
+}
+
+func only(cause mark.Cause) func(mark.Cause) bool {
+	return func(c mark.Cause) bool { return c == cause }
+}
+
+// setBaseline stores that the table is complete as it is now, with more properties. emitted is the time up to which that is known.
+func (t *table) setBaseline(ctx context.Context, emitted int64, more map[string]string) error {
+	commits, err := t.writer.store.History(ctx, t.name, 1)
+	if err != nil {
+		return err
+	}
+	properties := map[string]string{catalog.PropVerified: catalog.PropertyJSON(catalog.Baseline{Version: commits[0].Version, Emitted: emitted})}
+	maps.Copy(properties, more)
+	return t.alter(ctx, batch.DDL{Set: properties})
+}
+
+// setStreaming runs sql.before.stream or sql.after.stream, if the table's stream opens or closes.
+func (t *table) setStreaming(ctx context.Context, streaming bool) error {
+	if t.streaming == streaming {
+		return nil
+	}
+	hook := t.writer.topic.Hooks.AfterStream
+	if streaming {
+		hook = t.writer.topic.Hooks.BeforeStream
+	}
+	if err := t.runHooks(ctx, hook); err != nil {
+		return err
+	}
+	t.streaming = streaming
+	return nil
+}
+
+func (t *table) runHooks(ctx context.Context, hooks ...string) error {
+	for _, hook := range hooks {
+		if hook == "" {
+			continue
+		}
+		if err := t.writer.store.RunHook(ctx, t.name, hook); err != nil {
+			return notOfRows("the statement of a sql.before or sql.after setting", err)
+		}
+	}
+	return nil
+}
+
+// hideExposed applies the rules that hide a column to the rows that were written before them. It keeps found's
+// properties up to date.
+func (t *table) hideExposed(ctx context.Context, found *catalog.Table) error {
+	exposures, err := t.writer.topic.Exposures(found)
+	if err != nil {
+		return fmt.Errorf("hiding the stored values of %s: %w", t.name, err)
+	}
+	for _, x := range exposures {
+		if err := t.hide(ctx, found, x); err != nil {
+			return notOfRows(fmt.Sprintf("hiding column %s in the rows of %s", x.Column.Name, t.name), err)
+		}
+	}
+	warning := ""
+	if columns, _ := catalog.Decode[[]string](found, catalog.PropPurge); len(columns) > 0 {
+		warning = fmt.Sprintf("a rule was applied to the stored values of %s. The table's earlier versions and its change data feed "+
+			"still have them in clear, as do Kafka and any dead letters from before the rule. To remove them from the table's files, run "+
+			"REORG TABLE %[2]s APPLY (PURGE), and VACUUM %[2]s once its retention has passed. Then unset its property %s",
+			strings.Join(columns, ", "), t.name.SQL(), catalog.PropPurge)
+	}
+	t.warn("purge", warning)
+	return nil
+}
+
+func (t *table) hide(ctx context.Context, found *catalog.Table, x batch.Exposure) error {
+	record := func(ddl batch.DDL) error {
+		err := t.alter(ctx, ddl)
+		if err == nil {
+			maps.Copy(found.Properties, ddl.Set)
+		}
+		return err
+	}
+	// A write under the old rules must not land after this.
+	if err := record(batch.DDL{Fence: t.needsFence, Set: x.Pending(found, false)}); err != nil {
+		return err
+	}
+	exposed, err := t.writer.store.HasRows(ctx, t.name, Filter{Exposed: &x})
+	if err != nil {
+		return err
+	}
+	if exposed {
+		if err := record(batch.DDL{Set: x.Pending(found, true)}); err != nil {
+			return err
+		}
+		if err := t.writer.store.Hide(ctx, t.name, x); err != nil {
+			return err
+		}
+	}
+	return record(batch.DDL{Set: x.Done(found)})
+}

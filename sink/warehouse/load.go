@@ -1,0 +1,181 @@
+package warehouse
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/lakesink/lakesink/internal/databricks"
+	"github.com/lakesink/lakesink/sink"
+	"github.com/lakesink/lakesink/sink/batch"
+)
+
+const maxPieces = 64
+
+// load is the sink.Load of one part. Each of its statements that changes rows reads the staged file, so that a fence stops it.
+type load struct {
+	store *store
+	part  *batch.Part
+
+	file     string // the staged rows
+	relation string // how a statement reads them; empty while they must be staged
+	pieces   int
+	sent     bool // a statement for the rows may have committed
+}
+
+func (l *load) Stage(ctx context.Context) (_ string, err error) {
+	if l.relation != "" {
+		return l.file, nil
+	}
+	columns := stagedColumns(l.part, l.pieces > 1)
+	if l.store.warehouse.area == nil {
+		l.relation, err = valuesRelation(columns, l.part.Rows)
+		return "", err
+	}
+	// The first half of the fence: a statement of an earlier attempt that has not started will not find its file.
+	if err := l.Discard(ctx); err != nil {
+		return "", err
+	}
+	l.file = newBatchFile()
+	if err := l.store.files.upload(ctx, l.file, columns, l.part.Rows); err != nil {
+		return "", err
+	}
+	l.relation = l.store.files.relation(l.file)
+	return l.file, nil
+}
+
+func (l *load) Discard(ctx context.Context) error {
+	if l.file == "" {
+		return nil
+	}
+	return l.store.files.delete(ctx, l.file)
+}
+
+func (l *load) Pieces() int { return l.pieces }
+
+func (l *load) statement() *statement { return newStatement(l.part, l.relation) }
+
+// write runs a statement that changes rows. If it may yet commit, or has lost its file, the rows must be staged again.
+func (l *load) write(ctx context.Context, sql string) (*databricks.Result, error) {
+	result, err := l.store.run(ctx, writes, l.part.Table, sql)
+	switch {
+	case err != nil && !databricks.Settled(err):
+		l.relation, err = "", batch.WithKind(err, sink.ErrUnsettled)
+	case databricks.KindOf(err) == databricks.MissingFile:
+		l.relation = ""
+	}
+	return result, err
+}
+
+// count runs a query of one row, and returns the named numbers in it.
+func (l *load) count(ctx context.Context, sql string, names ...string) ([]int64, error) {
+	result, err := l.store.run(ctx, reads, l.part.Table, sql)
+	if databricks.KindOf(err) == databricks.MissingFile {
+		l.relation = ""
+	}
+	numbers := make([]int64, len(names))
+	for i := 0; i < len(names) && err == nil; i++ {
+		n, ok := result.Count(names[i])
+		if !ok {
+			err = errors.New("the warehouse returned no number for a count of rows")
+		}
+		numbers[i] = n
+	}
+	return numbers, err
+}
+
+// Apply splits a statement that times out by key, not by offset: each piece moves its own rows forward, so it does not
+// matter whether the whole had been applied after all.
+func (l *load) Apply(ctx context.Context) (batch.Counts, error) {
+	counts := batch.Counts{Repeated: l.sent}
+	// Piece 0 holds the key changes. It goes last, so that rows rejected in any piece leave their old rows in place.
+	for piece := l.pieces - 1; piece >= 0; piece-- {
+		s := l.statement()
+		result, err := l.write(ctx, s.apply(piece, l.pieces))
+		l.sent = l.sent || err == nil || errors.Is(err, sink.ErrUnsettled)
+		if databricks.KindOf(err) == databricks.Timeout && int64(l.pieces) < min(s.Rows, maxPieces) {
+			l.pieces, l.relation = 2*l.pieces, ""
+			return counts, fmt.Errorf("%w; splitting the batch in %d", err, l.pieces)
+		}
+		if err != nil {
+			return counts, err
+		}
+		inserted, ok := result.Count("num_inserted_rows")
+		updated, _ := result.Count("num_updated_rows")
+		deleted, _ := result.Count("num_deleted_rows")
+		counts.Inserted, counts.Updated, counts.Deleted = counts.Inserted+inserted, counts.Updated+updated, counts.Deleted+deleted
+		counts.Unknown = counts.Unknown || !ok
+	}
+	return counts, nil
+}
+
+func (l *load) Replace(ctx context.Context) error {
+	_, err := l.write(ctx, l.statement().render("replace rows"))
+	return err
+}
+
+func (l *load) Fill(ctx context.Context, fill batch.Fill) error {
+	_, err := l.write(ctx, l.statement().fill(fill))
+	return err
+}
+
+func (l *load) LostColumns(ctx context.Context) (columns []string, _ error) {
+	s := l.statement()
+	var names []string
+	for _, c := range s.WithGaps {
+		names = append(names, fmt.Sprint("lost", c.N))
+	}
+	counts, err := l.count(ctx, s.render("count lost values"), names...)
+	for i, c := range s.WithGaps {
+		if counts[i] > 0 {
+			columns = append(columns, l.part.Rows.Layout.Columns[c.N].Name)
+		}
+	}
+	return columns, err
+}
+
+func (l *load) KeepKeys(ctx context.Context, file batch.KeyFile) error {
+	return l.store.files.upload(ctx, keyFile(file), keyColumns(l.part.Rows.Layout), l.part.Rows)
+}
+
+func (l *load) Surplus(ctx context.Context, n int64) (int64, error) {
+	s := l.statement()
+	s.Expected = n
+	counts, err := l.count(ctx, s.render("count surplus"), "surplus")
+	return counts[0], err
+}
+
+func (l *load) Sweep(ctx context.Context, chain string) (sink.Sweep, error) {
+	names, whole, err := l.store.files.chain(ctx, chain)
+	if !whole || err != nil {
+		return nil, err
+	}
+	s := l.statement()
+	s.Sweeps = true
+	for _, name := range names {
+		s.KeyFiles = append(s.KeyFiles, l.store.files.relation(name))
+	}
+	return sweep{l, s}, nil
+}
+
+// sweep is a sink.Sweep.
+type sweep struct {
+	load      *load
+	statement *statement
+}
+
+func (s sweep) Count(ctx context.Context) (live, absent int64, err error) {
+	counts, err := s.load.count(ctx, s.statement.render("count absent"), "total", "absent")
+	return counts[0], counts[1], err
+}
+
+func (s sweep) Surplus(ctx context.Context) (int64, error) {
+	counts, err := s.load.count(ctx, s.statement.render("count surplus"), "surplus")
+	return counts[0], err
+}
+
+func (s sweep) Remove(ctx context.Context, at int64) error {
+	s.statement.EndAt = instant(at)
+	_, err := s.load.write(ctx, s.statement.render("remove absent"))
+	return err
+}
