@@ -17,7 +17,7 @@ import (
 
 func arrayOf(t *testing.T, sqlType, values string) arrow.Array {
 	t.Helper()
-	a, _, err := array.FromJSON(memory.DefaultAllocator, arrowType(TypeOf(sqlType)), strings.NewReader(values), array.WithUseNumber())
+	a, _, err := array.FromJSON(memory.DefaultAllocator, arrowType(TypeOf(sqlType)), strings.NewReader(values))
 	if err != nil {
 		t.Fatal(err)
 	}
