@@ -284,7 +284,7 @@ func TestTheConsoleComparesAndRepairs(t *testing.T) {
 	b.click("Repair")
 	b.see("postgres.public.orders\t" + f.table("orders") + "\t1\t2\t1")
 	b.click("Repair")
-	b.see("4 mended")
+	b.see("4 repaired")
 	f.expect("SELECT * FROM $orders", "1 | a | 1", "2 | "+markup+" | 2", "3 | NULL | 3")
 
 	b.click("Overview", f.table("orders"), "Compare")

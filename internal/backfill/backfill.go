@@ -27,12 +27,7 @@ type Request struct {
 	Blocking    bool
 }
 
-// Send produces the signal on the brokers of the connector that reads the topic. It returns the request in full.
-func Send(ctx context.Context, connectors []*config.Connector, r Request) (Request, error) {
-	i := slices.IndexFunc(connectors, func(c *config.Connector) bool { return c.Matches(r.Topic) })
-	if i < 0 {
-		return r, fmt.Errorf("no connector in the config reads topic %s", r.Topic)
-	}
+func (r Request) withDefaults() (Request, error) {
 	if parts := strings.Split(r.Topic, "."); r.Prefix == "" && len(parts) > 2 {
 		r.Prefix = strings.Join(parts[:len(parts)-2], ".")
 	}
@@ -43,7 +38,10 @@ func Send(ctx context.Context, connectors []*config.Connector, r Request) (Reque
 		return r, fmt.Errorf("topic %s is not named prefix.schema.table; give --prefix and --source-table", r.Topic)
 	}
 	r.SignalTopic = cmp.Or(r.SignalTopic, r.Prefix+"-signal")
+	return r, nil
+}
 
+func (r Request) signal() []byte {
 	kind := "INCREMENTAL"
 	if r.Blocking {
 		kind = "BLOCKING"
@@ -52,7 +50,17 @@ func Send(ctx context.Context, connectors []*config.Connector, r Request) (Reque
 	// See https://debezium.io/documentation/reference/stable/configuration/signalling.html.
 	pattern := strings.ReplaceAll(regexp.QuoteMeta(r.Table), `\.`, ".")
 	data := map[string]any{"type": kind, "data-collections": []string{pattern}}
-	signal, err := json.Marshal(map[string]any{"type": "execute-snapshot", "data": data})
+	signal, _ := json.Marshal(map[string]any{"type": "execute-snapshot", "data": data}) // it has only text
+	return signal
+}
+
+// Send produces the signal on the brokers of the connector that reads the topic. It returns the request in full.
+func Send(ctx context.Context, connectors []*config.Connector, r Request) (Request, error) {
+	i := slices.IndexFunc(connectors, func(c *config.Connector) bool { return c.Matches(r.Topic) })
+	if i < 0 {
+		return r, fmt.Errorf("no connector in the config reads topic %s", r.Topic)
+	}
+	r, err := r.withDefaults()
 	if err != nil {
 		return r, err
 	}
@@ -65,7 +73,7 @@ func Send(ctx context.Context, connectors []*config.Connector, r Request) (Reque
 	defer client.Close()
 	ctx, cancel := context.WithTimeout(ctx, kafka.RequestTimeout)
 	defer cancel()
-	err = client.ProduceSync(ctx, &kgo.Record{Topic: r.SignalTopic, Key: []byte(r.Prefix), Value: signal}).FirstErr()
+	err = client.ProduceSync(ctx, &kgo.Record{Topic: r.SignalTopic, Key: []byte(r.Prefix), Value: r.signal()}).FirstErr()
 	switch {
 	case errors.Is(err, kerr.UnknownTopicOrPartition):
 		return r, fmt.Errorf("there is no topic %s. Create it, add kafka to Debezium's signal.enabled.channels and name it in "+

@@ -12,7 +12,6 @@ import (
 	"github.com/lakesink/lakesink/internal/config"
 )
 
-
 // Run checks each connector of a config, and writes the report to w as it goes. ok is false if a check failed;
 // warnings do not count.
 func Run(ctx context.Context, file *config.File, w io.Writer) (ok bool, err error) {

@@ -68,7 +68,7 @@ function rowGrid(t) {
 /** @param {Repair} r */
 function repairNotice(r) {
   if (r.refusal || r.error) return notice("bad", r.refusal ? "It cannot be repaired" : "The repair failed", r.refusal ?? r.error ?? "");
-  const text = `${count(r.mended)} mended, ${count(r.healed)} equal by then, ${count(r.pending)} with changes on their way, ${count(r.left)} left`;
+  const text = `${count(r.mended)} repaired, ${count(r.healed)} equal by then, ${count(r.pending)} with changes on their way, ${count(r.left)} left`;
   return r.done && notice(r.pending + r.left ? "warn" : "good", r.pending + r.left ? "Not all was repaired" : "Repaired", [text, ...(r.reasons ?? [])].join("\n"));
 }
 
