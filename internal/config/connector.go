@@ -7,8 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kgo"
-
 	"github.com/lakesink/lakesink/internal/databricks"
 	"github.com/lakesink/lakesink/internal/kafka"
 	"github.com/lakesink/lakesink/internal/staging"
@@ -44,15 +42,12 @@ type Connector struct {
 	needsWrites bool
 	fingerprint [sha256.Size]byte
 	// The rest holds secrets. Behind functions, they stay out of whatever prints a Connector.
-	kafka    func() []kgo.Opt
+	kafka    func() kafka.Cluster
 	entries  func(topic string) map[string]entry
 	settings func() map[string]string
 }
 
-// KafkaOptions returns the options that reach the brokers: their addresses, the client id, TLS and SASL.
-func (c *Connector) KafkaOptions() []kgo.Opt { return c.kafka() }
-
-// Kafka returns the cluster that holds the connector's topics.
+// Kafka returns the cluster that holds the connector's topics: its brokers, the client id, TLS and SASL.
 func (c *Connector) Kafka() kafka.Cluster { return c.kafka() }
 
 // Listed returns the topics that the setting topics names, or nothing if the connector has a pattern.

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/lakesink/lakesink/internal/kafka"
 )
 
 // kafkaDraft is the settings that reach the brokers.
@@ -75,7 +77,7 @@ func (k *kafkaDraft) finish(p *parser, c *Connector, start entry, others []entry
 		p.failure(p.at("sasl.mechanism", p.entries["security.protocol"]), err)
 		options = append(options, kgo.SASL(mechanism))
 	}
-	c.kafka = func() []kgo.Opt { return slices.Clone(options) }
+	c.kafka = func() kafka.Cluster { return slices.Clone(options) }
 
 	for _, e := range others {
 		if !e.raw.equal(p.entries[e.key].raw) {

@@ -63,7 +63,8 @@ func (d *topicDraft) tableSettings() section {
 				"A table under predictive optimization gets none."},
 		{"table.properties.<name>", syntax{name: "text"}, "", "A table property, such as `table.properties.delta.logRetentionDuration`."},
 		{"table.features.allow", boolean(&t.Features), "false",
-			"Allows turning on a Delta feature, which can make the table unreadable to older readers, in a table that lakesink did not create."},
+			"Allows turning on a Delta feature, which can make the table unreadable to older readers, " +
+				"in a table that lakesink did not create."},
 		{"schema.evolution", either(&t.Evolve, "none", "add"), "add", "Whether to add columns and widen types as the source does."},
 		{"operations", each("list", d.addOperation), strings.Join(allOperations, ","), "The kinds of event to apply."},
 		{"sql.before.snapshot", text(&t.Hooks.BeforeSnapshot), "",

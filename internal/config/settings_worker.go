@@ -75,7 +75,8 @@ func (d *workerDraft) clusterSettings() section {
 			"A compacted topic in which the workers keep the connectors that are sent to the API, and what is paused. " +
 				"It is created when missing."},
 		{"config.storage.key", masked(each("", d.addStorageKey)), "",
-			"Encrypts the secrets that are sent to the API before they go in that topic. Without it, the API takes them only as references. " +
+			"Encrypts the secrets that are sent to the API before they go in that topic. " +
+				"Without it, the API takes them only as references. " +
 				"A key is 32 or more random characters. Commas separate several, of which the first encrypts and any decrypts: " +
 				"see [Rotating the key](deployment.md#rotating-the-key)."},
 		{"status.storage.topic", checked("text", &c.StatusTopic, checkTopicName), "",

@@ -160,11 +160,7 @@ func (a connectorsAPI) created(w http.ResponseWriter, name string) (any, error) 
 	return reply{http.StatusCreated, c.info()}, err
 }
 
-func (a connectorsAPI) putConfig(w http.ResponseWriter, r *http.Request) (any, error) {
-	sent, err := decodeSettings(r)
-	if err != nil {
-		return nil, err
-	}
+func (a connectorsAPI) putConfig(w http.ResponseWriter, r *http.Request, sent map[string]string) (any, error) {
 	created, err := a.worker.Connectors.Put(r.Context(), r.PathValue("name"), sent, precondition(r, "connector"))
 	switch {
 	case err != nil:
@@ -249,10 +245,6 @@ func (a connectorsAPI) restartTask(_ http.ResponseWriter, r *http.Request) (any,
 	return nil, a.worker.Control.Restart(r.Context(), r.PathValue("name"), false, t.Worker)
 }
 
-func (a connectorsAPI) replaceCredentials(_ http.ResponseWriter, r *http.Request) (any, error) {
-	credentials, err := decodeSettings(r)
-	if err != nil {
-		return nil, err
-	}
-	return nil, a.worker.Connectors.ReplaceCredentials(r.Context(), r.PathValue("name"), credentials)
+func (a connectorsAPI) replaceCredentials(_ http.ResponseWriter, r *http.Request, sent map[string]string) (any, error) {
+	return nil, a.worker.Connectors.ReplaceCredentials(r.Context(), r.PathValue("name"), sent)
 }

@@ -175,8 +175,13 @@ func (s settings) texts() map[string]string {
 	return texts
 }
 
-func decodeSettings(r *http.Request) (map[string]string, error) {
-	var s settings
-	err := decode(r, &s)
-	return s.texts(), err
+// withSettings gives a route the flat config that is its body.
+func withSettings(next func(http.ResponseWriter, *http.Request, map[string]string) (any, error)) route {
+	return func(w http.ResponseWriter, r *http.Request) (any, error) {
+		var s settings
+		if err := decode(r, &s); err != nil {
+			return nil, err
+		}
+		return next(w, r, s.texts())
+	}
 }

@@ -82,11 +82,7 @@ func pluginKeys(_ http.ResponseWriter, r *http.Request) (any, error) {
 	return keys, nil
 }
 
-func (a pluginsAPI) validate(_ http.ResponseWriter, r *http.Request) (any, error) {
-	sent, err := decodeSettings(r)
-	if err != nil {
-		return nil, err
-	}
+func (a pluginsAPI) validate(_ http.ResponseWriter, r *http.Request, sent map[string]string) (any, error) {
 	plugin, ok := config.FindPlugin(r.PathValue("plugin"))
 	if !ok {
 		return nil, fail(http.StatusBadRequest, "%v", config.UnknownPlugin(r.PathValue("plugin")))
@@ -98,7 +94,7 @@ func (a pluginsAPI) validate(_ http.ResponseWriter, r *http.Request) (any, error
 	sent["connector.class"] = plugin.Class
 
 	problems, count := map[string][]string{}, 0
-	_, _, err = a.connectors.Validate(sent)
+	_, _, err := a.connectors.Validate(sent)
 	if invalid, ok := errors.AsType[*config.Error](err); ok {
 		for _, p := range invalid.Problems {
 			key := cmp.Or(p.Key, "connector.class") // where Connect puts the problems that have no key

@@ -57,7 +57,7 @@ func connectRoutes(w *worker.Worker, version string) map[string]route {
 		"GET /connectors/{name}":                       connectors.withETag(connector.info),
 		"DELETE /connectors/{name}":                    connectors.delete,
 		"GET /connectors/{name}/config":                connectors.withETag(func(c connector) any { return c.settings }),
-		"PUT /connectors/{name}/config":                connectors.putConfig,
+		"PUT /connectors/{name}/config":                withSettings(connectors.putConfig),
 		"PATCH /connectors/{name}/config":              connectors.patchConfig,
 		"GET /connectors/{name}/status":                connectors.view(connector.status),
 		"PUT /connectors/{name}/pause":                 connectors.setState(worker.Paused, accepted),
@@ -78,7 +78,7 @@ func connectRoutes(w *worker.Worker, version string) map[string]route {
 
 		"GET /connector-plugins":                          plugins.list,
 		"GET /connector-plugins/{plugin}/config":          pluginKeys,
-		"PUT /connector-plugins/{plugin}/config/validate": plugins.validate,
+		"PUT /connector-plugins/{plugin}/config/validate": withSettings(plugins.validate),
 
 		"GET /admin/loggers":          loggers.list,
 		"GET /admin/loggers/{logger}": loggers.get,
@@ -111,15 +111,15 @@ func v1Routes(w *worker.Worker, about aboutAPI, log *slog.Logger) map[string]rou
 		"PUT " + topic + "/holds/{holder}":    topics.hold,
 		"DELETE " + topic + "/holds/{holder}": topics.release,
 
-		"PUT /connectors/{name}/credentials": caughtUp(w, connectorsAPI{worker: w}.replaceCredentials),
+		"PUT /connectors/{name}/credentials": caughtUp(w, withSettings(connectorsAPI{worker: w}.replaceCredentials)),
 
 		"GET /connections":               caughtUp(w, setup.listConnections),
 		"GET /connections/{name}":        caughtUp(w, setup.getConnection),
-		"PUT /connections/{name}":        setup.saveConnection,
+		"PUT /connections/{name}":        withSettings(setup.saveConnection),
 		"DELETE /connections/{name}":     setup.deleteConnection,
-		"POST /connections/{name}/check": caughtUp(w, setup.checkConnection),
+		"POST /connections/{name}/check": caughtUp(w, withSettings(setup.checkConnection)),
 		"GET /topics":                    setup.listTopics,
-		"POST /check":                    caughtUp(w, setup.checkConnector),
+		"POST /check":                    caughtUp(w, withSettings(setup.checkConnector)),
 
 		"GET /workspaces/{workspace}/catalog": workspaces.inWorkspace(browse),
 		"POST /workspaces/{workspace}/query":  workspaces.inWorkspace(workspaces.runQuery),

@@ -24,11 +24,7 @@ func (a setupAPI) getConnection(w http.ResponseWriter, r *http.Request) (any, er
 	return shown, nil
 }
 
-func (a setupAPI) saveConnection(_ http.ResponseWriter, r *http.Request) (any, error) {
-	sent, err := decodeSettings(r)
-	if err != nil {
-		return nil, err
-	}
+func (a setupAPI) saveConnection(_ http.ResponseWriter, r *http.Request, sent map[string]string) (any, error) {
 	return nil, a.worker.Connections.Save(r.Context(), r.PathValue("name"), sent, precondition(r, "connection"))
 }
 
@@ -36,11 +32,7 @@ func (a setupAPI) deleteConnection(_ http.ResponseWriter, r *http.Request) (any,
 	return nil, a.worker.Connections.Delete(r.Context(), r.PathValue("name"))
 }
 
-func (a setupAPI) checkConnection(_ http.ResponseWriter, r *http.Request) (any, error) {
-	sent, err := decodeSettings(r)
-	if err != nil {
-		return nil, err
-	}
+func (a setupAPI) checkConnection(_ http.ResponseWriter, r *http.Request, sent map[string]string) (any, error) {
 	c, err := a.worker.Connections.Build(r.PathValue("name"), sent)
 	if err != nil {
 		return nil, err
@@ -53,11 +45,7 @@ func (a setupAPI) listTopics(_ http.ResponseWriter, r *http.Request) (any, error
 	return orEmpty(topics), err
 }
 
-func (a setupAPI) checkConnector(_ http.ResponseWriter, r *http.Request) (any, error) {
-	sent, err := decodeSettings(r)
-	if err != nil {
-		return nil, err
-	}
+func (a setupAPI) checkConnector(_ http.ResponseWriter, r *http.Request, sent map[string]string) (any, error) {
 	c, err := a.worker.Connectors.Preview(sent)
 	if err != nil {
 		return nil, err

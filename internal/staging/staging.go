@@ -2,6 +2,7 @@
 package staging
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -58,7 +59,7 @@ func New(cfg Config, client *databricks.Client) (Area, error) {
 	case ADLS:
 		return newContainer(cfg, client)
 	case DBFS:
-		return newDBFS(cfg, client), nil
+		return directory{files: client.DBFS, scheme: "dbfs:", root: "/" + cmp.Or(cfg.Dir, "lakesink")}, nil
 	case None:
 		return nil, nil
 	}
@@ -75,6 +76,34 @@ func CheckDir(dir string) error {
 	}
 	return nil
 }
+
+// directory is an Area in one of the workspace's file APIs.
+type directory struct {
+	files interface {
+		Put(ctx context.Context, path string, content *io.SectionReader) error
+		Delete(ctx context.Context, path string) error
+		List(ctx context.Context, dir string) ([]string, error)
+	}
+	scheme, root string
+}
+
+func (d directory) Put(ctx context.Context, name string, f *os.File) error {
+	content, err := whole(f)
+	if err != nil {
+		return err
+	}
+	return d.files.Put(ctx, under(d.root, name), content)
+}
+
+func (d directory) Delete(ctx context.Context, name string) error {
+	return d.files.Delete(ctx, under(d.root, name))
+}
+
+func (d directory) List(ctx context.Context, dir string) ([]string, error) {
+	return d.files.List(ctx, under(d.root, dir))
+}
+
+func (d directory) Path(name string) string { return d.scheme + under(d.root, name) }
 
 // under returns the path of name in root, which it cannot leave.
 func under(root, name string) string {

@@ -28,11 +28,11 @@ func CheckVolume(name databricks.Name) error {
 	return CheckDir(name.String())
 }
 
+// volume is a directory whose volume is created, if it is the default one, when an upload finds it missing.
 type volume struct {
-	client   *databricks.Client
+	directory
+	catalog  databricks.Catalog
 	name     databricks.Name
-	root     string
-	ours     bool       // it is the default one, so it may be created
 	creating sync.Mutex // tables that start together need send only one CREATE SCHEMA
 }
 
@@ -45,39 +45,25 @@ func newVolume(cfg Config, client *databricks.Client) (Area, error) {
 		return nil, fmt.Errorf("the staging volume: %w", err)
 	}
 	root := path.Join("/Volumes", strings.ToLower(path.Join(name.Catalog, name.Schema, name.Table)), cfg.Dir)
-	return &volume{client: client, name: name, root: root, ours: name == DefaultVolume(name.Catalog)}, nil
+	return &volume{directory: directory{files: client.Volumes, root: root}, catalog: client.Catalog, name: name}, nil
 }
 
 func (v *volume) Put(ctx context.Context, name string, f *os.File) error {
-	content, err := whole(f)
-	if err != nil {
-		return err
-	}
-	err = v.client.Volumes.Put(ctx, v.Path(name), content)
+	err := v.directory.Put(ctx, name, f)
 	if !databricks.NotFound(err) {
 		return err
 	}
-	if !v.ours {
+	if v.name != DefaultVolume(v.name.Catalog) {
 		return fmt.Errorf("%w; create the volume %s, or change staging.volume", err, v.name)
 	}
 	if err := v.create(ctx); err != nil {
 		return err
 	}
-	return v.client.Volumes.Put(ctx, v.Path(name), content)
+	return v.directory.Put(ctx, name, f)
 }
 
 func (v *volume) create(ctx context.Context) error {
 	v.creating.Lock()
 	defer v.creating.Unlock()
-	return v.client.Catalog.EnsureVolume(ctx, v.name)
+	return v.catalog.EnsureVolume(ctx, v.name)
 }
-
-func (v *volume) Delete(ctx context.Context, name string) error {
-	return v.client.Volumes.Delete(ctx, v.Path(name))
-}
-
-func (v *volume) List(ctx context.Context, dir string) ([]string, error) {
-	return v.client.Volumes.List(ctx, v.Path(dir))
-}
-
-func (v *volume) Path(name string) string { return under(v.root, name) }
