@@ -22,7 +22,7 @@ func (f *fixture) pages() map[string]string {
 	paths, err := filepath.Glob("../docs/*.md")
 	f.must(err)
 	pages := map[string]string{}
-	for _, path := range append(paths, "../README.md") {
+	for _, path := range append(paths, "../README.md", "../CONTRIBUTING.md") {
 		text, err := os.ReadFile(path)
 		f.must(err)
 		pages[path] = string(text)
@@ -138,24 +138,17 @@ func TestEveryLinkInTheDocsLeadsSomewhere(t *testing.T) {
 	}
 }
 
-// In that page, a heading names a folder, and the code in the tables under it names its files.
-func TestEveryFileInTheArchitectureExists(t *testing.T) {
+func TestEveryPathInTheDevelopersPagesExists(t *testing.T) {
 	t.Parallel()
-	f := newFixture(t)
-	folder, files := "", 0
-	for line := range strings.Lines(f.pages()["../docs/architecture.md"]) {
-		for _, name := range regexp.MustCompile("`([^`]+)`").FindAllStringSubmatch(line, -1) {
-			if strings.HasPrefix(line, "## ") {
-				folder = name[1]
-			} else if strings.HasPrefix(line, "| ") && (strings.HasSuffix(name[1], ".go") || strings.HasSuffix(name[1], "/")) {
-				files++
-				if found, err := filepath.Glob(filepath.Join("..", folder, name[1])); err != nil || len(found) == 0 {
-					t.Errorf("%s has no %s", folder, name[1])
-				}
+	named := newFixture(t).captures("`((?:cmd|e2e|internal|processor|schema|sink|testenv)/[\\w/*.]+)`")
+	for _, page := range []string{"../docs/architecture.md", "../docs/testing.md", "../docs/guarantees.md", "../CONTRIBUTING.md"} {
+		if len(named[page]) == 0 {
+			t.Errorf("%s names no path", page)
+		}
+		for _, path := range named[page] {
+			if found, err := filepath.Glob(filepath.Join("..", path)); err != nil || len(found) == 0 {
+				t.Errorf("%s: there is no %s", page, path)
 			}
 		}
-	}
-	if files == 0 {
-		t.Error("the page names no file")
 	}
 }
