@@ -56,6 +56,7 @@ tidy:
 	for module in $(MODULES) deploy/test; do go mod tidy -C $$module $(TIDY) || exit; done
 
 lint: bin/venv/ready lint-js
+	$(MAKE) tidy TIDY=-diff
 	go vet work
 	go vet -tags real,soak work
 	$(GOLANGCI_LINT) run $(PACKAGES)

@@ -202,7 +202,8 @@ func (b *broker) commitOutside(ctx context.Context, offsets kadm.Offsets) error 
 
 // asActive returns ErrActive for a refusal that comes of the group having members.
 func asActive(err error) error {
-	refusals := []error{kerr.UnknownMemberID, kerr.IllegalGeneration, kerr.RebalanceInProgress, kerr.GroupSubscribedToTopic, kerr.NonEmptyGroup}
+	refusals := []error{kerr.UnknownMemberID, kerr.IllegalGeneration, kerr.RebalanceInProgress, kerr.GroupSubscribedToTopic,
+		kerr.NonEmptyGroup}
 	if slices.ContainsFunc(refusals, func(refusal error) bool { return errors.Is(err, refusal) }) {
 		return ErrActive
 	}

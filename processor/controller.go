@@ -111,7 +111,8 @@ func (c Controller) MarkComplete(ctx context.Context) error {
 	})
 }
 
-func markComplete(ctx context.Context, writer *sink.Writer, at *stream.Checkpoint, drops func(context.Context, []string) []sink.Drop) error {
+func markComplete(ctx context.Context, writer *sink.Writer, at *stream.Checkpoint,
+	drops func(context.Context, []string) []sink.Drop) error {
 	monitor := writer.Monitor()
 	if _, err := monitor.Survey(ctx, at.LastWrite); err != nil {
 		return err
@@ -157,12 +158,14 @@ func (c Controller) Sweep(ctx context.Context, keep bool) (removed int64, err er
 }
 
 // eachSince visits a topic's events between two offsets of each partition, in no order across partitions.
-func eachSince(ctx context.Context, r *runner, offsets map[int32]int64, to []int64, log stream.Extent, visit func(*batch.Event) error) error {
+func eachSince(ctx context.Context, r *runner, offsets map[int32]int64, to []int64, log stream.Extent,
+	visit func(*batch.Event) error) error {
 	from := make([]int64, len(to))
 	for i := range from {
 		from[i] = offsets[int32(i)]
 		if from[i] < min(log.Starts[i], to[i]) {
-			return fmt.Errorf("changes since the snapshot have expired from partition %d, so the rows that they wrote cannot be spared; %s", i, mark.Repair)
+			return fmt.Errorf("changes since the snapshot have expired from partition %d, so the rows that they wrote cannot be spared; %s",
+				i, mark.Repair)
 		}
 	}
 	for e, err := range r.processor.broker.events(ctx, r.decoders, r.task.topic, from, to) {

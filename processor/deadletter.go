@@ -41,7 +41,8 @@ func (w *deadLetterWriter) Send(ctx context.Context, events []*stream.Event) err
 		// Letters keep their records' times, so any retention could remove one as soon as it is written. If the topic can be
 		// neither found nor created, producing will say why.
 		_, _ = w.broker.EnsureTopic(ctx, kafka.Topic{
-			Name: connector.DeadLetterTopic, Partitions: 1, Replicas: connector.DeadLetterReplicas, Configs: map[string]string{"retention.ms": "-1"},
+			Name: connector.DeadLetterTopic, Partitions: 1, Replicas: connector.DeadLetterReplicas,
+			Configs: map[string]string{"retention.ms": "-1"},
 		})
 	}
 	for rest := events; len(rest) > 0; {
@@ -161,9 +162,12 @@ func parseDeadLetter(r *kgo.Record, connector, topic string) (d DeadLetter, ours
 	}
 	partition, partitionErr := strconv.ParseUint(about["partition"], 10, 31)
 	offset, offsetErr := strconv.ParseInt(about["offset"], 10, 64)
-	d = DeadLetter{Place: Place{Partition: int32(partition), Offset: offset}, Time: r.Timestamp, Stage: about["stage"], Reason: about["exception.message"]}
+	d = DeadLetter{Place: Place{Partition: int32(partition), Offset: offset}, Time: r.Timestamp, Stage: about["stage"],
+		Reason: about["exception.message"]}
 	if !withheld {
-		d.record = &kgo.Record{Key: r.Key, Value: r.Value, Headers: r.Headers, Timestamp: r.Timestamp, Partition: d.Partition, Offset: d.Offset}
+		d.record = &kgo.Record{
+			Key: r.Key, Value: r.Value, Headers: r.Headers, Timestamp: r.Timestamp, Partition: d.Partition, Offset: d.Offset,
+		}
 	}
 	return d, about["topic"] == topic && about["connector.name"] == connector && partitionErr == nil && offsetErr == nil
 }

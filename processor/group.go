@@ -81,7 +81,9 @@ func (g *group) join(topics []string) (err error) {
 }
 
 func withPartitionZero(partitions map[string][]int32) []string {
-	return slices.DeleteFunc(slices.Collect(maps.Keys(partitions)), func(topic string) bool { return !slices.Contains(partitions[topic], 0) })
+	return slices.DeleteFunc(slices.Collect(maps.Keys(partitions)), func(topic string) bool {
+		return !slices.Contains(partitions[topic], 0)
+	})
 }
 
 func (g *group) onAssigned(_ context.Context, client *kgo.Client, assigned map[string][]int32) {

@@ -110,7 +110,8 @@ func MoveOffsets(ctx context.Context, c *config.Connector, moves Offsets) error 
 
 // movedMetadata returns what a topic remembers once it is at the offsets. Where that cannot be told it returns nothing,
 // and the topic begins as after Kafka's own tool.
-func movedMetadata(connector *config.Connector, topic string, current map[int32]kadm.OffsetResponse, offsets map[int32]int64) map[int32]string {
+func movedMetadata(connector *config.Connector, topic string, current map[int32]kadm.OffsetResponse,
+	offsets map[int32]int64) map[int32]string {
 	commits, to := make([]stream.Commit, len(offsets)), make([]int64, len(offsets))
 	for i := range commits {
 		o, has := current[int32(i)]

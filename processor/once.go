@@ -54,6 +54,8 @@ func (r *onceRun) lookElsewhere(ctx context.Context, topics []string) {
 	r.looked = time.Now()
 	for _, topic := range topics {
 		commits, err := p.broker.commits(ctx, p.connector.Group, topic, len(p.bounds[topic]))
-		r.doneElsewhere[topic] = err == nil && slices.EqualFunc(commits, p.bounds[topic], func(c stream.Commit, end int64) bool { return c.Offset >= end })
+		r.doneElsewhere[topic] = err == nil && slices.EqualFunc(commits, p.bounds[topic], func(c stream.Commit, end int64) bool {
+			return c.Offset >= end
+		})
 	}
 }

@@ -62,7 +62,8 @@ type Processor struct {
 func OpenSink(c *config.Connector, spoolDir string, log *slog.Logger) (*sink.Sink, error) {
 	log = cmp.Or(log, slog.New(slog.DiscardHandler))
 	backend, err := warehouse.New(warehouse.Options{
-		Workspace: c.Workspace, Staging: c.Staging, MaxStatements: c.MaxStatements, LiteralRows: c.LiteralRows, SpoolDir: spoolDir, Log: log,
+		Workspace: c.Workspace, Staging: c.Staging, MaxStatements: c.MaxStatements, LiteralRows: c.LiteralRows, SpoolDir: spoolDir,
+		Log: log,
 	})
 	if err != nil {
 		return nil, err

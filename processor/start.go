@@ -52,7 +52,8 @@ func (s *starter) resume(ctx context.Context, c stream.Checkpoint) (_ stream.Che
 	case "":
 		c, err = s.adopt(ctx, c)
 	default:
-		c, err = stream.Recreated(id, s.log), s.passLoss(ctx, "the topic has been deleted and created again, and changes may have been lost with it")
+		c = stream.Recreated(id, s.log)
+		err = s.passLoss(ctx, "the topic has been deleted and created again, and changes may have been lost with it")
 	}
 	if err != nil {
 		return c, err
@@ -96,7 +97,8 @@ func (s *starter) passLoss(ctx context.Context, loss string) error {
 	r, t := s.runner, s.runner.task
 	survey, err := s.survey(ctx)
 	switch {
-	case r.settings.SkipGaps, t.orders.accepts == mark.Lost, survey.Marks.Accepts(mark.Lost), r.processor.topics.load().keptByDebezium(t.topic):
+	case r.settings.SkipGaps, t.orders.accepts == mark.Lost, survey.Marks.Accepts(mark.Lost),
+		r.processor.topics.load().keptByDebezium(t.topic):
 		t.log.Warn("going on past lost records", "cause", loss)
 		return nil
 	case IsTransient(err):
@@ -139,7 +141,8 @@ func (s *starter) chosenStart(ctx context.Context) (map[int32]int64, error) {
 			}
 		}
 		if err == nil && len(offsets) == 0 {
-			err = fmt.Errorf("start.from: group %s has no offsets for this topic; correct it, or override start.from for this topic", start.Group)
+			err = fmt.Errorf("start.from: group %s has no offsets for this topic; correct it, or override start.from for this topic",
+				start.Group)
 		}
 		return offsets, err
 	case start.Checkpoint != "":

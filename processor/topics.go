@@ -33,7 +33,8 @@ func (l *topicList) refresh(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s := &topicSet{cluster: cluster, names: slices.Sorted(maps.Keys(infos)), infos: infos, targets: map[string]string{}, sharing: map[string][]string{}}
+	s := &topicSet{cluster: cluster, names: slices.Sorted(maps.Keys(infos)), infos: infos, targets: map[string]string{},
+		sharing: map[string][]string{}}
 	for _, name := range s.names {
 		target := targetOf(l.broker.connector, name)
 		s.targets[name], s.sharing[target] = target, append(s.sharing[target], name)

@@ -163,7 +163,8 @@ func (m *Monitor) check(ctx context.Context, t *table, found *catalog.Table, dro
 	reasons, dropped := t.inspect(found), lastDrop(found, drops)
 	if since, ok := catalog.Decode[catalog.Baseline](found, catalog.PropVerified); ok && dropped > since.Emitted {
 		reasons = append(reasons, mark.New(mark.Recreated, nil,
-			"the source dropped or renamed its table at %s, and the table still has the rows from before", time.Unix(0, dropped).UTC().Format(time.RFC3339)))
+			"the source dropped or renamed its table at %s, and the table still has the rows from before",
+			time.Unix(0, dropped).UTC().Format(time.RFC3339)))
 	}
 	err := t.mark(ctx, reasons...)
 	if err == nil {

@@ -189,7 +189,8 @@ func (p *partWrite) checkHistory(ctx context.Context, found *catalog.Table, prop
 			return err
 		}
 	}
-	p.Mark(mark.New(mark.Replaced, nil, "someone else removed rows from the table, by %s in version %d", commits[i].Operation, commits[i].Version))
+	p.Mark(mark.New(mark.Replaced, nil, "someone else removed rows from the table, by %s in version %d",
+		commits[i].Operation, commits[i].Version))
 	return nil
 }
 

@@ -3,7 +3,6 @@ package sink
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"strings"
 
@@ -34,7 +33,8 @@ func (w *Writer) Preview(ctx context.Context, planner *batch.Planner, events []*
 		if refused[name] != nil {
 			continue
 		}
-		if _, err := w.plan(ctx, planner, func() (batch.Outcome, error) { return planner.Rehearse(*e) }); errors.Is(err, batch.ErrBadRecord) {
+		_, err := w.plan(ctx, planner, func() (batch.Outcome, error) { return planner.Rehearse(*e) })
+		if errors.Is(err, batch.ErrBadRecord) {
 			rejected(e, err)
 		} else if err != nil {
 			refused[name] = err
@@ -47,13 +47,14 @@ func (w *Writer) Preview(ctx context.Context, planner *batch.Planner, events []*
 		planned[name] = batch.Preview{Exists: planned[name].Exists, Refusal: err}
 	}
 	var previews []Preview
-	for _, name := range slices.SortedFunc(maps.Keys(planned), func(a, b catalog.Name) int { return strings.Compare(a.String(), b.String()) }) {
-		p := Preview{Preview: planned[name], Table: name}
+	for name, preview := range planned {
+		p := Preview{Preview: preview, Table: name}
 		for _, ddl := range p.DDL {
 			p.Statements = append(p.Statements, w.store.Explain(name, ddl)...)
 		}
 		previews = append(previews, p)
 	}
+	slices.SortFunc(previews, func(a, b Preview) int { return strings.Compare(a.Table.String(), b.Table.String()) })
 	return previews
 }
 

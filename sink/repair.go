@@ -45,7 +45,9 @@ func (s *Sink) Repair(ctx context.Context, options WriterOptions, repair Repair)
 		return err
 	}
 	r := &repairer{Repair: repair, writer: w}
-	r.event.Change = schema.Change{Shape: batch.RepairShape(found, repair.Columns), Source: &schema.Source{}, SourceTime: time.Now().UnixMicro()}
+	r.event.Change = schema.Change{
+		Shape: batch.RepairShape(found, repair.Columns), Source: &schema.Source{}, SourceTime: time.Now().UnixMicro(),
+	}
 	if r.planner, err = w.Begin(ctx, batch.Resume{}, time.Time{}); err != nil {
 		return err
 	}

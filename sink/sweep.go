@@ -52,7 +52,8 @@ func (w sweeper) run(ctx context.Context) error {
 	case s.Doubt != "":
 		return w.leaveListed(ctx, absent, batch.Doubts[s.Doubt])
 	case float64(absent) > limit*float64(live):
-		return w.leaveListed(ctx, absent, fmt.Sprintf("%d of %d rows would go, which is over snapshot.sweep.limit (%g%%)", absent, live, 100*limit))
+		return w.leaveListed(ctx, absent, fmt.Sprintf("%d of %d rows would go, which is over snapshot.sweep.limit (%g%%)",
+			absent, live, 100*limit))
 	default:
 		if err := removeAbsent(ctx, p.table, sweep, absent, s.At); err != nil {
 			return err
@@ -73,7 +74,8 @@ func removeAbsent(ctx context.Context, t *table, sweep Sweep, rows, at int64) er
 
 // leave marks the table for rows that stay, and that have not been counted.
 func (w sweeper) leave(ctx context.Context, why string) error {
-	return w.part.table.mark(ctx, mark.New(mark.Unswept, nil, "a snapshot was loaded, but rows that it lacks were not removed, because %s", why))
+	return w.part.table.mark(ctx, mark.New(mark.Unswept, nil,
+		"a snapshot was loaded, but rows that it lacks were not removed, because %s", why))
 }
 
 // leaveListed marks the table for rows that stay, and keeps what it takes to remove them later.
@@ -145,7 +147,7 @@ func (w *Writer) Sweep(ctx context.Context, planner *batch.Planner, request Swee
 		listed = true
 		if !request.Keep {
 			keys := planner.NewKeyList(t.name, found, batch.Options{Start: reason.Sweep.Offsets, Scratch: w.sink.Scratch})
-			n, err := w.sweepListed(ctx, planner, keys, reason.Sweep, request)
+			n, err := request.remove(ctx, w, planner, keys, reason.Sweep)
 			if err != nil {
 				return fmt.Errorf("%s: %w", t.name, err)
 			}
@@ -159,11 +161,11 @@ func (w *Writer) Sweep(ctx context.Context, planner *batch.Planner, request Swee
 	return removed, err
 }
 
-// sweepListed removes the rows that are in neither the snapshot nor any change since.
-func (w *Writer) sweepListed(ctx context.Context, planner *batch.Planner, keys *batch.Part, list *mark.Sweep, request SweepRequest) (int64, error) {
+// remove removes the rows that are in neither the snapshot nor any change since.
+func (r SweepRequest) remove(ctx context.Context, w *Writer, planner *batch.Planner, keys *batch.Part, list *mark.Sweep) (int64, error) {
 	write := w.Write(&batch.Sealed{Parts: []*batch.Part{keys}})
 	defer write.Release(context.WithoutCancel(ctx), false)
-	err := request.Since(ctx, list.Offsets, func(e *batch.Event) error {
+	err := r.Since(ctx, list.Offsets, func(e *batch.Event) error {
 		_, err := w.plan(ctx, planner, func() (batch.Outcome, error) { return planner.AddKey(keys, e) })
 		return err
 	})
@@ -183,7 +185,7 @@ func (w *Writer) sweepListed(ctx context.Context, planner *batch.Planner, keys *
 	if sweep == nil {
 		return 0, errors.New("a file of the snapshot's keys is gone from the staging area; " + mark.Repair)
 	}
-	if err := request.Intend(ctx); err != nil {
+	if err := r.Intend(ctx); err != nil {
 		return 0, err
 	}
 	_, absent, err := sweep.Count(ctx)

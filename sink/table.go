@@ -69,12 +69,15 @@ func (t *table) setMarks(marks mark.List) {
 func (t *table) inspect(found *catalog.Table) mark.List {
 	t.refresh(found)
 	written, id := t.ready.layout != nil || t.writer.hasWritten(), t.writer.memory.Table
-	ours := slices.ContainsFunc(slices.Collect(maps.Keys(found.Properties)), func(key string) bool { return strings.HasPrefix(key, "lakesink.") })
+	ours := slices.ContainsFunc(slices.Collect(maps.Keys(found.Properties)), func(key string) bool {
+		return strings.HasPrefix(key, "lakesink.")
+	})
 	if !written || ours && (id == "" || id == digestOfID(found)) {
 		return nil
 	}
 	t.ready.layout = nil
-	return mark.List{mark.New(mark.Replaced, nil, "the table is not the one that the topic was applied to, so it may lack the earlier rows")}
+	return mark.List{mark.New(mark.Replaced, nil,
+		"the table is not the one that the topic was applied to, so it may lack the earlier rows")}
 }
 
 // remember has the table's id stored with the offsets, if the topic has no other table.
@@ -130,7 +133,8 @@ func (t *table) setBaseline(ctx context.Context, emitted int64, more map[string]
 	if err != nil {
 		return err
 	}
-	properties := map[string]string{catalog.PropVerified: catalog.PropertyJSON(catalog.Baseline{Version: commits[0].Version, Emitted: emitted})}
+	baseline := catalog.Baseline{Version: commits[0].Version, Emitted: emitted}
+	properties := map[string]string{catalog.PropVerified: catalog.PropertyJSON(baseline)}
 	maps.Copy(properties, more)
 	return t.alter(ctx, batch.DDL{Set: properties})
 }

@@ -88,7 +88,9 @@ func NewBuilder(at Checkpoint, options Options) *Builder {
 	at = at.Clone()
 	at.closeIntent()
 	recovery := options.Recovery
-	b := &Builder{Merger: newMerger(at.Clone(), options.Topic), options: options, bisection: recovery.bisection, fresh: at.LastWrite.IsZero()}
+	b := &Builder{
+		Merger: newMerger(at.Clone(), options.Topic), options: options, bisection: recovery.bisection, fresh: at.LastWrite.IsZero(),
+	}
 	b.halts, b.appends = !options.Topic.TolerateAll, options.Topic.Mode == config.Append
 	recovery.bisection = bisection{} // it holds for this pass only: a later one may replay a batch that was applied
 	maps.DeleteFunc(recovery.rejected, func(p Place, _ error) bool { return p.Offset < at.Partitions[p.Partition].Offset })
@@ -239,8 +241,9 @@ func (b *Builder) add(u unit) (Outcome, error) {
 		b.cursor.addTruncate(e, timing)
 	}
 	if timing == resent && e.Run == "" { // a clock that stepped back looks the same
-		b.batch.Mark(mark.New(mark.Repeats, nil, "a truncate removed changes that followed it at the source, and without a runId it is not known "+
-			"that Debezium sends them again"))
+		b.batch.Mark(mark.New(mark.Repeats, nil,
+			"a truncate removed changes that followed it at the source, and without a runId it is not known "+
+				"that Debezium sends them again"))
 	}
 	j.units, j.Events, j.newest = j.units+1, j.Events+1, u.last().Place()
 	if u.partner != nil {

@@ -58,7 +58,8 @@ func (c *cursor) annotate(e *Event) {
 		c.noticeResend(e)
 		order, ok := e.Position.Compare(p.Last.Position)
 		follows := !ok || order > 0 || order == 0 && len(p.Last.Digests) < maxTies
-		e.MaybeApplied = e.MaybeApplied || e.SourceTime <= c.Resent || !follows && e.SourceTime <= p.Last.Time && (order < 0 || e.Run != p.Last.Run)
+		e.MaybeApplied = e.MaybeApplied || e.SourceTime <= c.Resent ||
+			!follows && e.SourceTime <= p.Last.Time && (order < 0 || e.Run != p.Last.Run)
 		e.InSync = e.isStreamed() && follows && !e.Reread && !e.MaybeApplied &&
 			e.Offset >= p.UnverifiedTo && e.SourceTime > c.Read && c.DeadLetters == 0
 		if order, ok := e.Position.Compare(c.Latest.Position); ok {

@@ -95,7 +95,8 @@ func (m *Merger) steppedBack(early, late *Event) bool {
 	hasTruncate := func(q queue) bool {
 		return slices.ContainsFunc(q.events, func(e *Event) bool { return e.Op == schema.Truncate && e.Emitted <= early.Emitted })
 	}
-	return early.Op != schema.Truncate && early.SourceTime <= late.SourceTime && !m.repeats(early) && !slices.ContainsFunc(m.queues, hasTruncate)
+	return early.Op != schema.Truncate && early.SourceTime <= late.SourceTime && !m.repeats(early) &&
+		!slices.ContainsFunc(m.queues, hasTruncate)
 }
 
 func compareEvents(a, b *Event) int {

@@ -107,7 +107,9 @@ func (p *Partition) advance(e *Event, repeated bool) {
 		last.Time, last.Run, last.Emitted = max(last.Time, e.SourceTime), e.Run, e.Emitted
 		last.add(e)
 	default:
-		*last = lastChange{moment: moment{e.Position, e.SourceTime}, Run: e.Run, Emitted: e.Emitted, Digests: last.Digests[:0], From: e.Offset}
+		*last = lastChange{
+			moment: moment{e.Position, e.SourceTime}, Run: e.Run, Emitted: e.Emitted, Digests: last.Digests[:0], From: e.Offset,
+		}
 		last.add(e)
 	}
 }

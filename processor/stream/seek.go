@@ -26,7 +26,9 @@ type Adoption struct {
 
 // Adopt makes a checkpoint of ours from offsets that are another program's, or not there.
 func Adopt(found Checkpoint, a Adoption, now time.Time) Checkpoint {
-	c := Checkpoint{TopicID: a.TopicID, Partitions: slices.Clone(found.Partitions), TopicState: TopicState{NeedsFence: true, Guessed: a.Written}}
+	c := Checkpoint{
+		TopicID: a.TopicID, Partitions: slices.Clone(found.Partitions), TopicState: TopicState{NeedsFence: true, Guessed: a.Written},
+	}
 	if !a.Written {
 		c.Began = now.Unix()
 	}
@@ -114,12 +116,15 @@ func (c *Checkpoint) Rewind(offsets []int64, mode config.Mode) (records int64) {
 		p.Intent = nil
 		if to < p.Offset {
 			records += p.Offset - to
-			*p = Partition{Offset: to, LeaderEpoch: -1, AppliedTo: max(p.AppliedTo, p.Offset), SettledTo: min(p.SettledTo, to), UnverifiedTo: p.UnverifiedTo}
+			*p = Partition{Offset: to, LeaderEpoch: -1, AppliedTo: max(p.AppliedTo, p.Offset), SettledTo: min(p.SettledTo, to),
+				UnverifiedTo: p.UnverifiedTo}
 		}
 	}
 	// With their marks kept, truncates do not empty the table again, and nothing from before them comes back. The
 	// other modes recognise each record by its offset.
-	c.Truncates = slices.DeleteFunc(c.Truncates, func(t truncateMark) bool { return t.Intended || mode == config.Append || mode == config.History })
+	c.Truncates = slices.DeleteFunc(c.Truncates, func(t truncateMark) bool {
+		return t.Intended || mode == config.Append || mode == config.History
+	})
 	c.NeedsFence, c.Snapshots, c.Shifting, c.provenance = true, nil, "", provenance{}
 	return records
 }

@@ -58,7 +58,8 @@ func (marks truncateMarks) has(truncate *Event) bool {
 // with adds a truncate. To make room it forgets the oldest that is not the last of its table.
 func (marks truncateMarks) with(truncate *Event) truncateMarks {
 	marks = append(slices.DeleteFunc(marks, func(t truncateMark) bool { return t.is(truncate) }),
-		truncateMark{Source: sourceDigest(truncate.Source), moment: moment{truncate.Position, truncate.SourceTime}, Emitted: truncate.Emitted})
+		truncateMark{Source: sourceDigest(truncate.Source), moment: moment{truncate.Position, truncate.SourceTime},
+			Emitted: truncate.Emitted})
 	if len(marks) <= maxTruncates {
 		return marks
 	}

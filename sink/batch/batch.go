@@ -267,7 +267,9 @@ func (b *Batch) Memory() int64 {
 // Shifting reports whether the batch ends in a transaction that should not be cut in two, as it may have two rows on
 // one key.
 func (b *Batch) Shifting() bool {
-	return b.txn != nil && slices.ContainsFunc(b.parts, func(p *openPart) bool { return p.fold.txn.shifts && bytes.Equal(p.fold.txn.id, b.txn) })
+	return b.txn != nil && slices.ContainsFunc(b.parts, func(p *openPart) bool {
+		return p.fold.txn.shifts && bytes.Equal(p.fold.txn.id, b.txn)
+	})
 }
 
 // Continues reports whether an event leaves the batch in the transaction that it ends in.

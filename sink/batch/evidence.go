@@ -84,7 +84,8 @@ func (p *Part) CheckCounts(c Counts) error {
 	case byOffset && c.Inserted < upserts: // some events were in the table already
 	case p.Clear != nil && p.Clear.guessed && found == 0 && !repeated:
 		last := p.Clear.Only[len(p.Clear.Only)-1]
-		p.Mark(mark.New(mark.Unswept, nil, "a truncate found no rows where %s is %q, so its source's rows may be left", last.Column, last.Value))
+		p.Mark(mark.New(mark.Unswept, nil, "a truncate found no rows where %s is %q, so its source's rows may be left",
+			last.Column, last.Value))
 	case p.Clear != nil || mode == config.Append:
 	case !byOffset && c.Inserted+found > rows:
 		p.Mark(mark.New(mark.Duplicates, nil, "some keys have more than one row"))
@@ -131,8 +132,9 @@ func (f *fold) contradictions() (reasons []mark.Reason) {
 }
 
 func missingRows(n int64) mark.Reason {
-	return mark.New(mark.Missing, nil, "%d updates or deletes found no row, so other rows may be missing or left over: the topic may not begin "+
-		"with a snapshot, as when the source's table is renamed, or someone may have removed rows", n)
+	return mark.New(mark.Missing, nil,
+		"%d updates or deletes found no row, so other rows may be missing or left over: the topic may not begin "+
+			"with a snapshot, as when the source's table is renamed, or someone may have removed rows", n)
 }
 
 func overwrittenRows(n int64) mark.Reason {

@@ -54,7 +54,8 @@ func fieldsOf(topic *config.Topic, row, key *schema.Shape) ([]*field, error) {
 				other.origin(), origin, f.name)
 		}
 		if IsModeColumn(topic, f.name) {
-			return fmt.Errorf("%s has the name of a column that %s mode adds; use column.rename, or a column.name setting", origin, topic.Mode)
+			return fmt.Errorf("%s has the name of a column that %s mode adds; use column.rename, or a column.name setting",
+				origin, topic.Mode)
 		}
 		fields = append(fields, f)
 		return nil

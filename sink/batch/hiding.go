@@ -87,7 +87,8 @@ func checkLiftedRules(t *target, m *mapping) error {
 				f.name, t.name, first)
 		}
 		if !f.isKey {
-			t.mark(mark.New(mark.Column, []string{f.name}, "older rows have column %s as an earlier rule, or an earlier hash key, hid it", f.name))
+			t.mark(mark.New(mark.Column, []string{f.name}, "older rows have column %s as an earlier rule, or an earlier hash key, hid it",
+				f.name))
 			continue
 		}
 		reason := mark.New(mark.Key, []string{f.name},

@@ -48,7 +48,8 @@ func (p mapper) plan() (bool, error) {
 		c := m.layout.Columns[f.column]
 		if err := f.bind(c.Type, t.topic.Columns.HashKey); err != nil {
 			return false, fmt.Errorf("column %s of %s is %s and cannot take the source's %s: %w. Add a column of a fitting type "+
-				"and send the values there with column.rename, or leave it out with column.exclude", c.Name, t.name, c.Type, f.natural.Type, err)
+				"and send the values there with column.rename, or leave it out with column.exclude",
+				c.Name, t.name, c.Type, f.natural.Type, err)
 		}
 		m.fields = append(m.fields, f)
 	}
@@ -180,7 +181,8 @@ func (p mapper) checkComparable(c Column) error {
 	default:
 		return nil
 	}
-	return fmt.Errorf("key column %s of %s is %s, which cannot be matched exactly; make it STRING, or set table.keys", c.Name, p.target.name, typ)
+	return fmt.Errorf("key column %s of %s is %s, which cannot be matched exactly; make it STRING, or set table.keys",
+		c.Name, p.target.name, typ)
 }
 
 // checkFilled refuses a table with a NOT NULL column that the event's fields leave empty.
@@ -242,7 +244,8 @@ func (p mapper) newColumn(name string, typ schema.Type) (Column, error) {
 	c, storedType, stored := storedColumn(t.found, name)
 	switch {
 	case stored && c.Type.Kind == 0:
-		return c, fmt.Errorf("column %s of %s is %s, which lakesink cannot write; leave it out with column.exclude", c.Name, t.name, storedType)
+		return c, fmt.Errorf("column %s of %s is %s, which lakesink cannot write; leave it out with column.exclude",
+			c.Name, t.name, storedType)
 	case stored, typ.Kind == 0:
 		return c, nil
 	case !t.topic.Evolve && !t.empty():

@@ -171,7 +171,9 @@ func (g *migration) remember() {
 	}
 	if !g.whole() {
 		// Records, or sources, differ in their columns. So a column that this one lacks is not gone.
-		next.Columns = slices.DeleteFunc(slices.Clone(g.was.Columns), func(c sourceColumn) bool { return g.was.Revision == 0 && !g.has(c.Name) })
+		next.Columns = slices.DeleteFunc(slices.Clone(g.was.Columns), func(c sourceColumn) bool {
+			return g.was.Revision == 0 && !g.has(c.Name)
+		})
 	}
 	for _, c := range g.columns {
 		now := sourceColumn{Name: c.Name, Into: g.topic.Columns.Rule(c.Name).Name}
@@ -238,7 +240,8 @@ func (g *migration) planAdded(f *field, returns bool) {
 		g.fills = append(g.fills, to)
 		return
 	case old != nil:
-		g.mark(mark.Column, f.name, "column %s is new and %s is gone. If the source renamed it, older rows lack its values", source.Name, old.Name)
+		g.mark(mark.Column, f.name, "column %s is new and %s is gone. If the source renamed it, older rows lack its values",
+			source.Name, old.Name)
 	case !source.HasDefault && source.Optional && g.before(f).State != schema.Present:
 		remembered.Since = g.event.SourceTime
 	case !source.HasDefault, g.shared, source.DefaultIsZero() && isGenerated(source):
@@ -344,7 +347,8 @@ func (g *migration) checkOrder() {
 	for _, c := range g.columns {
 		at := slices.IndexFunc(g.was.Columns, func(o sourceColumn) bool { return !o.Dropped && strings.EqualFold(o.Name, c.Name) })
 		if into := g.topic.Columns.Rule(c.Name).Name; at >= 0 && at < furthest && into != "" {
-			g.mark(mark.Column, into, "column %s has moved, so the source dropped it and added it again, and older rows hold its old values", c.Name)
+			g.mark(mark.Column, into,
+				"column %s has moved, so the source dropped it and added it again, and older rows hold its old values", c.Name)
 		}
 		furthest = max(furthest, at)
 	}
@@ -356,7 +360,8 @@ func (g *migration) planKey() error {
 		if len(g.was.Key) == 0 || containsName(g.was.Key, f.name) || g.mapping.byRecord || g.rowsHold(f) {
 			continue
 		}
-		reason := mark.New(mark.Key, []string{f.name}, "the key now has column %s, which older rows lack, so they no longer match their changes", f.name)
+		reason := mark.New(mark.Key, []string{f.name},
+			"the key now has column %s, which older rows lack, so they no longer match their changes", f.name)
 		return g.target.stop(reason, "Fill the column in the table's rows, or keep the old key with table.keys")
 	}
 	return nil

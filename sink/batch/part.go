@@ -219,9 +219,11 @@ func (p *openPart) took(e *Event) {
 	p.expected.neverNull = e.Position.InPostgreSQL()
 	switch {
 	case e.MaybeApplied && !e.Reread && p.Topic.KeepsEvents() && !p.Marks.Has(mark.Repeats):
-		p.Mark(mark.New(mark.Repeats, nil, "Debezium seems to have sent changes again that cannot be told from new ones, so some may be here twice"))
+		p.Mark(mark.New(mark.Repeats, nil,
+			"Debezium seems to have sent changes again that cannot be told from new ones, so some may be here twice"))
 	case e.Outdated && roleOf(e.Op) == writesRow && p.Topic.Replaces() && !t.shared() && !p.Marks.Has(mark.Unswept):
-		p.Mark(mark.New(mark.Unswept, nil, "changes from before a snapshot arrived after it, and may have brought back rows that it lacked"))
+		p.Mark(mark.New(mark.Unswept, nil,
+			"changes from before a snapshot arrived after it, and may have brought back rows that it lacked"))
 	}
 	if t.layout.routerKey() >= 0 {
 		t.sources.noteRouterValue(e)

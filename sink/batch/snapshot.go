@@ -151,7 +151,8 @@ func (k *snapshotTracker) beforeRow(p *openPart, e *Event) (Outcome, error) {
 		return Taken, nil
 	}
 	// A repeat is cut only where its first attempt was, which had these events together: some of them came late.
-	mustLead := p.hasRows() && (k.topic.Hooks != config.Hooks{} || bulk && k.topic.Replaces() && (e.Marker == schema.SnapshotStart || !e.MidRun))
+	mayReplace := bulk && k.topic.Replaces() && (e.Marker == schema.SnapshotStart || !e.MidRun)
+	mustLead := p.hasRows() && (mayReplace || k.topic.Hooks != config.Hooks{})
 	if mustLead && !p.Repeat {
 		return Cut, nil
 	}

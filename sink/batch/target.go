@@ -39,7 +39,8 @@ type target struct {
 func newTarget(p *Planner, name catalog.Name, found *catalog.Table) *target {
 	t := &target{
 		planner: p, topic: p.topic, name: name, found: found, layout: &Layout{}, schema: schemaOf(found, p.topic.Topic),
-		unconfirmed: map[string][]byte{}, rewritten: rewrittenRows{all: found == nil, partial: p.resume.MidRewind}, digests: digestsOf(name),
+		unconfirmed: map[string][]byte{}, rewritten: rewrittenRows{all: found == nil, partial: p.resume.MidRewind},
+		digests: digestsOf(name),
 	}
 	t.stored = t.schema
 	t.truncated, _ = catalog.Decode[lastTruncate](found, catalog.PropTruncated)
@@ -116,8 +117,9 @@ func (t *target) checkTable() error {
 		return topic.CheckOwner(t.name, t.found)
 	}
 	if owner == topic.Name {
-		reason := mark.New(mark.Lost, nil, "the table was filled from an earlier topic of this name, which has been deleted and created again, "+
-			"and changes may have been lost with it")
+		reason := mark.New(mark.Lost, nil,
+			"the table was filled from an earlier topic of this name, which has been deleted and created again, "+
+				"and changes may have been lost with it")
 		if !topic.SkipGaps {
 			return t.stop(reason, "To go on past every such loss, set offsets.lost=continue")
 		}

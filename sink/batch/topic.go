@@ -61,7 +61,8 @@ func (t *Topic) TableName(s *schema.Source) (catalog.Name, error) {
 		value := sourceField(s, field)
 		for i, part := range t.Target {
 			if strings.Contains(part, "{"+field+"}") && value == "" {
-				return catalog.Name{}, badRecord("table.name uses {%s}, which this record lacks; name the table after the topic instead", field)
+				return catalog.Name{}, badRecord("table.name uses {%s}, which this record lacks; name the table after the topic instead",
+					field)
 			}
 			parts[i] = strings.ReplaceAll(parts[i], "{"+field+"}", value)
 		}
@@ -93,7 +94,8 @@ func (t *Topic) CheckOwner(name catalog.Name, table *catalog.Table) error {
 	if t.Repair || owner == "" || owner == t.Ownership()[catalog.PropOwner] || !t.Filled(table) {
 		return nil
 	}
-	text := fmt.Sprintf("connector %s, under another consumer group, already writes this topic to the table", table.Property(catalog.PropConnector))
+	text := fmt.Sprintf("connector %s, under another consumer group, already writes this topic to the table",
+		table.Property(catalog.PropConnector))
 	if shown := shownBy(&t.Columns, table); len(shown) > 0 {
 		return errors.New(name.String() + ": " + text + ", and hides " + commas(shown) + ", which this one would not. " +
 			"Give this connector the same rules, or another table with table.name")

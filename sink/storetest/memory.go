@@ -194,7 +194,9 @@ func (s memoryStore) Alter(_ context.Context, name catalog.Name, ddl batch.DDL) 
 	m := s.memory
 	m.mu.Lock()
 	if ddl.Create != nil && m.tables[name] == nil {
-		described := catalog.Table{ID: batch.NewID(), Type: "MANAGED", Format: "DELTA", Properties: map[string]string{}, PrimaryKey: ddl.PrimaryKey}
+		described := catalog.Table{
+			ID: batch.NewID(), Type: "MANAGED", Format: "DELTA", Properties: map[string]string{}, PrimaryKey: ddl.PrimaryKey,
+		}
 		m.tables[name] = &memoryTable{Table: described, types: map[string]schema.Type{}}
 	}
 	m.mu.Unlock()

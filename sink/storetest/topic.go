@@ -189,7 +189,7 @@ func (p *Topic) Expect(columns string, want ...string) {
 		got = append(got, strings.Join(cells, " "))
 	}
 	slices.Sort(got)
-	if want = slices.Sorted(slices.Values(want)); !slices.Equal(got, want) {
+	if !slices.Equal(got, slices.Sorted(slices.Values(want))) {
 		p.t.Errorf("%s:\n got %q\nwant %q", columns, got, want)
 	}
 }

@@ -48,7 +48,8 @@ func ddlStatements(name catalog.Name, ddl batch.DDL) (statements []ddlStatement)
 		alter(changesSchema, "ALTER COLUMN %s TYPE %s", databricks.Ident(c.Name), c.Type)
 	}
 	if column := databricks.Ident(ddl.NullToFalse); column != "" {
-		statements = append(statements, ddlStatement{writes, fmt.Sprintf("UPDATE %s SET %s = false WHERE %[2]s IS NULL", name.SQL(), column)})
+		update := fmt.Sprintf("UPDATE %s SET %s = false WHERE %[2]s IS NULL", name.SQL(), column)
+		statements = append(statements, ddlStatement{writes, update})
 	}
 	if len(ddl.ClusterBy) > 0 {
 		alter(changesSchema, "CLUSTER BY (%s)", databricks.IdentList(ddl.ClusterBy))

@@ -28,7 +28,8 @@ func exposed(x batch.Exposure) string {
 func (s *store) Hide(ctx context.Context, name catalog.Name, x batch.Exposure) error {
 	column := databricks.Ident(x.Column.Name)
 	if x.Hash == nil {
-		return s.exec(ctx, name, fmt.Sprintf("UPDATE %s AS t SET %s = %s WHERE %s", name.SQL(), column, cellSQL(x.Column.Type, x.Value), exposed(x)))
+		return s.exec(ctx, name, fmt.Sprintf("UPDATE %s AS t SET %s = %s WHERE %s",
+			name.SQL(), column, cellSQL(x.Column.Type, x.Value), exposed(x)))
 	}
 	query := fmt.Sprintf("SELECT DISTINCT t.%s FROM %s AS t WHERE %s", column, name.SQL(), exposed(x))
 	values, err := s.warehouse.client.Open(ctx, databricks.Statement{SQL: query})
@@ -65,7 +66,8 @@ func (s *store) Hide(ctx context.Context, name catalog.Name, x batch.Exposure) e
 var textType = schema.Type{Kind: schema.String}
 
 func (s *store) newPairs() *batch.Rows {
-	return batch.NewRows(&batch.Layout{Columns: []batch.Column{{Type: textType}, {Type: textType}}}, sink.ScratchIn(s.warehouse.options.SpoolDir))
+	return batch.NewRows(&batch.Layout{Columns: []batch.Column{{Type: textType}, {Type: textType}}},
+		sink.ScratchIn(s.warehouse.options.SpoolDir))
 }
 
 func (s *store) mergePairs(ctx context.Context, name catalog.Name, column databricks.Ident, pairs *batch.Rows) (err error) {

@@ -79,11 +79,13 @@ type fill struct {
 func newStatement(p *batch.Part, relation string) *statement {
 	layout, names := p.Rows.Layout, p.Topic.Columns
 	s := &statement{
-		part: p, Table: p.Table.SQL(), Staged: relation, TopicID: databricks.Quote(p.Topic.ID), Mode: p.Topic.Mode, Carries: p.Rows.Carries(),
+		part: p, Table: p.Table.SQL(), Staged: relation, TopicID: databricks.Quote(p.Topic.ID), Mode: p.Topic.Mode,
+		Carries: p.Rows.Carries(),
 		Deleted: databricks.Ident(names.Deleted), Op: databricks.Ident(names.Op), OpTime: databricks.Ident(names.OpTime),
 		ValidFrom: databricks.Ident(names.ValidFrom), ValidTo: databricks.Ident(names.ValidTo),
-		TopicIDColumn: databricks.Ident(names.TopicID), Partition: databricks.Ident(names.Partition), Offset: databricks.Ident(names.Offset),
-		Live: liveCondition(p.Topic),
+		TopicIDColumn: databricks.Ident(names.TopicID), Partition: databricks.Ident(names.Partition),
+		Offset: databricks.Ident(names.Offset),
+		Live:   liveCondition(p.Topic),
 	}
 	s.Rows, s.Upserts = p.Rows.Count()
 
