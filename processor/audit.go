@@ -9,8 +9,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/lakesink/lakesink/internal/config"
 	"github.com/lakesink/lakesink/internal/kafka"
+	"github.com/lakesink/lakesink/internal/policy"
 	"github.com/lakesink/lakesink/processor/stream"
 	"github.com/lakesink/lakesink/schema"
 	"github.com/lakesink/lakesink/sink"
@@ -23,7 +23,7 @@ type Audit struct {
 	processor *Processor
 	broker    *broker
 	topic     string
-	settings  *config.Topic
+	settings  *policy.Topic
 	decoders  *schema.Decoders
 }
 

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/lakesink/lakesink/internal/config"
 	"github.com/lakesink/lakesink/internal/mark"
+	"github.com/lakesink/lakesink/internal/policy"
 	"github.com/lakesink/lakesink/processor/stream"
 	"github.com/lakesink/lakesink/schema"
 	"github.com/lakesink/lakesink/sink"
@@ -39,7 +39,7 @@ func (c Controller) ReplayDeadLetters(ctx context.Context) (result Replay, err e
 		switch {
 		case at.HasIntent(), len(at.Snapshots) > 0:
 			return errors.New("the topic is in the middle of a batch or a snapshot; let it finish, then replay")
-		case len(r.settings.Keys) > 0 && r.settings.Mode != config.Append:
+		case len(r.settings.Keys) > 0 && r.settings.Mode != policy.Append:
 			return errors.New("with table.keys, the records' keys do not show which rows have changed since; " +
 				"rewind the topic, or run lakesink diff --repair")
 		}
@@ -165,7 +165,7 @@ func (p *replayer) findCurrent(ctx context.Context) ([]*stream.Letter, error) {
 	for _, l := range p.letters {
 		from[l.Partition] = min(from[l.Partition], l.Offset)
 	}
-	check := stream.NewLetterCheck(*p.at, p.letters, p.setAside, r.settings.Mode == config.Append)
+	check := stream.NewLetterCheck(*p.at, p.letters, p.setAside, r.settings.Mode == policy.Append)
 	for e, err := range p.broker.events(ctx, r.decoders, r.task.topic, from, p.at.Offsets()) {
 		if err != nil {
 			return nil, err
@@ -179,7 +179,7 @@ func (p *replayer) findCurrent(ctx context.Context) ([]*stream.Letter, error) {
 func (p *replayer) apply(ctx context.Context, letters []*stream.Letter) error {
 	writer := p.runner.writer(p.at.EventsID(), p.at.NeedsFence)
 	for size := len(letters); len(letters) > 0; {
-		if p.runner.settings.Mode == config.History {
+		if p.runner.settings.Mode == policy.History {
 			size = 1 // a batch closes the versions from before its start, which for a letter is its own offset
 		}
 		sealed, taken, err := p.build(ctx, writer, letters[:min(size, len(letters))])

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/lakesink/lakesink/internal/config"
+	"github.com/lakesink/lakesink/internal/policy"
 	"github.com/lakesink/lakesink/schema"
 )
 
@@ -20,7 +20,7 @@ type ruleFinder struct {
 	topics *topicList
 
 	mu      sync.Mutex
-	matched map[config.HidingRule]bool // false for one that has stopped a topic
+	matched map[policy.HidingRule]bool // false for one that has stopped a topic
 	samples map[string]*sample
 }
 
@@ -30,11 +30,11 @@ type sample struct {
 }
 
 func newRuleFinder(b *broker, topics *topicList) *ruleFinder {
-	return &ruleFinder{broker: b, topics: topics, matched: map[config.HidingRule]bool{}, samples: map[string]*sample{}}
+	return &ruleFinder{broker: b, topics: topics, matched: map[policy.HidingRule]bool{}, samples: map[string]*sample{}}
 }
 
 // matches reports whether some topic that the rule covers has its column.
-func (r *ruleFinder) matches(ctx context.Context, rule config.HidingRule) (bool, error) {
+func (r *ruleFinder) matches(ctx context.Context, rule policy.HidingRule) (bool, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.matched[rule] {
@@ -47,7 +47,7 @@ func (r *ruleFinder) matches(ctx context.Context, rule config.HidingRule) (bool,
 	}
 	for _, topic := range topics {
 		settings, err := r.broker.connector.Topic(topic)
-		if err != nil || !slices.Contains(settings.HidingRules(), rule) {
+		if err != nil || !slices.Contains(settings.Hiding, rule) {
 			continue
 		}
 		if s := r.samples[topic]; s == nil || !slices.Equal(s.ends, ends[topic]) {
@@ -66,7 +66,7 @@ func (r *ruleFinder) matches(ctx context.Context, rule config.HidingRule) (bool,
 	return false, nil
 }
 
-func (r *ruleFinder) sample(ctx context.Context, settings *config.Topic, ends []int64) (*sample, error) {
+func (r *ruleFinder) sample(ctx context.Context, settings *policy.Topic, ends []int64) (*sample, error) {
 	s := &sample{ends, map[string]bool{}}
 	decoders, err := schema.NewDecoders(settings.Format)
 	if err != nil {

@@ -9,7 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/lakesink/lakesink/internal/backoff"
-	"github.com/lakesink/lakesink/internal/config"
+	"github.com/lakesink/lakesink/internal/policy"
 	"github.com/lakesink/lakesink/processor/stream"
 	"github.com/lakesink/lakesink/schema"
 	"github.com/lakesink/lakesink/sink"
@@ -24,7 +24,7 @@ const maxStale = 3
 type runner struct {
 	processor *Processor
 	task      *task
-	settings  *config.Topic
+	settings  *policy.Topic
 	decoders  *schema.Decoders
 	committer *Committer
 	keepsRaw  bool

@@ -83,10 +83,10 @@ func (c topicConfig) retention() time.Duration {
 
 // compaction takes a topic whose settings may not be read to be compacted, with Kafka's default delete.retention.ms.
 func (c topicConfig) compaction() (compacted bool, tombstoneLife time.Duration) {
-	policy, known := c["cleanup.policy"]
+	cleanup, known := c["cleanup.policy"]
 	if !known {
 		return true, 24 * time.Hour
 	}
 	life, err := time.ParseDuration(c["delete.retention.ms"] + "ms")
-	return err == nil && strings.Contains(policy, "compact"), life
+	return err == nil && strings.Contains(cleanup, "compact"), life
 }

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/lakesink/lakesink/internal/config"
+	"github.com/lakesink/lakesink/internal/policy"
 	"github.com/lakesink/lakesink/processor/stream"
 	"github.com/lakesink/lakesink/sink"
 	"github.com/lakesink/lakesink/sink/batch"
@@ -96,7 +96,7 @@ func (t *tracker) restart(paused bool) {
 	t.locked(func() { t.paused, t.stopped, t.heldUp = paused, nil, [2]string{} })
 }
 
-func (t *tracker) describe(settings *config.Topic) {
+func (t *tracker) describe(settings *policy.Topic) {
 	t.locked(func() { t.status.Target, t.status.Mode = strings.Join(settings.Target[:], "."), string(settings.Mode) })
 }
 

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/lakesink/lakesink/internal/catalog"
-	"github.com/lakesink/lakesink/internal/config"
 	"github.com/lakesink/lakesink/internal/mark"
+	"github.com/lakesink/lakesink/internal/policy"
 	"github.com/lakesink/lakesink/sink/batch"
 )
 
@@ -180,11 +180,11 @@ func (p *partWrite) checkHistory(ctx context.Context, found *catalog.Table, prop
 		return nil
 	}
 	i := slices.IndexFunc(commits, func(c Commit) bool { return c.Version > since.Version && removesRows(c.Operation) })
-	if i < 0 || p.Topic.Hooks != (config.Hooks{}) { // a hook's own statements cannot be told from anyone else's
+	if i < 0 || p.Topic.Hooks != (policy.Hooks{}) { // a hook's own statements cannot be told from anyone else's
 		return nil
 	}
 	// Where a table keeps more than its source does, or is not ours alone, its users have reason to delete some rows.
-	if commits[i].Operation == "DELETE" && (p.Topic.Mode != config.Mirror || p.Shared || !p.Topic.Replaces()) {
+	if commits[i].Operation == "DELETE" && (p.Topic.Mode != policy.Mirror || p.Shared || !p.Topic.Replaces()) {
 		if some, err := store.HasRows(ctx, p.Table, Filter{}); some || err != nil {
 			return err
 		}
@@ -271,7 +271,7 @@ func (p *partWrite) settle(ctx context.Context) error {
 // afterTruncate has the table remember the truncate, so that it is not applied again if the offsets are lost.
 func (p *partWrite) afterTruncate(ctx context.Context) error {
 	t, mode, properties := p.table, p.Topic.Mode, map[string]string{}
-	if mode != config.History { // there each record is known by its offset
+	if mode != policy.History { // there each record is known by its offset
 		properties[catalog.PropTruncated] = p.Truncate.Property()
 	}
 	if !p.Truncate.Complete {
@@ -284,7 +284,7 @@ func (p *partWrite) afterTruncate(ctx context.Context) error {
 		return err
 	}
 	return t.clear(ctx, func(c mark.Cause) bool {
-		return c != mark.Rewinding && (!p.Marks.Has(c) || c == mark.Replaced) && (c != mark.Duplicates || mode == config.Mirror) &&
-			(c != mark.Repeats || mode != config.History)
+		return c != mark.Rewinding && (!p.Marks.Has(c) || c == mark.Replaced) && (c != mark.Duplicates || mode == policy.Mirror) &&
+			(c != mark.Repeats || mode != policy.History)
 	})
 }

@@ -6,8 +6,8 @@ import (
 	"fmt"
 
 	"github.com/lakesink/lakesink/internal/catalog"
-	"github.com/lakesink/lakesink/internal/config"
 	"github.com/lakesink/lakesink/internal/mark"
+	"github.com/lakesink/lakesink/internal/policy"
 	"github.com/lakesink/lakesink/sink/batch"
 )
 
@@ -96,7 +96,7 @@ func (w sweeper) leaveListed(ctx context.Context, rows int64, why string) error 
 func (w sweeper) clearMarks(ctx context.Context, sweep Sweep) error {
 	s, t, topic := w.snapshot, w.part.table, w.part.Topic
 	switch {
-	case s.Reread, topic.Mode == config.Append: // no snapshot gives an append table the events that it lacks
+	case s.Reread, topic.Mode == policy.Append: // no snapshot gives an append table the events that it lacks
 		return nil
 	case s.Doubt != "" && (s.Doubt != batch.DoubtRun || sweep == nil), len(t.marks) == 0 && (s.Doubt != "" || sweep == nil):
 		return nil
@@ -115,7 +115,7 @@ func (w sweeper) clearMarks(ctx context.Context, sweep Sweep) error {
 		return err
 	}
 	return t.clear(ctx, func(c mark.Cause) bool {
-		return c != mark.Rewinding && (c != mark.Duplicates || topic.Replaces()) && (c != mark.Repeats || topic.Mode != config.History)
+		return c != mark.Rewinding && (c != mark.Duplicates || topic.Replaces()) && (c != mark.Repeats || topic.Mode != policy.History)
 	})
 }
 

@@ -9,13 +9,13 @@ import (
 	"time"
 
 	"github.com/lakesink/lakesink/internal/catalog"
-	"github.com/lakesink/lakesink/internal/config"
+	"github.com/lakesink/lakesink/internal/policy"
 	"github.com/lakesink/lakesink/sink/batch"
 )
 
 // WriterOptions describes the topic behind a Writer.
 type WriterOptions struct {
-	Topic   *config.Topic
+	Topic   *policy.Topic
 	TopicID string // see batch.Topic
 	Cluster string // Kafka's id of it, which keeps two clusters apart in one staging area
 	// NeedsFence says that an earlier owner may have left a write running, so each table must be fenced before its first.

@@ -24,6 +24,7 @@ import (
 	"github.com/lakesink/lakesink/testenv/workspace"
 
 	. "github.com/lakesink/lakesink/internal/databricks"
+	"github.com/lakesink/lakesink/internal/secret"
 )
 
 func startWorkspace(t *testing.T) *workspace.Server {
@@ -230,7 +231,7 @@ func TestEchoedSecretsAreMasked(t *testing.T) {
 		c, err := New(cfg, nil)
 		must(t, err)
 		err = c.Verify(t.Context())
-		wantError(t, err, Refused, Mask)
+		wantError(t, err, Refused, secret.Mask)
 		slog.New(slog.NewJSONHandler(&log, nil)).Info(fmt.Sprintf("%+v %#v %x", cfg, cfg, cfg.Token), "error", err, "config", cfg)
 	}
 	if strings.Contains(log.String(), "hush") {

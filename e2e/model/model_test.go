@@ -16,12 +16,13 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/lakesink/lakesink/internal/config"
+	"github.com/lakesink/lakesink/internal/policy"
 	"github.com/lakesink/lakesink/processor/stream"
 	"github.com/lakesink/lakesink/sink/batch"
 	"github.com/lakesink/lakesink/testenv/workspace"
 )
 
-var modes = []config.Mode{config.Mirror, config.SoftDelete, config.History, config.Append}
+var modes = []policy.Mode{policy.Mirror, policy.SoftDelete, policy.History, policy.Append}
 
 // TestModel runs random histories of the source, of Debezium, of the broker and of the workers, in every mode.
 // To run others, or one that failed, give -rapid.seed and -rapid.checks.
@@ -33,7 +34,7 @@ func runModel(t *testing.T, histories int, seed uint64) {
 	defaultFlag(t, "rapid.checks", histories)
 	defaultFlag(t, "rapid.seed", seed)
 	ws := startWorkspace(t)
-	ran := map[config.Mode]int{}
+	ran := map[policy.Mode]int{}
 	rapid.Check(t, func(t *rapid.T) {
 		// Rapid favours small numbers, and a fault needs its share of the choices.
 		choose := func(n int, label string) int { return int(rapid.Uint32().Draw(t, label)*2654435761>>8) % n }
@@ -67,7 +68,7 @@ func TestModelCanFail(t *testing.T) {
 						return min(choice, n-1)
 					}
 					return random.IntN(n)
-				}, config.Mirror, m)
+				}, policy.Mirror, m)
 			}
 			for seed := range uint64(500) {
 				if err := run(seed, without); errors.Is(err, errWrongTable) {
@@ -103,7 +104,7 @@ var (
 	endings       = map[string]int{}
 )
 
-func runHistory(ws *workspace.Server, choose chooser, mode config.Mode, m mutation) (err error) {
+func runHistory(ws *workspace.Server, choose chooser, mode policy.Mode, m mutation) (err error) {
 	histories++
 	topic := fmt.Sprint("model.public.t", histories)
 	file, err := config.Parse("model.yaml", fmt.Appendf(nil, `

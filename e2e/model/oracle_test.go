@@ -8,7 +8,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/lakesink/lakesink/internal/config"
+	"github.com/lakesink/lakesink/internal/policy"
 	"github.com/lakesink/lakesink/testenv/workspace"
 )
 
@@ -17,7 +17,7 @@ import (
 type oracle struct {
 	ws     *workspace.Server
 	table  string
-	mode   config.Mode
+	mode   policy.Mode
 	source *modelSource
 
 	mu       sync.Mutex
@@ -75,11 +75,11 @@ type storedRow struct {
 }
 
 func (o *oracle) read() ([]storedRow, error) {
-	extra := map[config.Mode]string{
-		config.Mirror:     "true, 0, 0, ''",
-		config.SoftDelete: "NOT _deleted, 0, 0, ''",
-		config.History:    "_valid_to IS NULL, unix_micros(_valid_from), unix_micros(_valid_to), ''",
-		config.Append:     "false, 0, 0, _op",
+	extra := map[policy.Mode]string{
+		policy.Mirror:     "true, 0, 0, ''",
+		policy.SoftDelete: "NOT _deleted, 0, 0, ''",
+		policy.History:    "_valid_to IS NULL, unix_micros(_valid_from), unix_micros(_valid_to), ''",
+		policy.Append:     "false, 0, 0, _op",
 	}[o.mode]
 	cells, err := o.ws.Query(context.Background(), fmt.Sprintf("SELECT id, version, doc, %s FROM %s", extra, o.table))
 	if err != nil && strings.Contains(err.Error(), "TABLE_OR_VIEW_NOT_FOUND") {
@@ -114,7 +114,7 @@ func (o *oracle) check(final bool) error {
 
 // checkExtra compares the column that comes and goes.
 func (o *oracle) checkExtra() error {
-	live, ok := map[config.Mode]string{config.Mirror: "true", config.SoftDelete: "NOT _deleted", config.History: "_valid_to IS NULL"}[o.mode]
+	live, ok := map[policy.Mode]string{policy.Mirror: "true", policy.SoftDelete: "NOT _deleted", policy.History: "_valid_to IS NULL"}[o.mode]
 	if !ok || o.source.extra == nil || len(o.source.rows) == 0 {
 		return nil
 	}
@@ -132,7 +132,7 @@ func (o *oracle) checkRows(final bool) error {
 	if err != nil {
 		return err
 	}
-	if o.mode == config.Append {
+	if o.mode == policy.Append {
 		return o.checkEvents(rows, final)
 	}
 	current := map[int]modelRow{}
@@ -147,7 +147,7 @@ func (o *oracle) checkRows(final bool) error {
 			return fmt.Errorf("key %d never was %v; it was %v", r.id, r.modelRow, o.source.timeline[r.id])
 		}
 	}
-	if o.mode == config.History && !o.goesBack && !o.rewound {
+	if o.mode == policy.History && !o.goesBack && !o.rewound {
 		if err := checkIntervals(rows, !o.source.reordered); err != nil {
 			return err
 		}

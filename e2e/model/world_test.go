@@ -19,6 +19,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/lakesink/lakesink/internal/config"
+	"github.com/lakesink/lakesink/internal/policy"
 	"github.com/lakesink/lakesink/processor"
 	"github.com/lakesink/lakesink/processor/stream"
 	"github.com/lakesink/lakesink/schema"
@@ -47,7 +48,7 @@ type world struct {
 	oracle   *oracle
 
 	connector *config.Connector
-	settings  *config.Topic
+	settings  *policy.Topic
 	now       time.Time
 	trace     []string
 	doubtful  bool // something has happened that may leave a right table marked
@@ -254,7 +255,7 @@ func (w *world) tamper(ctx context.Context) error {
 		return err
 	}
 	sql := []string{"DROP TABLE %s", "DELETE FROM %s", "DELETE FROM %s WHERE id < 2"}[w.choose(3, "damage")]
-	if w.settings.Mode != config.Mirror {
+	if w.settings.Mode != policy.Mirror {
 		sql = strings.TrimSuffix(sql, " WHERE id < 2") // there that is pruning
 	}
 	for len(w.late) > 0 {

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/lakesink/lakesink/internal/config"
+	"github.com/lakesink/lakesink/internal/policy"
 	"github.com/lakesink/lakesink/internal/rows"
 	"github.com/lakesink/lakesink/schema"
 	"github.com/lakesink/lakesink/sink/batch"
@@ -74,7 +75,7 @@ func (t *topic) reportBadRecords(c *config.Connector) {
 	switch {
 	case t.settings.TolerateAll:
 		level, outcome = warned, "would go to "+c.DeadLetterTopic
-	case t.settings.Start != config.Start{} && t.partitions[t.bad[0].partition].committed < 0:
+	case t.settings.Start != policy.Start{} && t.partitions[t.bad[0].partition].committed < 0:
 		level, outcome = warned, "would stop the topic, unless start.from lies past them"
 	}
 	f := t.report.add(level, "records", "%d of %d sampled %s", len(t.bad), len(t.records), outcome)

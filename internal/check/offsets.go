@@ -11,8 +11,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
-	"github.com/lakesink/lakesink/internal/config"
 	"github.com/lakesink/lakesink/internal/kafka"
+	"github.com/lakesink/lakesink/internal/policy"
 )
 
 // shortRetention is less than it takes to notice and fix a stopped topic over a weekend.
@@ -53,7 +53,7 @@ func (t *topic) checkGaps() {
 	var gaps, expired []string
 	for i, p := range t.partitions {
 		switch {
-		case p.committed < 0 && p.start > 0 && t.settings.Start == config.Start{}:
+		case p.committed < 0 && p.start > 0 && t.settings.Start == policy.Start{}:
 			expired = append(expired, fmt.Sprintf("partition %d starts at offset %d", i, p.start))
 		case p.committed < 0:
 		case p.committed < p.start:

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/lakesink/lakesink/internal/config"
+	"github.com/lakesink/lakesink/internal/policy"
 )
 
 // checkOverrides finds the topics that an override with a typo in its pattern fails to hide.
@@ -24,9 +25,9 @@ func checkOverrides(c *config.Connector, topics []*topic) {
 }
 
 // matched reports whether some topic that a rule covers has its column.
-func matched(rule config.HidingRule, topics []*topic) bool {
+func matched(rule policy.HidingRule, topics []*topic) bool {
 	return slices.ContainsFunc(topics, func(t *topic) bool {
-		return t.settings != nil && slices.Contains(t.settings.HidingRules(), rule) &&
+		return t.settings != nil && slices.Contains(t.settings.Hiding, rule) &&
 			slices.ContainsFunc(t.columns(), func(name string) bool { return rule.Covers(&t.settings.Columns, name) })
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/lakesink/lakesink/internal/config"
+	"github.com/lakesink/lakesink/internal/policy"
 	"github.com/lakesink/lakesink/internal/rows"
 	"github.com/lakesink/lakesink/schema"
 	"github.com/lakesink/lakesink/sink/batch"
@@ -194,7 +195,7 @@ func (r rule) columnsOf(h *traits) []string {
 }
 
 // mirrored reports whether a source column reaches the table.
-func mirrored(settings *config.Columns, name string) bool {
+func mirrored(settings *policy.Columns, name string) bool {
 	same := func(other string) bool { return strings.EqualFold(other, name) }
 	return !slices.ContainsFunc(settings.Exclude, same) && (len(settings.Include) == 0 || slices.ContainsFunc(settings.Include, same))
 }

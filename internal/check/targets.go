@@ -88,7 +88,7 @@ func (tc tableCheck) run(ctx context.Context) {
 	writer := w.sink.Writer(sink.WriterOptions{Topic: t.settings, TopicID: t.id, Report: found})
 	planner := writer.Planner()
 	planner.Neighbours.SameTable = t.sharing
-	for _, rule := range t.settings.HidingRules() {
+	for _, rule := range t.settings.Hiding {
 		planner.SetMatched(rule, matched(rule, tc.all))
 	}
 	previews := writer.Preview(ctx, planner, t.events, t.reject)

@@ -10,9 +10,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/lakesink/lakesink/internal/config"
 	"github.com/lakesink/lakesink/internal/databricks"
 	"github.com/lakesink/lakesink/internal/kafka"
+	"github.com/lakesink/lakesink/internal/policy"
 	"github.com/lakesink/lakesink/schema"
 	"github.com/lakesink/lakesink/sink/batch"
 )
@@ -20,7 +20,7 @@ import (
 // topic is one of a connector's topics, and what the checks so far have learnt of it.
 type topic struct {
 	name, id   string
-	settings   *config.Topic // nil if they do not go together
+	settings   *policy.Topic // nil if they do not go together
 	partitions []partition   // by number; none if the offsets could not be listed
 	sharing    []string      // the connector's other topics with the same target
 	collides   bool          // with one of those, or with another connector's, by accident

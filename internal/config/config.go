@@ -9,12 +9,12 @@ import (
 	"log/slog"
 	"os"
 
-	"github.com/lakesink/lakesink/internal/databricks"
 	"github.com/lakesink/lakesink/internal/kafka"
+	"github.com/lakesink/lakesink/internal/secret"
 )
 
 // Secret is text that is masked when it is printed, logged or marshalled. Convert it to a string to use it.
-type Secret = databricks.Secret
+type Secret = secret.Text
 
 // File is a whole config file.
 type File struct {

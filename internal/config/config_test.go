@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/lakesink/lakesink/internal/databricks"
+	"github.com/lakesink/lakesink/internal/policy"
 	"github.com/lakesink/lakesink/internal/staging"
 )
 
@@ -47,7 +48,7 @@ func mustParse(t *testing.T, name, text string) *File {
 }
 
 // topicWith returns a topic's settings under the minimal config and some more lines.
-func topicWith(t *testing.T, name, lines string) *Topic {
+func topicWith(t *testing.T, name, lines string) *policy.Topic {
 	t.Helper()
 	isolate(t)
 	topic, err := mustParse(t, "test.yaml", minimal+lines).Connectors[0].Topic(name)
@@ -83,10 +84,10 @@ func TestDefaults(t *testing.T) {
 	equal(t, "connector", []any{c.Group, c.LiteralRows, c.DeadLetterReplicas, c.SessionTimeout, c.Workspace.Timeout},
 		[]any{"connect-shop", 1000, int16(-1), 45 * time.Second, databricks.DefaultTimeout})
 	equal(t, "volume", c.Staging.Volume.String(), "main.lakesink_staging.files")
-	equal(t, "topic", topicWith(t, "shop.public.orders", ""), &Topic{
+	equal(t, "topic", topicWith(t, "shop.public.orders", ""), &policy.Topic{
 		Name: "shop.public.orders", Target: [3]string{"main", "public", "orders"},
-		Mode: Mirror, Evolve: true, Operations: []string{"insert", "update", "delete", "snapshot", "truncate"},
-		Columns: Columns{
+		Mode: policy.Mirror, Evolve: true, Operations: []string{"insert", "update", "delete", "snapshot", "truncate"},
+		Columns: policy.Columns{
 			Deleted: "_deleted", Op: "_op", OpTime: "_op_time", ValidFrom: "_valid_from", ValidTo: "_valid_to",
 			TopicID: "_topic_id", Partition: "_partition", Offset: "_offset",
 		},
@@ -185,8 +186,8 @@ flattened.add.fields.prefix: ""
 	equal(t, "properties", topic.Properties, map[string]string{"delta.appendOnly": "false", "delta.enableChangeDataFeed": "true"})
 	equal(t, "types", topic.Columns.Types, map[string]string{"price": "DECIMAL(10,2)", "pos": "STRUCT<x:INT,y:INT>"})
 	equal(t, "rename", topic.Columns.Rename, map[string]string{"old": "New"})
-	equal(t, "redact", topic.Columns.Redact, map[string]Redaction{"ssn": {}})
-	equal(t, "added", topic.Columns.Added, []Added{{Column: "changed_at", Field: "source.time"}})
+	equal(t, "redact", topic.Columns.Redact, map[string]policy.Redaction{"ssn": {}})
+	equal(t, "added", topic.Columns.Added, []policy.Added{{Column: "changed_at", Field: "source.time"}})
 	equal(t, "snapshots", []any{topic.Replace, topic.SweepLimit, topic.Hooks.AfterSnapshot}, []any{"off", 0.25, "OPTIMIZE {table}"})
 	equal(t, "start", topic.Start.Time.Unix(), time.Date(2026, 1, 31, 1, 0, 0, 0, time.UTC).Unix())
 	f := topic.Format

@@ -9,6 +9,7 @@ import (
 
 	"github.com/lakesink/lakesink/internal/databricks"
 	"github.com/lakesink/lakesink/internal/kafka"
+	"github.com/lakesink/lakesink/internal/policy"
 	"github.com/lakesink/lakesink/internal/staging"
 )
 
@@ -61,7 +62,7 @@ func (c *Connector) Matches(topic string) bool {
 
 // Topic returns a topic's settings, which are the caller's to keep. It fails if the topic's name makes no table
 // name, or if the overrides that match it do not go together.
-func (c *Connector) Topic(name string) (*Topic, error) {
+func (c *Connector) Topic(name string) (*policy.Topic, error) {
 	r := &report{file: c.file}
 	d := buildTopic(name, c.entries(name), r)
 	if err := r.err(); err != nil {

@@ -7,19 +7,12 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/lakesink/lakesink/internal/policy"
 )
 
-// HidingRule is one column that a setting keeps out of a table: it hashes, redacts, masks or excludes it.
-type HidingRule struct {
-	Setting string // the whole key as it was written, such as overrides.audit.column.redact
-	Column  string // as it was written; by the source's name, even if an earlier transform has renamed it
-}
-
-// HidingRules returns the rules that cover the topic. Two topics are under the same rule if both have an equal one.
-func (t *Topic) HidingRules() []HidingRule { return slices.Clone(t.hiding) }
-
 // hiding is the syntax of a list of columns to hide. Unlike any other, it adds to the list that it inherits.
-func hiding(into *[]HidingRule) syntax { return syntax{name: "list of columns", rules: into} }
+func hiding(into *[]policy.HidingRule) syntax { return syntax{name: "list of columns", rules: into} }
 
 var hidingKey = regexp.MustCompile(`^(column\.(hash|redact|exclude)|transforms\.[^.]+\.(fields|exclude|blacklist))$`)
 
@@ -43,7 +36,7 @@ func (e entry) hides() bool {
 }
 
 // rules reads a list of columns to hide, after those that it inherits.
-func (e entry) rules(r *report) (rules []HidingRule, ok bool) {
+func (e entry) rules(r *report) (rules []policy.HidingRule, ok bool) {
 	ok = true
 	for _, e := range slices.Concat(e.inherited, []entry{e}) {
 		items := e.value.columnItems()
@@ -62,15 +55,15 @@ func (e entry) rules(r *report) (rules []HidingRule, ok bool) {
 			if err != nil {
 				r.failure(e, err)
 				ok = false
-			} else if !containsFold(columnsOf(rules), column) {
-				rules = append(rules, HidingRule{e.written, column})
+			} else if !policy.ContainsName(columnsOf(rules), column) {
+				rules = append(rules, policy.HidingRule{Setting: e.written, Column: column})
 			}
 		}
 	}
 	return rules, ok
 }
 
-func columnsOf(rules []HidingRule) []string {
+func columnsOf(rules []policy.HidingRule) []string {
 	var columns []string
 	for _, rule := range rules {
 		columns = append(columns, rule.Column)
@@ -85,7 +78,7 @@ func sourceColumns(into *[]string) syntax {
 		for _, item := range v.columnItems() {
 			column, err := parseColumn(item)
 			problems = append(problems, err)
-			if err == nil && !containsFold(*into, column) {
+			if err == nil && !policy.ContainsName(*into, column) {
 				*into = append(*into, column)
 			}
 		}

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/lakesink/lakesink/internal/policy"
 )
 
 const minimalProperties = `name=shop
@@ -26,7 +28,7 @@ var hidingPatterns = []string{
 	"transforms=r\ntransforms.r.type=ReplaceField$Value\ntransforms.r.blacklist=",
 }
 
-func hidden(topic *Topic) []string {
+func hidden(topic *policy.Topic) []string {
 	c := topic.Columns
 	return slices.Sorted(slices.Values(slices.Concat(c.Hash, c.Exclude, slices.Collect(maps.Keys(c.Redact)))))
 }
@@ -53,7 +55,7 @@ func TestAListOfColumnsToHideIsReadOrRefused(t *testing.T) {
 			topic, err := mustParse(t, "a.properties", minimalProperties+hidingPattern+list).Connectors[0].Topic("shop.t")
 			must(t, err)
 			equal(t, hidingPattern+list, hidden(topic), want)
-			equal(t, hidingPattern+list+": rules", slices.Sorted(slices.Values(columnsOf(topic.HidingRules()))), want)
+			equal(t, hidingPattern+list+": rules", slices.Sorted(slices.Values(columnsOf(topic.Hiding))), want)
 		}
 		for list, want := range map[string]string{
 			"“email”":                "quotation mark",
@@ -142,11 +144,11 @@ connectors:
 		topic, err := c.Topic(name)
 		must(t, err)
 		var got []string
-		for _, rule := range topic.HidingRules() {
+		for _, rule := range topic.Hiding {
 			got = append(got, rule.Setting+":"+rule.Column)
 		}
 		equal(t, name, strings.Join(got, " "), want)
-		equal(t, name+": columns", hidden(topic), slices.Sorted(slices.Values(columnsOf(topic.HidingRules()))))
+		equal(t, name+": columns", hidden(topic), slices.Sorted(slices.Values(columnsOf(topic.Hiding))))
 	}
 	equal(t, "shown", c.Settings()["column.hash"], "ssn,Email")
 

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/lakesink/lakesink/internal/databricks"
+	"github.com/lakesink/lakesink/internal/secret"
 )
 
 var (
@@ -23,12 +23,12 @@ func Masked(settings map[string]string) map[string]string {
 	shown := map[string]string{}
 	for key, text := range settings {
 		if isSecret(key) && referencePattern.FindString(text) != text {
-			text = databricks.Mask
+			text = secret.Mask
 		}
 		if !strings.HasPrefix(strings.TrimSpace(text), "jdbc:") { // in which an @ is part of a user's name
-			text = urlPassword.ReplaceAllString(text, "${1}"+databricks.Mask+"@")
+			text = urlPassword.ReplaceAllString(text, "${1}"+secret.Mask+"@")
 		}
-		shown[key] = jdbcPassword.ReplaceAllString(text, "${1}"+databricks.Mask)
+		shown[key] = jdbcPassword.ReplaceAllString(text, "${1}"+secret.Mask)
 	}
 	return shown
 }
@@ -91,10 +91,10 @@ func Unmasked(sent, stored map[string]string) (map[string]string, error) {
 	var kept []string
 	for _, key := range slices.Sorted(maps.Keys(sent)) {
 		switch _, had := stored[key]; {
-		case !strings.Contains(sent[key], databricks.Mask), sent[key] == stored[key]:
-		case had && (sent[key] == shown[key] || sent[key] == databricks.Mask):
+		case !strings.Contains(sent[key], secret.Mask), sent[key] == stored[key]:
+		case had && (sent[key] == shown[key] || sent[key] == secret.Mask):
 			settings[key], kept = stored[key], append(kept, key)
-		case Masked(map[string]string{key: strings.ReplaceAll(sent[key], databricks.Mask, "x")})[key] == sent[key]:
+		case Masked(map[string]string{key: strings.ReplaceAll(sent[key], secret.Mask, "x")})[key] == sent[key]:
 			r.problem(entry{written: key}, "holds the mask of a secret that is not stored: send the secret itself")
 		}
 	}
@@ -129,7 +129,7 @@ func WithCredentials(settings, credentials map[string]string) (map[string]string
 		switch {
 		case i < 0:
 			r.problem(entry{written: key}, "is not a credential: change it with the connector's config")
-		case credentials[key] == databricks.Mask:
+		case credentials[key] == secret.Mask:
 			r.problem(entry{written: key}, "is the mask: send the secret itself")
 		case matches(services[i].signIn, name):
 			replaced, kept = replaced+" "+services[i].signIn, kept+" "+partners[name]

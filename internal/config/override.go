@@ -7,6 +7,8 @@ import (
 	resyntax "regexp/syntax"
 	"slices"
 	"strings"
+
+	"github.com/lakesink/lakesink/internal/policy"
 )
 
 // override is a group of settings for the topics that match.
@@ -19,7 +21,7 @@ type override struct {
 type hidingPattern struct {
 	pattern string
 	topics  *regexp.Regexp
-	rules   []HidingRule
+	rules   []policy.HidingRule
 }
 
 func (o override) hides() bool {
@@ -86,7 +88,7 @@ const (
 // one may be for another connector.
 func (r overrideReader) checkPatterns(o override, shared bool) {
 	c, e := r.connector, o.entries["topics"]
-	var rules []HidingRule
+	var rules []policy.HidingRule
 	for _, key := range slices.Sorted(maps.Keys(o.entries)) {
 		if o.entries[key].hides() {
 			own, _ := o.entries[key].rules(&report{})
@@ -125,11 +127,11 @@ func checkSharedOverrides(f *File, defaults layer, r *report) {
 
 // CheckMissed returns an error if a topic has in clear a column that an override hides, and a pattern of that override
 // matches none of the topics that the connector reads now. The pattern was then most likely meant for this topic.
-func (c *Connector) CheckMissed(t *Topic, columns, topics []string) error {
+func (c *Connector) CheckMissed(t *policy.Topic, columns, topics []string) error {
 	for _, o := range c.hidingPatterns {
 		for _, rule := range o.rules {
-			kept := len(t.Columns.Include) == 0 || containsFold(t.Columns.Include, rule.Column)
-			inClear := kept && containsFold(columns, rule.Column) && !containsFold(columnsOf(t.hiding), rule.Column)
+			kept := len(t.Columns.Include) == 0 || policy.ContainsName(t.Columns.Include, rule.Column)
+			inClear := kept && policy.ContainsName(columns, rule.Column) && !policy.ContainsName(columnsOf(t.Hiding), rule.Column)
 			if inClear && !slices.ContainsFunc(topics, o.topics.MatchString) {
 				return fmt.Errorf("%s hides %s, but its pattern %s matches no topic, and %s has that column in clear. "+
 					"Correct the pattern, or create the topic that it is for", rule.Setting, rule.Column, o.pattern, t.Name)

@@ -6,6 +6,8 @@ import (
 	"os"
 	"strings"
 	"testing"
+
+	"github.com/lakesink/lakesink/internal/policy"
 )
 
 var update = flag.Bool("update", false, "rewrite docs/settings.md")
@@ -26,7 +28,7 @@ func TestSettingsPageExampleLoads(t *testing.T) {
 	isolate(t)
 	t.Setenv("SHOP_SECRET", "shh")
 	topic, err := mustParse(t, "example.yaml", pageExample).Connectors[0].Topic("shop.public.payments")
-	if err != nil || topic.Mode != Append {
+	if err != nil || topic.Mode != policy.Append {
 		t.Fatalf("got %+v, %v; want a topic in append mode", topic, err)
 	}
 }

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/lakesink/lakesink/internal/databricks"
+	"github.com/lakesink/lakesink/internal/secret"
 )
 
 // Problem is one thing that is wrong with a config.
@@ -83,7 +83,7 @@ func (r *report) warn(at entry, format string, args ...any) {
 func note(list []Problem, at entry, message string) []Problem {
 	// What a reference gives may be a secret, whichever setting it was put in.
 	for _, text := range at.provided {
-		message = strings.ReplaceAll(message, strconv.Quote(text), strconv.Quote(databricks.Mask))
+		message = strings.ReplaceAll(message, strconv.Quote(text), strconv.Quote(secret.Mask))
 	}
 	p := Problem{Line: at.line, Key: at.written, Message: message}
 	if slices.Contains(list, p) {

@@ -10,6 +10,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/lakesink/lakesink/internal/policy"
 )
 
 var samples = []string{"flat.yaml", "nested.yaml", "posted.json", "connect.properties"}
@@ -39,8 +41,8 @@ func meaning(t *testing.T, name, text string) []any {
 func TestEveryFormMeansTheSame(t *testing.T) {
 	isolate(t)
 	want := meaning(t, "flat.yaml", sample(t, "flat.yaml"))
-	topic := want[len(want)-1].(Topic)
-	equal(t, "the plain form", []any{topic.Mode, topic.FlushRows, topic.Columns.Exclude}, []any{Append, 1000, []string{"größe", "notes"}})
+	topic := want[len(want)-1].(policy.Topic)
+	equal(t, "the plain form", []any{topic.Mode, topic.FlushRows, topic.Columns.Exclude}, []any{policy.Append, 1000, []string{"größe", "notes"}})
 
 	for _, name := range samples {
 		text := sample(t, name)

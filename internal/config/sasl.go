@@ -34,11 +34,11 @@ func (s *saslDraft) settings() []setting {
 			"Required with SASL."},
 		{"sasl.jaas.config", masked(parsed("", &s.jaas, parseJAAS)), "", "A login module and its options, as Connect takes them."},
 		{"sasl.username", text(&s.username), "", "For `PLAIN` and SCRAM, in place of the module's `username`."},
-		{"sasl.password", secret(&s.password), "", "Likewise, in place of its `password`."},
+		{"sasl.password", secretText(&s.password), "", "Likewise, in place of its `password`."},
 		{"sasl.oauthbearer.token.endpoint.url", checked("URL", &s.tokenURL, checkTokenURL), "",
 			"Where `OAUTHBEARER` gets tokens by client credentials, or `file:` and the path of a file that holds one."},
 		{"sasl.oauthbearer.client.credentials.client.id", text(&s.clientID), "", "In place of the module's `clientId`."},
-		{"sasl.oauthbearer.client.credentials.client.secret", secret(&s.secret), "", "In place of its `clientSecret`."},
+		{"sasl.oauthbearer.client.credentials.client.secret", secretText(&s.secret), "", "In place of its `clientSecret`."},
 		{"sasl.oauthbearer.scope", text(&s.scope), "", "In place of its `scope`."},
 	}
 }

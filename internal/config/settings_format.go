@@ -58,11 +58,11 @@ func (fd *formatDraft) settings(converter string, f *schema.Format) []setting {
 			return nil
 		})), "", "`user:password` for the registry."},
 		{".bearer.auth.credentials.source", choice(&source, "STATIC_TOKEN", "OAUTHBEARER"), "", "Accepted, likewise."},
-		{".bearer.auth.token", secret(&r.Token), "", "A bearer token for the registry."},
+		{".bearer.auth.token", secretText(&r.Token), "", "A bearer token for the registry."},
 		{".bearer.auth.issuer.endpoint.url", checked("URL", &r.TokenURL, checkURL), "",
 			"Where to get tokens by OAuth's client credentials."},
 		{".bearer.auth.client.id", text(&r.ClientID), "", "The client's id."},
-		{".bearer.auth.client.secret", secret(&r.ClientSecret), "", "The client's secret."},
+		{".bearer.auth.client.secret", secretText(&r.ClientSecret), "", "The client's secret."},
 		{".bearer.auth.scope", text(&r.Scope), "", "The scope to ask for."},
 		{".bearer.auth.logical.cluster", text(&r.LogicalCluster), "", "The registry's cluster id in Confluent Cloud."},
 		{".bearer.auth.identity.pool.id", text(&r.IdentityPool), "", "The identity pool in Confluent Cloud."},
@@ -74,7 +74,7 @@ func (fd *formatDraft) settings(converter string, f *schema.Format) []setting {
 		{".apicurio.registry.id-handler", parsed("text", &r.ApicurioIDBytes, parseIDHandler), "",
 			"The producer's id handler, which says whether ids take 4 bytes or 8."},
 		{".apicurio.auth.username", text(&r.Username), "", "A user of the Apicurio registry."},
-		{".apicurio.auth.password", secret(&r.Password), "", "That user's password."},
+		{".apicurio.auth.password", secretText(&r.Password), "", "That user's password."},
 	}, prefixed(".schema.registry.", fd.tls.settings())))
 }
 

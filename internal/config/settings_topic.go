@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/lakesink/lakesink/internal/databricks"
+	"github.com/lakesink/lakesink/internal/policy"
 	"github.com/lakesink/lakesink/schema"
 )
 
@@ -26,14 +27,14 @@ var (
 // topicDraft builds a Topic.
 type topicDraft struct {
 	*parser
-	topic      Topic
+	topic      policy.Topic
 	catalog    string
 	tableName  []string
 	changeFeed *bool
 	formats    formatsDraft
 	transforms transformsDraft
 
-	exclude, hash, redact []HidingRule
+	exclude, hash, redact []policy.HidingRule
 }
 
 func (d *topicDraft) sections() []section {
@@ -50,7 +51,7 @@ func (d *topicDraft) tableSettings() section {
 				"`{schema}` and `{table}` are the last two parts of the topic's name, and `{schema}` is `default` if it has only one. " +
 				"`{topic}` is the whole name, with underscores for dots. " +
 				"`{source.name}`, `{source.db}`, `{source.schema}` and `{source.table}` come from each event."},
-		{"table.mode", choice(&t.Mode, Mirror, SoftDelete, Append, History), "mirror",
+		{"table.mode", choice(&t.Mode, policy.Mirror, policy.SoftDelete, policy.Append, policy.History), "mirror",
 			"What the table keeps: the current rows, deleted rows too, every event, or every version of each row."},
 		{"table.keys", columnList(&t.Keys), "",
 			"The key, by the table's column names. The default is the record's key, or else the table's primary key."},
@@ -87,13 +88,13 @@ func (d *topicDraft) columnSettings() section {
 	return section{"Columns", topicScope, intro, []setting{
 		{"column.include", sourceColumns(&c.Include), "", "Keeps only these columns."},
 		{"column.exclude", hiding(&d.exclude), "", "Leaves these columns out."},
-		{"column.rename", pairs("old:new", c.rename), "", "Renames columns."},
-		{"column.types", pairs("name:TYPE", c.retype), "",
+		{"column.rename", pairs("old:new", columnSettings{c}.rename), "", "Renames columns."},
+		{"column.types", pairs("name:TYPE", columnSettings{c}.retype), "",
 			"Types other than the defaults, by the table's column names: `price:DECIMAL(10,2), tags:ARRAY<STRING>`."},
 		{"column.hash", hiding(&d.hash), "", "Replaces these columns' values with a keyed HMAC."},
-		{"column.hash.key", secret(&c.HashKey), "", "The key of that HMAC."},
+		{"column.hash.key", secretText(&c.HashKey), "", "The key of that HMAC."},
 		{"column.redact", hiding(&d.redact), "", "Writes NULL in these columns."},
-		{"column.add", pairs("field:name", c.addField), "",
+		{"column.add", pairs("field:name", columnSettings{c}.addField), "",
 			"Adds columns from an event's metadata. The fields are `" + strings.Join(metadataFields, "`, `") + "`."},
 		{"column.name.deleted", name(&c.Deleted), "_deleted", "In `soft-delete`: whether the row was deleted."},
 		{"column.name.op", name(&c.Op), "_op", "In `append`: the operation."},
@@ -136,7 +137,7 @@ func (d *topicDraft) flowSettings() section {
 
 // buildTopic returns the finished draft of a topic's settings. With no name it only checks them.
 func buildTopic(name string, entries map[string]entry, r *report) *topicDraft {
-	d := &topicDraft{parser: newParser(entries, r), topic: Topic{Name: name}}
+	d := &topicDraft{parser: newParser(entries, r), topic: policy.Topic{Name: name}}
 	t := &d.topic
 	inheritRegistry(d.parser)
 	d.apply(d.sections()...)
@@ -198,13 +199,9 @@ func put[V any](m *map[string]V, key string, v V) {
 
 func checkColumn(name string) error { return databricks.Ident(name).Check() }
 
-func containsFold(names []string, name string) bool {
-	return slices.ContainsFunc(names, func(s string) bool { return strings.EqualFold(s, name) })
-}
-
 func columnList(into *[]string) syntax {
 	return each("list", func(name string) error {
-		if containsFold(*into, name) {
+		if policy.ContainsName(*into, name) {
 			return fmt.Errorf("%s is listed twice", name)
 		}
 		*into = append(*into, name)
@@ -225,7 +222,10 @@ func clusterBy(into *[]string) syntax {
 	}}
 }
 
-func (c *Columns) rename(from, to string) error {
+// columnSettings adds to a topic's column rules, and refuses what contradicts them.
+type columnSettings struct{ *policy.Columns }
+
+func (c columnSettings) rename(from, to string) error {
 	for other, taken := range c.Rename {
 		if strings.EqualFold(other, from) {
 			return fmt.Errorf("%s is renamed twice", from)
@@ -238,7 +238,7 @@ func (c *Columns) rename(from, to string) error {
 	return checkColumn(to)
 }
 
-func (c *Columns) retype(name, sqlType string) error {
+func (c columnSettings) retype(name, sqlType string) error {
 	if _, ok := c.Types[strings.ToLower(name)]; ok {
 		return fmt.Errorf("%s is given two types", name)
 	}
@@ -249,41 +249,43 @@ func (c *Columns) retype(name, sqlType string) error {
 	return nil
 }
 
-func (c *Columns) redact(name string, with Redaction) { put(&c.Redact, strings.ToLower(name), with) }
+func (c columnSettings) redact(name string, with policy.Redaction) {
+	put(&c.Redact, strings.ToLower(name), with)
+}
 
-func (c *Columns) addField(field, column string) error {
+func (c columnSettings) addField(field, column string) error {
 	field, err := pick(field, metadataFields...)
 	if err != nil {
 		return err
 	}
-	return c.add(Added{Column: column, Field: field})
+	return c.add(policy.Added{Column: column, Field: field})
 }
 
-func (c *Columns) add(added Added) error {
-	if slices.ContainsFunc(c.Added, func(a Added) bool { return strings.EqualFold(a.Column, added.Column) }) {
+func (c columnSettings) add(added policy.Added) error {
+	if slices.ContainsFunc(c.Added, func(a policy.Added) bool { return strings.EqualFold(a.Column, added.Column) }) {
 		return fmt.Errorf("the column %s is added twice", added.Column)
 	}
 	c.Added = append(c.Added, added)
 	return checkColumn(added.Column)
 }
 
-func parseStart(s string) (Start, error) {
+func parseStart(s string) (policy.Start, error) {
 	kind, rest, _ := strings.Cut(s, ":")
 	kind, rest = strings.ToLower(kind), strings.TrimSpace(rest)
 	switch {
 	case strings.EqualFold(s, "earliest"):
-		return Start{}, nil
+		return policy.Start{}, nil
 	case kind == "group" && rest != "":
-		return Start{Group: rest}, nil
+		return policy.Start{Group: rest}, nil
 	case kind == "spark" && rest != "":
-		return Start{Checkpoint: rest}, nil
+		return policy.Start{Checkpoint: rest}, nil
 	}
 	at, err := time.Parse(time.RFC3339, strings.Replace(s, " ", "T", 1))
 	if err != nil {
-		return Start{}, errors.New("expected earliest, a time with its zone such as 2026-01-31T00:00:00Z, " +
+		return policy.Start{}, errors.New("expected earliest, a time with its zone such as 2026-01-31T00:00:00Z, " +
 			"group:<consumer group> or spark:<path>")
 	}
-	return Start{Time: at}, nil
+	return policy.Start{Time: at}, nil
 }
 
 // finishHiding turns the rules of the column settings into the topic's column lists.
@@ -291,7 +293,7 @@ func (d *topicDraft) finishHiding() {
 	c := &d.topic.Columns
 	c.Exclude, c.Hash = columnsOf(d.exclude), columnsOf(d.hash)
 	for _, rule := range d.redact {
-		c.redact(rule.Column, Redaction{})
+		columnSettings{c}.redact(rule.Column, policy.Redaction{})
 	}
-	d.topic.hiding = slices.Concat(d.exclude, d.hash, d.redact)
+	d.topic.Hiding = slices.Concat(d.exclude, d.hash, d.redact)
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/lakesink/lakesink/internal/databricks"
+	"github.com/lakesink/lakesink/internal/policy"
 )
 
 const defaultTableName = "{schema}.{table}"
@@ -73,7 +74,7 @@ func (d *topicDraft) finishTarget(routed string) {
 			"the topic %s would go to %s, but %v: set table.name for it", t.Name, strings.Join(t.Target[:], "."), err)
 	}
 	// A hook may have {table} inside a string, and whoever names the table need not be who wrote the hook.
-	if name := strings.Join(t.Target[:], "."); t.Hooks != (Hooks{}) && strings.ContainsAny(name, `'"\`) {
+	if name := strings.Join(t.Target[:], "."); t.Hooks != (policy.Hooks{}) && strings.ContainsAny(name, `'"\`) {
 		d.problem(d.entries["table.name"],
 			"%s holds a quote or a backslash, which could change the meaning of a sql.* statement: name the table without", name)
 	}

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/lakesink/lakesink/internal/policy"
 )
 
 const insteadOfPredicates = "to transform only some topics, set the transform under overrides.<alias>"
@@ -53,7 +55,7 @@ func (td *transformsDraft) section() section {
 }
 
 // apply folds the transforms into the topic's settings, and returns the name that they leave it with.
-func (td *transformsDraft) apply(p *parser, topic *Topic) string {
+func (td *transformsDraft) apply(p *parser, topic *policy.Topic) string {
 	list := p.entries["transforms"]
 	for name, e := range p.under("transforms.") {
 		// An override may set a shorter list, and so leave some of the connector's transforms unused.

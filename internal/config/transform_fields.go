@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/lakesink/lakesink/internal/policy"
 )
 
 // pipeline follows a record through a list of transforms. Each transform names fields as the one before it left
 // them, whereas Columns names them as the source does.
 type pipeline struct {
-	topic               *Topic
+	topic               *policy.Topic
 	routed              string // the topic's name so far
 	modeSet, deletedSet bool   // table.mode and column.name.deleted were set, so no transform changes them
 
@@ -21,11 +23,11 @@ type pipeline struct {
 }
 
 type field struct {
-	source  string // its name in the source, unless it was added
-	added   Added  // its Column is not used
-	name    string // its name now
+	source  string       // its name in the source, unless it was added
+	added   policy.Added // its Column is not used
+	name    string       // its name now
 	dropped bool
-	mask    *Redaction
+	mask    *policy.Redaction
 }
 
 // find returns the field that has a name now, or nil if an earlier transform renamed or dropped it.
@@ -43,16 +45,16 @@ func (p *pipeline) find(name string) *field {
 }
 
 // hide records that a rule covers a field.
-func (p *pipeline) hide(f *field, rule HidingRule) {
+func (p *pipeline) hide(f *field, rule policy.HidingRule) {
 	if !strings.EqualFold(rule.Column, f.source) {
 		rule.Column = f.source
 	}
-	if f.source != "" && !slices.Contains(p.topic.hiding, rule) {
-		p.topic.hiding = append(p.topic.hiding, rule)
+	if f.source != "" && !slices.Contains(p.topic.Hiding, rule) {
+		p.topic.Hiding = append(p.topic.Hiding, rule)
 	}
 }
 
-func (p *pipeline) insert(name string, added Added) {
+func (p *pipeline) insert(name string, added policy.Added) {
 	p.fields = append(p.fields, &field{name: name, added: added})
 }
 
@@ -66,18 +68,18 @@ func (p *pipeline) finish() error {
 		case f.source == "" && f.dropped:
 		case f.source == "":
 			f.added.Column = f.name
-			problems = append(problems, c.add(f.added))
+			problems = append(problems, columnSettings{c}.add(f.added))
 		case f.dropped:
 			c.Exclude = append(c.Exclude, f.source)
 		default:
-			if len(c.Include) == 0 || containsFold(c.Include, f.source) {
+			if len(c.Include) == 0 || policy.ContainsName(c.Include, f.source) {
 				kept = append(kept, f.source)
 			}
 			if f.name != f.source {
-				problems = append(problems, c.rename(f.source, f.name))
+				problems = append(problems, columnSettings{c}.rename(f.source, f.name))
 			}
 			if f.mask != nil {
-				c.redact(f.source, *f.mask)
+				columnSettings{c}.redact(f.source, *f.mask)
 			}
 		}
 	}
@@ -92,7 +94,7 @@ func (p *pipeline) finish() error {
 
 type replaceField struct {
 	include            []string
-	exclude, blacklist []HidingRule
+	exclude, blacklist []policy.HidingRule
 	renames            [][2]string
 }
 
@@ -125,7 +127,7 @@ func (t *replaceField) apply(p *pipeline) error {
 		}
 	}
 	for _, f := range p.fields {
-		f.dropped = f.dropped || containsFold(columnsOf(exclude), f.name) || len(t.include) > 0 && !containsFold(t.include, f.name)
+		f.dropped = f.dropped || policy.ContainsName(columnsOf(exclude), f.name) || len(t.include) > 0 && !policy.ContainsName(t.include, f.name)
 	}
 	p.closed = p.closed || len(t.include) > 0
 
@@ -143,7 +145,7 @@ func (t *replaceField) apply(p *pipeline) error {
 }
 
 type maskField struct {
-	fields      []HidingRule
+	fields      []policy.HidingRule
 	replacement string
 }
 
@@ -165,7 +167,7 @@ func (t *maskField) apply(p *pipeline) error {
 			return fmt.Errorf("%s cannot be masked, because an earlier transform renamed, dropped or added it", rule.Column)
 		}
 		p.hide(f, rule)
-		f.mask = &Redaction{Mask: true, Replacement: t.replacement}
+		f.mask = &policy.Redaction{Mask: true, Replacement: t.replacement}
 	}
 	return nil
 }
@@ -192,20 +194,20 @@ func (t *insertField) apply(p *pipeline) error {
 	if cmp.Or(t.topic, t.partition, t.offset, t.timestamp, t.static) == "" {
 		return errors.New("an InsertField needs a field to insert, such as topic.field")
 	}
-	insert := func(name string, added Added) {
+	insert := func(name string, added policy.Added) {
 		if name != "" {
 			p.insert(strings.TrimRight(name, "!?"), added) // Connect's marks for required and optional
 		}
 	}
 	if p.routed == p.topic.Name {
-		insert(t.topic, Added{Field: "topic"})
+		insert(t.topic, policy.Added{Field: "topic"})
 	} else {
-		insert(t.topic, Added{Field: "static", Value: p.routed})
+		insert(t.topic, policy.Added{Field: "static", Value: p.routed})
 	}
-	insert(t.partition, Added{Field: "partition"})
-	insert(t.offset, Added{Field: "offset"})
-	insert(t.timestamp, Added{Field: "timestamp"})
-	insert(t.static, Added{Field: "static", Value: t.value})
+	insert(t.partition, policy.Added{Field: "partition"})
+	insert(t.offset, policy.Added{Field: "offset"})
+	insert(t.timestamp, policy.Added{Field: "timestamp"})
+	insert(t.static, policy.Added{Field: "static", Value: t.value})
 	p.reshaped = true
 	return nil
 }
@@ -261,7 +263,7 @@ func (t *extractNewRecordState) apply(p *pipeline) error {
 			return fmt.Errorf("add.fields has %s, which is not supported: "+
 				"use op, ts_ms, source.ts_ms, name, db, schema, table, lsn or txId", from)
 		}
-		p.insert(t.prefix+cmp.Or(strings.TrimSpace(name), strings.ReplaceAll(from, ".", "_")), Added{Field: metadata})
+		p.insert(t.prefix+cmp.Or(strings.TrimSpace(name), strings.ReplaceAll(from, ".", "_")), policy.Added{Field: metadata})
 	}
 
 	deletes := t.deletes
@@ -272,7 +274,7 @@ func (t *extractNewRecordState) apply(p *pipeline) error {
 	case deletes == "drop":
 		p.topic.Operations = slices.DeleteFunc(p.topic.Operations, func(op string) bool { return op == "delete" })
 	case deletes == "rewrite" && !p.modeSet:
-		p.topic.Mode = SoftDelete
+		p.topic.Mode = policy.SoftDelete
 		if !p.deletedSet {
 			p.topic.Columns.Deleted = "__deleted"
 		}

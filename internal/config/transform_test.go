@@ -3,6 +3,8 @@ package config
 import (
 	"strings"
 	"testing"
+
+	"github.com/lakesink/lakesink/internal/policy"
 )
 
 func TestRegexRouter(t *testing.T) {
@@ -33,8 +35,8 @@ transforms.unwrap: {type: io.debezium.transforms.ExtractNewRecordState, add.fiel
 	equal(t, "include", c.Include, []string{"a", "b", "id"})
 	equal(t, "exclude", c.Exclude, []string{"secret"})
 	equal(t, "rename", c.Rename, map[string]string{"a": "c", "b": "a"})
-	equal(t, "redact", c.Redact, map[string]Redaction{"b": {Mask: true, Replacement: "x"}})
-	equal(t, "added", c.Added, []Added{{"op", "op", ""}, {"__when", "source.ts_ms", ""}, {"origin", "static", "all"}})
+	equal(t, "redact", c.Redact, map[string]policy.Redaction{"b": {Mask: true, Replacement: "x"}})
+	equal(t, "added", c.Added, []policy.Added{{Column: "op", Field: "op", Value: ""}, {Column: "__when", Field: "source.ts_ms", Value: ""}, {Column: "origin", Field: "static", Value: "all"}})
 }
 
 func TestExtractNewRecordStateDeletes(t *testing.T) {
@@ -47,7 +49,7 @@ func TestExtractNewRecordStateDeletes(t *testing.T) {
 	} {
 		topic := topicWith(t, "t", "transforms: {u: {type: ExtractNewRecordState, "+settings+"}}")
 		got := string(topic.Mode) + " " + topic.Columns.Deleted
-		if containsFold(topic.Operations, "delete") {
+		if policy.ContainsName(topic.Operations, "delete") {
 			got += " deletes"
 		}
 		equal(t, settings, got, want)

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+
+	"github.com/lakesink/lakesink/internal/policy"
 )
 
 // value is a setting's value: text, or the items of a YAML or JSON list.
@@ -77,7 +79,7 @@ type syntax struct {
 	pairs     bool // takes name:value items, so YAML may give a mapping
 	keepEmpty bool // an empty value is a value; for any other setting it means the default
 
-	rules *[]HidingRule // in place of store, for a list of columns to hide
+	rules *[]policy.HidingRule // in place of store, for a list of columns to hide
 }
 
 // single is the syntax of a setting that takes one value.
@@ -110,7 +112,7 @@ func checked[T ~string](name string, into *T, check func(string) error) syntax {
 	return parsed(name, into, func(s string) (T, error) { return T(s), check(s) })
 }
 
-func secret[T ~string](into *T) syntax { return masked(text(into)) }
+func secretText[T ~string](into *T) syntax { return masked(text(into)) }
 
 func masked(s syntax) syntax {
 	s.name, s.secret = "secret", true

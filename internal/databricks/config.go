@@ -6,10 +6,15 @@ import (
 	"fmt"
 	"strings"
 	"time"
+
+	"github.com/lakesink/lakesink/internal/secret"
 )
 
 // DefaultTimeout is how long a statement may run unless Config says otherwise.
 const DefaultTimeout = 10 * time.Minute
+
+// Secret is text that is masked wherever it is shown.
+type Secret = secret.Text
 
 // AuthType is a way to sign in, by the name that Databricks' own tools give it.
 type AuthType string

@@ -17,6 +17,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/go-retryablehttp"
+
+	"github.com/lakesink/lakesink/internal/secret"
 )
 
 const (
@@ -268,9 +270,9 @@ func (p paged) next() string { return p.NextPageToken }
 
 // hide masks secrets that a server has echoed.
 func hide(message string, secrets ...string) string {
-	for _, secret := range secrets {
-		if len(secret) >= 4 { // anything shorter would match by chance
-			message = strings.ReplaceAll(message, secret, Mask)
+	for _, text := range secrets {
+		if len(text) >= 4 { // anything shorter would match by chance
+			message = strings.ReplaceAll(message, text, secret.Mask)
 		}
 	}
 	return message

@@ -12,8 +12,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/lakesink/lakesink/internal/catalog"
-	"github.com/lakesink/lakesink/internal/config"
 	"github.com/lakesink/lakesink/internal/databricks"
+	"github.com/lakesink/lakesink/internal/policy"
 	"github.com/lakesink/lakesink/schema"
 )
 
@@ -112,9 +112,9 @@ func (c *comparison) restrict() {
 	}
 	columns, has := l.topic.Columns, mapped(c.target.columns, column.name)
 	switch {
-	case l.topic.Mode == config.SoftDelete && hasName(has, columns.Deleted):
+	case l.topic.Mode == policy.SoftDelete && hasName(has, columns.Deleted):
 		c.target.restrictions = []string{fmt.Sprintf("NOT coalesce(%s, false)", databricks.Ident(columns.Deleted))}
-	case l.topic.Mode == config.History && hasName(has, columns.ValidTo):
+	case l.topic.Mode == policy.History && hasName(has, columns.ValidTo):
 		c.target.restrictions = []string{fmt.Sprintf("%s IS NULL", databricks.Ident(columns.ValidTo))}
 	}
 	for _, name := range slices.Sorted(maps.Keys(l.fixed)) {

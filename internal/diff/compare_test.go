@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/lakesink/lakesink/internal/config"
+	"github.com/lakesink/lakesink/internal/policy"
 )
 
 // fakeTable is a database with one table, whose key is id. It takes no notice of conditions.
@@ -123,7 +123,7 @@ func TestColumnsArePairedByTheOptions(t *testing.T) {
 func TestAConnectorsModeRestrictsTheTargetAndAddsColumns(t *testing.T) {
 	target := &fakeTable{shape: []string{"id INT", "v STRING", "gone BOOLEAN"}}
 	c := newResult(t, Options{}, idAndValue(), target).comparisons[0]
-	topic := &config.Topic{Mode: config.SoftDelete, Operations: []string{"insert"}}
+	topic := &policy.Topic{Mode: policy.SoftDelete, Operations: []string{"insert"}}
 	topic.Columns.Deleted = "gone"
 	c.attach(&link{topic: topic, first: &topicProgress{}})
 	if err := c.prepare(t.Context()); err != nil {

@@ -12,6 +12,7 @@ import (
 	"github.com/lakesink/lakesink/internal/catalog"
 	"github.com/lakesink/lakesink/internal/config"
 	"github.com/lakesink/lakesink/internal/databricks"
+	"github.com/lakesink/lakesink/internal/policy"
 	"github.com/lakesink/lakesink/processor"
 	"github.com/lakesink/lakesink/schema"
 	"github.com/lakesink/lakesink/sink/batch"
@@ -184,7 +185,7 @@ func (d *discovery) links(ctx context.Context, p *processor.Processor, connector
 	if err != nil {
 		return nil, err
 	}
-	if base.topic.Mode == config.Append {
+	if base.topic.Mode == policy.Append {
 		return nil, errAppends
 	}
 	base.audit, err = p.Audit(topic)

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/lakesink/lakesink/internal/config"
+	"github.com/lakesink/lakesink/internal/policy"
 	"github.com/lakesink/lakesink/schema"
 	"github.com/lakesink/lakesink/sink/batch"
 )
@@ -20,7 +20,7 @@ func folded(t *testing.T, transaction []byte, script string) string {
 		t.Fatal(err)
 	}
 	defer removeFile(file)
-	f := &fold{link: &link{topic: &config.Topic{}}, sweeps: true, rows: map[[2]uint64]place{}, opened: map[int32]int64{}}
+	f := &fold{link: &link{topic: &policy.Topic{}}, sweeps: true, rows: map[[2]uint64]place{}, opened: map[int32]int64{}}
 	f.seeds[0], f.seeds[1], f.file, f.writer = newSpillStore("").seed, newSpillStore("").seed, file, bufio.NewWriter(file)
 	f.project = func(_ context.Context, e *event) (batch.Projection, error) {
 		cells := e.Row.Cells(nil)

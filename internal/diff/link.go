@@ -13,6 +13,7 @@ import (
 	"github.com/lakesink/lakesink/internal/catalog"
 	"github.com/lakesink/lakesink/internal/config"
 	"github.com/lakesink/lakesink/internal/databricks"
+	"github.com/lakesink/lakesink/internal/policy"
 	"github.com/lakesink/lakesink/processor"
 	"github.com/lakesink/lakesink/schema"
 	"github.com/lakesink/lakesink/sink/batch"
@@ -41,7 +42,7 @@ func (project projector) rowOrKey(ctx context.Context, e *event) (p batch.Projec
 // link is the path from one source table, through a topic, to a target.
 type link struct {
 	connector *config.Connector
-	topic     *config.Topic
+	topic     *policy.Topic
 	audit     *processor.Audit
 	first     *topicProgress // before anything was read
 	firstAt   time.Time
@@ -63,7 +64,7 @@ func (l link) through(origin schema.Source, row batch.Projection) *link {
 	for _, i := range row.Key {
 		name := row.Columns[i].Name
 		l.key = append(l.key, name)
-		constant := strings.HasPrefix(name, "__dbz__") || slices.ContainsFunc(l.topic.Columns.Added, func(a config.Added) bool {
+		constant := strings.HasPrefix(name, "__dbz__") || slices.ContainsFunc(l.topic.Columns.Added, func(a policy.Added) bool {
 			return strings.EqualFold(a.Column, name) && slices.Contains(constantFields, a.Field)
 		})
 		if constant && row.Cells[i].State == schema.Present {
@@ -142,15 +143,15 @@ func unapplied(applied, goal []int64) (n int64) {
 
 // adds reports whether a column is one of those that the connector adds to each row.
 func (l *link) adds(column string) bool {
-	return slices.ContainsFunc(l.topic.Columns.Added, func(a config.Added) bool { return strings.EqualFold(a.Column, column) })
+	return slices.ContainsFunc(l.topic.Columns.Added, func(a policy.Added) bool { return strings.EqualFold(a.Column, column) })
 }
 
 // modeFills reports whether a column is one of those that the connector's mode adds.
 func (l *link) modeFills(name string) bool {
 	switch names := l.topic.Columns; l.topic.Mode {
-	case config.SoftDelete:
+	case policy.SoftDelete:
 		return hasName([]string{names.Deleted, names.OpTime}, name)
-	case config.History:
+	case policy.History:
 		return hasName([]string{names.ValidFrom, names.ValidTo, names.TopicID, names.Partition, names.Offset}, name)
 	default:
 		return false

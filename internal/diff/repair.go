@@ -11,6 +11,7 @@ import (
 	"github.com/lakesink/lakesink/internal/catalog"
 	"github.com/lakesink/lakesink/internal/config"
 	"github.com/lakesink/lakesink/internal/databricks"
+	"github.com/lakesink/lakesink/internal/policy"
 	"github.com/lakesink/lakesink/internal/staging"
 	"github.com/lakesink/lakesink/processor"
 	"github.com/lakesink/lakesink/schema"
@@ -137,7 +138,7 @@ func (r *repairer) write(ctx context.Context, todo *spillTable, at *topicProgres
 	c := r.c
 	m := sink.Repair{Table: catalog.Name(c.target.lakeName), Key: c.report.Key, BatchRows: c.opts.BatchSize, Intend: held}
 	m.Columns = mapped(c.pairing.pairs, func(p pair) string { return p.target.Name })
-	if r.mode() == config.History {
+	if r.mode() == policy.History {
 		// A new version must bring along what was not compared.
 		for _, column := range c.target.lake.Columns {
 			if !hasName(m.Columns, column.Name) && !c.link.modeFills(column.Name) && !column.Filled {
@@ -148,13 +149,13 @@ func (r *repairer) write(ctx context.Context, todo *spillTable, at *topicProgres
 	progress := c.meter("repairing", todo.count)
 	for _, replacing := range []bool{true, false} {
 		m.Replace = replacing
-		if replacing && r.mode() != config.Mirror {
+		if replacing && r.mode() != policy.Mirror {
 			continue
 		}
 		m.Rows = func(write func(schema.Op, schema.Row) error) error {
 			return todo.each(ctx, func(_, value []byte) error {
 				s := decodeState(value)
-				if replacing != (r.mode() == config.Mirror && s.source.count > 0 && s.target.count > 1) {
+				if replacing != (r.mode() == policy.Mirror && s.source.count > 0 && s.target.count > 1) {
 					return nil
 				}
 				op, row := schema.Update, c.pairing.forSink(s.either().value)
@@ -196,7 +197,7 @@ func (r *repairer) apply(ctx context.Context, at *topicProgress, m sink.Repair) 
 	}
 	defer s.Close()
 	m.Intend = func(ctx context.Context) error { return unclaimed(ctx, c.opts.Target.Workspace, c.target.lakeName) }
-	return s.Repair(ctx, sink.WriterOptions{Topic: &config.Topic{Name: "none", Mode: config.Mirror}}, m)
+	return s.Repair(ctx, sink.WriterOptions{Topic: &policy.Topic{Name: "none", Mode: policy.Mirror}}, m)
 }
 
 func unclaimed(ctx context.Context, client *databricks.Client, name databricks.Name) error {

@@ -8,7 +8,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/lakesink/lakesink/internal/config"
+	"github.com/lakesink/lakesink/internal/policy"
 	"github.com/lakesink/lakesink/schema"
 )
 
@@ -99,9 +99,9 @@ func (r *repairer) refusal() string {
 	}
 }
 
-func (r *repairer) mode() config.Mode {
+func (r *repairer) mode() policy.Mode {
 	if r.c.link == nil {
-		return config.Mirror
+		return policy.Mirror
 	}
 	return r.c.link.topic.Mode
 }
@@ -118,7 +118,7 @@ func (r *repairer) obstacle(s keyState) string {
 	case lossy >= 0:
 		target := c.pairing.pairs[lossy].target
 		return fmt.Sprintf("column %s is %s, which cannot keep the source's text; make it STRING", target.Name, target.Type)
-	case inserts && s.target.count > 1 && r.mode() == config.SoftDelete:
+	case inserts && s.target.count > 1 && r.mode() == policy.SoftDelete:
 		return "soft-delete removes no row, so delete a duplicate by hand"
 	case inserts && c.pairing.narrowed:
 		return "a row cannot be inserted with only some of its columns; leave out --columns and --ignore"

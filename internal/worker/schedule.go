@@ -11,6 +11,7 @@ import (
 
 	"github.com/lakesink/lakesink/internal/config"
 	"github.com/lakesink/lakesink/internal/diff"
+	"github.com/lakesink/lakesink/internal/policy"
 	"github.com/lakesink/lakesink/processor"
 )
 
@@ -89,7 +90,7 @@ func (s *diffScheduler) compareOwned(ctx context.Context, c connector, topics []
 	before, found := s.results.of(c.name), map[string]Diff{}
 	for _, t := range topics {
 		switch {
-		case t.State == processor.Unassigned, t.Mode == string(config.Append):
+		case t.State == processor.Unassigned, t.Mode == string(policy.Append):
 		case t.State == processor.Running:
 			request.Topics = append(request.Topics, t.Topic)
 		default:

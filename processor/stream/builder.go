@@ -6,8 +6,8 @@ import (
 	"maps"
 	"time"
 
-	"github.com/lakesink/lakesink/internal/config"
 	"github.com/lakesink/lakesink/internal/mark"
+	"github.com/lakesink/lakesink/internal/policy"
 	"github.com/lakesink/lakesink/schema"
 	"github.com/lakesink/lakesink/sink/batch"
 )
@@ -23,7 +23,7 @@ const (
 
 // Options is what a Builder works with.
 type Options struct {
-	Topic    *config.Topic
+	Topic    *policy.Topic
 	Planner  *batch.Planner
 	Recovery *Recovery
 	Scratch  func() (batch.Scratch, error) // see batch.Options
@@ -91,7 +91,7 @@ func NewBuilder(at Checkpoint, options Options) *Builder {
 	b := &Builder{
 		Merger: newMerger(at.Clone(), options.Topic), options: options, bisection: recovery.bisection, fresh: at.LastWrite.IsZero(),
 	}
-	b.halts, b.appends = !options.Topic.TolerateAll, options.Topic.Mode == config.Append
+	b.halts, b.appends = !options.Topic.TolerateAll, options.Topic.Mode == policy.Append
 	recovery.bisection = bisection{} // it holds for this pass only: a later one may replay a batch that was applied
 	maps.DeleteFunc(recovery.rejected, func(p Place, _ error) bool { return p.Offset < at.Partitions[p.Partition].Offset })
 	b.open(at)

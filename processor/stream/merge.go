@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/lakesink/lakesink/internal/config"
+	"github.com/lakesink/lakesink/internal/policy"
 	"github.com/lakesink/lakesink/schema"
 )
 
@@ -33,7 +33,7 @@ type Merger struct {
 	waitingSince time.Time
 }
 
-func newMerger(at Checkpoint, topic *config.Topic) *Merger {
+func newMerger(at Checkpoint, topic *policy.Topic) *Merger {
 	return &Merger{Queues: newQueues(at), truncates: slices.Contains(topic.Operations, "truncate")}
 }
 

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/lakesink/lakesink/internal/config"
+	"github.com/lakesink/lakesink/internal/policy"
 	"github.com/lakesink/lakesink/schema"
 	"github.com/lakesink/lakesink/sink/batch"
 )
@@ -13,7 +13,7 @@ import (
 // drops. If e is the Delete of a key change, moved is its Insert. It returns how many records were bad.
 //
 // more returns the next events of a partition, or none at its end.
-func Replay(topic *config.Topic, since Checkpoint, until []int64,
+func Replay(topic *policy.Topic, since Checkpoint, until []int64,
 	more func(partition int) ([]*Event, error), visit func(e, moved *batch.Event) error,
 ) (bad int64, _ error) {
 	at := Checkpoint{Partitions: make([]Partition, len(until))}

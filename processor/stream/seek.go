@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/lakesink/lakesink/internal/config"
+	"github.com/lakesink/lakesink/internal/policy"
 )
 
 // This file is how a checkpoint changes other than by reading: where a topic first starts, when records are lost, and when
@@ -107,7 +107,7 @@ func (c *Checkpoint) Distrust(ends []int64) {
 
 // Rewind moves partitions back to the offsets, and returns by how many records. It forgets what was remembered of those
 // that are going to be read again. No partition moves forward.
-func (c *Checkpoint) Rewind(offsets []int64, mode config.Mode) (records int64) {
+func (c *Checkpoint) Rewind(offsets []int64, mode policy.Mode) (records int64) {
 	for i := range min(len(offsets), len(c.Partitions)) {
 		p, to := &c.Partitions[i], offsets[i]
 		if end := p.furthestEnd(); end > p.Offset { // an open intent may or may not have been applied
@@ -123,14 +123,14 @@ func (c *Checkpoint) Rewind(offsets []int64, mode config.Mode) (records int64) {
 	// With their marks kept, truncates do not empty the table again, and nothing from before them comes back. The
 	// other modes recognise each record by its offset.
 	c.Truncates = slices.DeleteFunc(c.Truncates, func(t truncateMark) bool {
-		return t.Intended || mode == config.Append || mode == config.History
+		return t.Intended || mode == policy.Append || mode == policy.History
 	})
 	c.NeedsFence, c.Snapshots, c.Shifting, c.provenance = true, nil, "", provenance{}
 	return records
 }
 
 // MoveTo is Rewind, and also moves partitions forward. Passing over records that have not been applied marks the tables.
-func (c *Checkpoint) MoveTo(offsets []int64, mode config.Mode, now time.Time) {
+func (c *Checkpoint) MoveTo(offsets []int64, mode policy.Mode, now time.Time) {
 	c.Rewind(offsets, mode)
 	for i, to := range offsets {
 		p := &c.Partitions[i]

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/lakesink/lakesink/internal/config"
+	"github.com/lakesink/lakesink/internal/policy"
 	"github.com/lakesink/lakesink/internal/testing/debezium"
 )
 
@@ -61,14 +61,14 @@ func TestSkipLost(t *testing.T) {
 
 func TestARewindRemembersHowFarTheTopicMayHaveBeenApplied(t *testing.T) {
 	c := new(checkpointAt(5, 2)).Intending(checkpointAt(8, 2), "t", "file")
-	records := c.Rewind([]int64{1, 4}, config.Mirror)
+	records := c.Rewind([]int64{1, 4}, policy.Mirror)
 	if records != 4 || !slices.Equal(c.Offsets(), []int64{1, 2}) || c.Partitions[0].AppliedTo != 8 || !c.Guessed || !c.NeedsFence || c.HasIntent() {
 		t.Fatalf("%d records, to %+v", records, c)
 	}
-	if c.MoveTo([]int64{8, 2}, config.Mirror, time.Now()); c.Incomplete != "" {
+	if c.MoveTo([]int64{8, 2}, policy.Mirror, time.Now()); c.Incomplete != "" {
 		t.Errorf("moving over what was applied gives %q", c.Incomplete)
 	}
-	if c.MoveTo([]int64{9, 2}, config.Mirror, time.Now()); c.Incomplete != incompleteMoved {
+	if c.MoveTo([]int64{9, 2}, policy.Mirror, time.Now()); c.Incomplete != incompleteMoved {
 		t.Errorf("moving past it gives %q", c.Incomplete)
 	}
 }

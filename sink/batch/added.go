@@ -7,12 +7,12 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/lakesink/lakesink/internal/config"
+	"github.com/lakesink/lakesink/internal/policy"
 	"github.com/lakesink/lakesink/schema"
 )
 
 // addedField returns the field of a column that is filled from a record's metadata.
-func addedField(topic *config.Topic, a config.Added) *field {
+func addedField(topic *policy.Topic, a policy.Added) *field {
 	f := &field{name: a.Column, natural: text, row: reader{at: -1}, key: reader{at: -1}}
 	number := func(kind schema.Kind, of func(*Event) int64) {
 		f.natural.Type.Kind = kind
@@ -61,7 +61,7 @@ var opLetters = [...]byte{
 }
 
 // sourceConstant returns the value of an added column that is the same in every row of a source table.
-func sourceConstant(topic *config.Topic, a config.Added, s *schema.Source) string {
+func sourceConstant(topic *policy.Topic, a policy.Added, s *schema.Source) string {
 	switch a.Field {
 	case "topic":
 		return topic.Name

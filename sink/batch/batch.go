@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"github.com/lakesink/lakesink/internal/catalog"
-	"github.com/lakesink/lakesink/internal/config"
 	"github.com/lakesink/lakesink/internal/mark"
+	"github.com/lakesink/lakesink/internal/policy"
 	"github.com/lakesink/lakesink/schema"
 )
 
@@ -49,7 +49,7 @@ func (b *Batch) Add(e *Event) (Outcome, error) {
 		return outcome, err
 	case e.Op == schema.Truncate:
 		return b.truncate(t, e)
-	case e.Op == schema.Tombstone && b.topic.Mode != config.Append && t.empty() && !t.shared():
+	case e.Op == schema.Tombstone && b.topic.Mode != policy.Append && t.empty() && !t.shared():
 		return Taken, nil // a key is too little to make a table from
 	}
 	m, r, err := b.planner.rowOf(t, e)
@@ -66,7 +66,7 @@ func (b *Batch) Add(e *Event) (Outcome, error) {
 	}
 	b.enter(p, e)
 	switch {
-	case b.topic.Mode == config.Append:
+	case b.topic.Mode == policy.Append:
 		err = p.Rows.addEvent(&r)
 	case oldKey != nil:
 		from := r
@@ -131,7 +131,7 @@ func (b *Batch) Move(from, to *Event) (Outcome, error) {
 	p.notBeforeClear(&deleted)
 	b.enter(p, from)
 	switch keepOld := !b.topic.Applies(from.Op); {
-	case b.topic.Mode != config.Append:
+	case b.topic.Mode != policy.Append:
 		outcome, err = p.move(&deleted, &inserted, keepOld)
 	case keepOld:
 		err = p.Rows.addEvent(&inserted)
@@ -147,7 +147,7 @@ func (b *Batch) Move(from, to *Event) (Outcome, error) {
 
 // truncate makes the table's part replace the rows that the event's source had.
 func (b *Batch) truncate(t *target, e *Event) (Outcome, error) {
-	appends := b.topic.Mode == config.Append
+	appends := b.topic.Mode == policy.Append
 	if p := b.find(t.name); p != nil && !p.empty() && !appends {
 		return Cut, nil
 	}
@@ -216,7 +216,7 @@ func (b *Batch) find(table catalog.Name) *openPart {
 // enter tells the part which transaction its next row is in.
 func (b *Batch) enter(p *openPart, e *Event) {
 	b.txn = nil
-	if e.Position.DefersKeys() && e.Op != schema.Read && b.topic.Mode != config.Append {
+	if e.Position.DefersKeys() && e.Op != schema.Read && b.topic.Mode != policy.Append {
 		b.txn = e.Transaction
 	}
 	p.fold.enter(b.txn)
@@ -318,7 +318,7 @@ func (b *Batch) Seal(caughtUp bool) *Sealed {
 			continue
 		}
 		p.seal(b.marks)
-		if b.options.Rewinding && !caughtUp && b.topic.Mode != config.Append {
+		if b.options.Rewinding && !caughtUp && b.topic.Mode != policy.Append {
 			p.Mark(mark.New(mark.Rewinding, nil, "the topic is being read again, so rows may be as they were earlier"))
 		}
 		s.Parts = append(s.Parts, p.Part)

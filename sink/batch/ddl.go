@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/lakesink/lakesink/internal/catalog"
-	"github.com/lakesink/lakesink/internal/config"
 	"github.com/lakesink/lakesink/internal/mark"
+	"github.com/lakesink/lakesink/internal/policy"
 	"github.com/lakesink/lakesink/schema"
 )
 
@@ -85,7 +85,7 @@ func (p *Part) clusterColumns() []string {
 	if topic.ClusterBy != nil {
 		return topic.ClusterBy
 	}
-	if topic.Mode == config.Append {
+	if topic.Mode == policy.Append {
 		return []string{topic.Columns.Partition, topic.Columns.Offset}
 	}
 	var names []string
@@ -151,7 +151,7 @@ func (p *Part) Upgrade(table *catalog.Table) (Upgrade, error) {
 			return u, err
 		}
 	}
-	if !topic.Repair && topic.Mode == config.SoftDelete && (stored == nil || table.Property(catalog.PropMode) != string(topic.Mode)) {
+	if !topic.Repair && topic.Mode == policy.SoftDelete && (stored == nil || table.Property(catalog.PropMode) != string(topic.Mode)) {
 		u.Before.NullToFalse = topic.Columns.Deleted
 	}
 	if !topic.Repair && p.schema.revision() > stored.revision() {

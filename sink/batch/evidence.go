@@ -3,8 +3,8 @@ package batch
 import (
 	"fmt"
 
-	"github.com/lakesink/lakesink/internal/config"
 	"github.com/lakesink/lakesink/internal/mark"
+	"github.com/lakesink/lakesink/internal/policy"
 	"github.com/lakesink/lakesink/schema"
 )
 
@@ -86,13 +86,13 @@ func (p *Part) CheckCounts(c Counts) error {
 		last := p.Clear.Only[len(p.Clear.Only)-1]
 		p.Mark(mark.New(mark.Unswept, nil, "a truncate found no rows where %s is %q, so its source's rows may be left",
 			last.Column, last.Value))
-	case p.Clear != nil || mode == config.Append:
+	case p.Clear != nil || mode == policy.Append:
 	case !byOffset && c.Inserted+found > rows:
 		p.Mark(mark.New(mark.Duplicates, nil, "some keys have more than one row"))
 	case repeated:
 	case found < x.mustFind:
 		p.Mark(missingRows(x.mustFind - found))
-	case found > x.mustFind+x.mayFind && mode != config.SoftDelete: // there a new row can take the place of a deleted one
+	case found > x.mustFind+x.mayFind && mode != policy.SoftDelete: // there a new row can take the place of a deleted one
 		p.Mark(overwrittenRows(found - x.mustFind - x.mayFind))
 	}
 	return nil

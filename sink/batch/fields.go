@@ -5,7 +5,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/lakesink/lakesink/internal/config"
+	"github.com/lakesink/lakesink/internal/policy"
+	"github.com/lakesink/lakesink/internal/secret"
 	"github.com/lakesink/lakesink/schema"
 )
 
@@ -21,7 +22,7 @@ type field struct {
 	isKey    bool
 	exact    bool // no value may be rounded, even into a float
 	hashed   bool
-	redacted *config.Redaction
+	redacted *policy.Redaction
 }
 
 // reader takes a field's value from one cell of a row or a key.
@@ -46,7 +47,7 @@ func findField(fields []*field, name string) *field {
 }
 
 // fieldsOf lists the fields of events that have these shapes, either of which may be nil.
-func fieldsOf(topic *config.Topic, row, key *schema.Shape) ([]*field, error) {
+func fieldsOf(topic *policy.Topic, row, key *schema.Shape) ([]*field, error) {
 	var fields []*field
 	add := func(f *field, origin string) error {
 		if other := findField(fields, f.name); other != nil {
@@ -94,7 +95,7 @@ func fieldsOf(topic *config.Topic, row, key *schema.Shape) ([]*field, error) {
 }
 
 // sourcedField returns the field for a source column, or nil if the settings leave it out.
-func sourcedField(settings *config.Columns, c schema.Column) *field {
+func sourcedField(settings *policy.Columns, c schema.Column) *field {
 	rule := settings.Rule(c.Name)
 	if rule.Name == "" {
 		return nil
@@ -120,7 +121,7 @@ func (f *field) origin() string {
 
 // bind prepares the field's readers to fill a column of the given type. A hidden value is replaced here,
 // before it can reach a spool.
-func (f *field) bind(to schema.Type, hashKey config.Secret) (err error) {
+func (f *field) bind(to schema.Type, hashKey secret.Text) (err error) {
 	if f.added != nil {
 		f.row.convert, err = schema.Converter(text, to)
 		return err

@@ -4,7 +4,7 @@ import (
 	"hash/maphash"
 	"slices"
 
-	"github.com/lakesink/lakesink/internal/config"
+	"github.com/lakesink/lakesink/internal/policy"
 	"github.com/lakesink/lakesink/schema"
 )
 
@@ -13,7 +13,7 @@ import (
 // Its invariant: applying the rows a second time changes nothing. A row either holds its values, or takes them
 // from its own stored row, or from a stored row that the same write removes and nothing in it brings back.
 type fold struct {
-	mode     config.Mode
+	mode     policy.Mode
 	rows     *Rows
 	expected *expectation
 	cleared  bool // the rows replace the table's, so there are no stored values to take
@@ -138,7 +138,7 @@ func (f *fold) carry(fromID, toID keyID, to *Row) (Outcome, error) {
 	if len(to.Origin) == 0 {
 		to.Origin = slices.Clone(f.key)
 	}
-	if f.mode != config.History { // there a repeat adds no version, so it copies nothing
+	if f.mode != policy.History { // there a repeat adds no version, so it copies nothing
 		if f.carried == nil {
 			f.carried = map[keyID]struct{}{}
 		}
@@ -159,7 +159,7 @@ func (f *fold) store(id keyID, r *Row, existed bool) error {
 	r.Bucket = id.bucket()
 	at, seen := f.latest[id]
 	needsEarlier := len(r.Origin) == 0 && r.hasGaps()
-	if seen && (needsEarlier || f.mode == config.History) {
+	if seen && (needsEarlier || f.mode == policy.History) {
 		if err := f.load(&f.earlier, at); err != nil {
 			return err
 		}
@@ -168,7 +168,7 @@ func (f *fold) store(id keyID, r *Row, existed bool) error {
 	case !needsEarlier:
 	case seen && (f.earlier.live() || f.earlier.Action == UpsertDeleted):
 		r.fillFrom(&f.earlier.Row)
-	case f.cleared || seen && f.mode != config.SoftDelete:
+	case f.cleared || seen && f.mode != policy.SoftDelete:
 		r.fillWithNull(&f.expected.unfilled)
 	}
 	if err := f.supersede(id, r, existed); err != nil {
@@ -184,7 +184,7 @@ func (f *fold) end(id keyID, r *Row) error {
 	}
 	r.Action, r.Bucket = Remove, id.bucket()
 	at, seen := f.latest[id]
-	if seen && f.mode != config.Mirror {
+	if seen && f.mode != policy.Mirror {
 		if !f.alive.has(at.ordinal) {
 			f.check(id, r, false)
 			return nil
@@ -193,11 +193,11 @@ func (f *fold) end(id keyID, r *Row) error {
 			return err
 		}
 	}
-	if seen && f.mode == config.SoftDelete {
+	if seen && f.mode == policy.SoftDelete {
 		r.Action = UpsertDeleted
 		r.fillFrom(&f.earlier.Row)
 	}
-	if err := f.supersede(id, r, true); err != nil || f.mode == config.History {
+	if err := f.supersede(id, r, true); err != nil || f.mode == policy.History {
 		return err
 	}
 	return f.putLatest(id, r)
@@ -215,7 +215,7 @@ func (f *fold) supersede(id keyID, r *Row, existed bool) error {
 		f.expected.add(r.before)
 	}
 	switch {
-	case f.mode != config.History:
+	case f.mode != policy.History:
 		if seen {
 			f.rows.spool.strike(at)
 		}

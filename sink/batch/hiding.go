@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/lakesink/lakesink/internal/catalog"
-	"github.com/lakesink/lakesink/internal/config"
 	"github.com/lakesink/lakesink/internal/mark"
+	"github.com/lakesink/lakesink/internal/policy"
 	"github.com/lakesink/lakesink/schema"
 )
 
@@ -35,7 +35,7 @@ func storedHidden(table *catalog.Table) hiddenColumns {
 }
 
 // hiddenAs returns how the settings hide a source's column, or nothing if they do not.
-func hiddenAs(settings *config.Columns, source string) string {
+func hiddenAs(settings *policy.Columns, source string) string {
 	switch rule := settings.Rule(source); {
 	case rule.Hash:
 		return fmt.Sprintf("%s%.4x", hiddenHash, hmac.New(sha256.New, []byte(settings.HashKey)).Sum(nil))
@@ -49,7 +49,7 @@ func hiddenAs(settings *config.Columns, source string) string {
 }
 
 // hiddenAfter returns how a table's columns are hidden once it takes the rows of a schema.
-func hiddenAfter(settings *config.Columns, table *catalog.Table, s *sourceSchema) hiddenColumns {
+func hiddenAfter(settings *policy.Columns, table *catalog.Table, s *sourceSchema) hiddenColumns {
 	hidden := storedHidden(table)
 	for _, c := range s.Columns {
 		if s.Revision > 0 && !c.Dropped && c.Into != "" {
@@ -61,7 +61,7 @@ func hiddenAfter(settings *config.Columns, table *catalog.Table, s *sourceSchema
 }
 
 // shownBy returns the source's columns that are hidden in the table, and that the settings would write in clear.
-func shownBy(settings *config.Columns, table *catalog.Table) []string {
+func shownBy(settings *policy.Columns, table *catalog.Table) []string {
 	var shown []string
 	if s := storedSchema(table); s != nil {
 		hidden := storedHidden(table)
@@ -124,7 +124,7 @@ func (t *Topic) Exposures(table *catalog.Table) ([]Exposure, error) {
 			x.how = hiddenNull // the values go elsewhere now
 		}
 		// A column that no topic is known to have filled may be the user's own, and left out for that very reason.
-		foreign := s.Revision == 0 && rule.Name == "" && (!table.Is(catalog.PropCreated) || !containsName(t.Columns.Exclude, c.Name))
+		foreign := s.Revision == 0 && rule.Name == "" && (!table.Is(catalog.PropCreated) || !policy.ContainsName(t.Columns.Exclude, c.Name))
 		switch {
 		case !ok, x.how == "", x.how == was, foreign:
 			continue

@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/lakesink/lakesink/internal/catalog"
-	"github.com/lakesink/lakesink/internal/config"
+	"github.com/lakesink/lakesink/internal/policy"
 	"github.com/lakesink/lakesink/schema"
 )
 
@@ -57,16 +57,16 @@ func (l *Layout) extends(o *Layout) bool {
 }
 
 // modeColumns returns the columns that the topic's mode adds to a table.
-func modeColumns(t *config.Topic) []Column {
+func modeColumns(t *policy.Topic) []Column {
 	of := func(name string, kind schema.Kind) Column { return Column{Name: name, Type: schema.Type{Kind: kind}} }
 	c := t.Columns
 	place := []Column{of(c.TopicID, schema.String), of(c.Partition, schema.Int), of(c.Offset, schema.BigInt)}
 	switch t.Mode {
-	case config.SoftDelete:
+	case policy.SoftDelete:
 		return []Column{of(c.Deleted, schema.Boolean), of(c.OpTime, schema.Timestamp)}
-	case config.Append:
+	case policy.Append:
 		return append([]Column{of(c.Op, schema.String), of(c.OpTime, schema.Timestamp)}, place...)
-	case config.History:
+	case policy.History:
 		return append([]Column{of(c.ValidFrom, schema.Timestamp), of(c.ValidTo, schema.Timestamp)}, place...)
 	default:
 		return nil
@@ -74,7 +74,7 @@ func modeColumns(t *config.Topic) []Column {
 }
 
 // IsModeColumn reports whether the topic's mode adds a column of that name.
-func IsModeColumn(t *config.Topic, name string) bool {
+func IsModeColumn(t *policy.Topic, name string) bool {
 	return slices.ContainsFunc(modeColumns(t), func(c Column) bool { return strings.EqualFold(c.Name, name) })
 }
 
@@ -86,8 +86,4 @@ func storedColumn(table *catalog.Table, name string) (Column, string, bool) {
 	}
 	typ, _ := schema.ParseType(c.Type) // a type that we cannot parse stays unknown, and nothing converts to it
 	return Column{Name: c.Name, Type: typ, Required: !c.Nullable}, c.Type, true
-}
-
-func containsName(names []string, name string) bool {
-	return slices.ContainsFunc(names, func(n string) bool { return strings.EqualFold(n, name) })
 }

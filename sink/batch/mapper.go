@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/lakesink/lakesink/internal/catalog"
-	"github.com/lakesink/lakesink/internal/config"
+	"github.com/lakesink/lakesink/internal/policy"
 	"github.com/lakesink/lakesink/schema"
 )
 
@@ -27,7 +27,7 @@ func (p mapper) plan() (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	if t.topic.Mode != config.Append && p.shapes.role != truncatesTable {
+	if t.topic.Mode != policy.Append && p.shapes.role != truncatesTable {
 		fields, err = p.chooseKey(fields)
 		if m.keys == nil || err != nil {
 			return false, err
@@ -83,7 +83,7 @@ func (p mapper) keyNames(fields []*field) ([]string, error) {
 			"Set table.keys to the columns that identify a row, or keep every event with table.mode=append", t.name)
 	}
 	m.ownKey = len(ofRecord) > 0 && (len(names) != len(ofRecord) ||
-		slices.ContainsFunc(ofRecord, func(name string) bool { return !containsName(names, name) }))
+		slices.ContainsFunc(ofRecord, func(name string) bool { return !policy.ContainsName(names, name) }))
 	if !m.byRecord {
 		return names, nil
 	}
@@ -131,7 +131,7 @@ func (p mapper) chooseKey(fields []*field) ([]*field, error) {
 }
 
 // withBareKey lets a key that is a single value stand for the named column.
-func withBareKey(settings *config.Columns, fields []*field, name string, key schema.Column) []*field {
+func withBareKey(settings *policy.Columns, fields []*field, name string, key schema.Column) []*field {
 	f := findField(fields, name)
 	if f == nil {
 		key.Name = settings.SourceName(name) // the column's rule is set under its source name

@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/lakesink/lakesink/internal/catalog"
-	"github.com/lakesink/lakesink/internal/config"
 	"github.com/lakesink/lakesink/internal/mark"
+	"github.com/lakesink/lakesink/internal/policy"
 	"github.com/lakesink/lakesink/schema"
 )
 
@@ -86,10 +86,10 @@ func (g *migration) checkHidden() error {
 		return nil // another source's columns say nothing of this one's
 	}
 	hidden := func(name string) bool {
-		return slices.ContainsFunc(g.topic.HidingRules(), func(r config.HidingRule) bool { return r.Covers(&g.topic.Columns, name) })
+		return slices.ContainsFunc(g.topic.Hiding, func(r policy.HidingRule) bool { return r.Covers(&g.topic.Columns, name) })
 	}
 	gone := slices.DeleteFunc(slices.Clone(g.gone), func(name string) bool {
-		outsideKey := g.event.Row == nil && len(g.was.Key) > 0 && !containsName(g.was.Key, g.was.named(name).Into)
+		outsideKey := g.event.Row == nil && len(g.was.Key) > 0 && !policy.ContainsName(g.was.Key, g.was.named(name).Into)
 		return !hidden(name) || outsideKey
 	})
 	inClear := slices.DeleteFunc(slices.Clone(g.added), func(name string) bool { return g.topic.Columns.Rule(name).Hides() })
@@ -107,7 +107,7 @@ func (g *migration) plan() error {
 		return nil
 	}
 	g.remember()
-	if g.topic.Mode != config.Append && !g.target.empty() {
+	if g.topic.Mode != policy.Append && !g.target.empty() {
 		for _, f := range g.mapping.fields {
 			if f.row.at >= 0 && g.has(f.row.source.Name) && (f.redacted == nil || f.redacted.Mask) {
 				g.planColumn(f)
@@ -131,7 +131,7 @@ func (g *migration) plan() error {
 // blankDropped has the event's row written with NULL in the columns that the topic no longer fills.
 func (g *migration) blankDropped(s *sourceSchema) {
 	for _, c := range s.Columns {
-		if c.Dropped && g.topic.Mode != config.Append && g.topic.Columns.Rule(c.Name).Name != "" {
+		if c.Dropped && g.topic.Mode != policy.Append && g.topic.Columns.Rule(c.Name).Name != "" {
 			g.mapping.fix(g.target, c.Into, schema.Cell{State: schema.Null}, false)
 		}
 	}
@@ -140,7 +140,7 @@ func (g *migration) blankDropped(s *sourceSchema) {
 // planOlder is for an event that is read again, or comes late, from before the source's last change of columns.
 func (g *migration) planOlder() {
 	g.mapping.older, g.mapping.beforeReturn = true, g.was.returnedSince(g.event)
-	if g.topic.Mode == config.Append {
+	if g.topic.Mode == policy.Append {
 		return
 	}
 	g.blankDropped(g.was)
@@ -199,8 +199,8 @@ func (g *migration) remember() {
 		next.Key = g.mapping.layout.keyNames()
 	}
 	next.Rules = slices.Clone(g.was.Rules)
-	for _, rule := range g.topic.HidingRules() {
-		if !containsName(next.Rules, rule.Column) {
+	for _, rule := range g.topic.Hiding {
+		if !policy.ContainsName(next.Rules, rule.Column) {
 			next.Rules = append(next.Rules, rule.Column)
 		}
 	}
@@ -210,7 +210,7 @@ func (g *migration) remember() {
 func (g *migration) planColumn(f *field) {
 	source, was := f.row.source, g.was.filling(f.name)
 	switch {
-	case was.current() && (strings.EqualFold(was.Name, source.Name) || containsName(g.gone, was.Name) || g.was.Revision == 0):
+	case was.current() && (strings.EqualFold(was.Name, source.Name) || policy.ContainsName(g.gone, was.Name) || g.was.Revision == 0):
 		if g.whole() && !keepsValues(was.Type, source.Type) {
 			g.mark(mark.Type, f.name, "the source changed column %s from %s to %s, and sends no events for the values that this rewrote",
 				source.Name, was.Type, source.Type)
@@ -308,7 +308,7 @@ func (g *migration) renamedFrom(c schema.Column) (old *sourceColumn, sure bool) 
 	if to < len(now) {
 		end = slices.IndexFunc(before, func(name string) bool { return strings.EqualFold(name, now[to]) })
 	}
-	if end == 0 || !containsName(g.gone, before[end-1]) {
+	if end == 0 || !policy.ContainsName(g.gone, before[end-1]) {
 		if to < len(now) {
 			return g.was.named(g.gone[0]), false // it is not where PostgreSQL adds one
 		}
@@ -322,10 +322,10 @@ func (g *migration) renamedFrom(c schema.Column) (old *sourceColumn, sure bool) 
 // runAround returns the bounds of the longest run around names[at] that has only members.
 func runAround(names []string, at int, members []string) (from, to int) {
 	from, to = at, at+1
-	for from > 0 && containsName(members, names[from-1]) {
+	for from > 0 && policy.ContainsName(members, names[from-1]) {
 		from--
 	}
-	for to < len(names) && containsName(members, names[to]) {
+	for to < len(names) && policy.ContainsName(members, names[to]) {
 		to++
 	}
 	return from, to
@@ -357,7 +357,7 @@ func (g *migration) checkOrder() {
 // planKey stops at a new key unless the stored rows hold its values, as they would never match again.
 func (g *migration) planKey() error {
 	for _, f := range g.mapping.keys {
-		if len(g.was.Key) == 0 || containsName(g.was.Key, f.name) || g.mapping.byRecord || g.rowsHold(f) {
+		if len(g.was.Key) == 0 || policy.ContainsName(g.was.Key, f.name) || g.mapping.byRecord || g.rowsHold(f) {
 			continue
 		}
 		reason := mark.New(mark.Key, []string{f.name},
@@ -376,7 +376,7 @@ func (g *migration) rowsHold(f *field) bool {
 		return string(g.event.Row.Cells(nil)[f.row.at].Value) == f.row.source.Default
 	}
 	_, unconfirmed := g.target.unconfirmed[f.name]
-	marked := slices.ContainsFunc(g.marks, func(r mark.Reason) bool { return containsName(r.Columns, f.name) })
+	marked := slices.ContainsFunc(g.marks, func(r mark.Reason) bool { return policy.ContainsName(r.Columns, f.name) })
 	return !marked && !unconfirmed && !g.target.isMarked(f.name) && (f.row.at >= 0 || stored)
 }
 

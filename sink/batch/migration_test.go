@@ -7,8 +7,8 @@ import (
 	"testing"
 
 	"github.com/lakesink/lakesink/internal/catalog"
-	"github.com/lakesink/lakesink/internal/config"
 	"github.com/lakesink/lakesink/internal/mark"
+	"github.com/lakesink/lakesink/internal/policy"
 	"github.com/lakesink/lakesink/internal/testing/debezium"
 	"github.com/lakesink/lakesink/schema"
 	"github.com/lakesink/lakesink/sink/batch"
@@ -136,7 +136,7 @@ func TestMaskText(t *testing.T) {
 		"TIMESTAMP": "1970-01-01T00:00:00.000000Z", "TIMESTAMP_NTZ": "1970-01-01T00:00:00.000000", "ARRAY<INT>": "[]", "VARIANT": "null",
 	} {
 		parsed, err := schema.ParseType(typ)
-		if got := batch.MaskText(config.Redaction{Mask: true}, parsed); err != nil || string(got) != want {
+		if got := batch.MaskText(policy.Redaction{Mask: true}, parsed); err != nil || string(got) != want {
 			t.Errorf("%s is masked as %q: %v", typ, got, err)
 		}
 	}

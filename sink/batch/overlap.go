@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"slices"
 
-	"github.com/lakesink/lakesink/internal/config"
+	"github.com/lakesink/lakesink/internal/policy"
 	"github.com/lakesink/lakesink/schema"
 )
 
@@ -163,7 +163,7 @@ func (f *fold) deleteOneOfTwo(id keyID, r *Row) (bool, error) {
 	// The new row moves on, or an earlier one that is just like it does. Either way the key is as it was before.
 	f.rows.spool.strike(f.latest[id])
 	delete(f.latest, id)
-	if f.mode == config.History {
+	if f.mode == policy.History {
 		f.rows.spool.strike(moved.closing)
 	}
 	if !moved.hadRow {

@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/lakesink/lakesink/internal/catalog"
-	"github.com/lakesink/lakesink/internal/config"
 	"github.com/lakesink/lakesink/internal/mark"
+	"github.com/lakesink/lakesink/internal/policy"
 	"github.com/lakesink/lakesink/schema"
 )
 
@@ -28,7 +28,7 @@ type Planner struct {
 
 	lookup  Lookup
 	answer  *describedTable
-	matched map[config.HidingRule]bool
+	matched map[policy.HidingRule]bool
 }
 
 // Neighbours is what the connector's other topics mean for this one.
@@ -56,7 +56,7 @@ type TableMemory struct {
 // Lookup is what a Planner must be told before it can go on.
 type Lookup struct {
 	// Rule, if set, asks whether any topic that the rule covers has its column. Answer with SetMatched.
-	Rule *config.HidingRule
+	Rule *policy.HidingRule
 	// Table asks for a table as it is now. Answer with SetTable.
 	Table catalog.Name
 }
@@ -72,7 +72,7 @@ func NewPlanner(topic *Topic, from Resume) *Planner {
 		topic: topic, resume: from, snapshots: snapshotTracker{topic: topic, open: slices.Clone(from.Snapshots)},
 		appliesAll: !slices.ContainsFunc(operationNames[1:], func(op string) bool { return !slices.Contains(topic.Operations, op) }),
 		targets:    map[catalog.Name]*target{}, routes: map[schema.Source]*target{},
-		warnings: map[string]string{}, matched: map[config.HidingRule]bool{},
+		warnings: map[string]string{}, matched: map[policy.HidingRule]bool{},
 	}
 }
 
@@ -85,7 +85,7 @@ func (p *Planner) SetTable(name catalog.Name, table *catalog.Table) {
 }
 
 // SetMatched answers a Lookup, or spares one.
-func (p *Planner) SetMatched(rule config.HidingRule, matched bool) { p.matched[rule] = matched }
+func (p *Planner) SetMatched(rule policy.HidingRule, matched bool) { p.matched[rule] = matched }
 
 // Warnings returns, by subject, what has come up since its last call that needs a person but stops nothing. An empty
 // text withdraws an earlier one.
@@ -188,13 +188,13 @@ func (p *Planner) checkRules(t *target, e *Event) (Outcome, error) {
 			return Taken, WithKind(err, ErrUnmatchedRule)
 		}
 	}
-	for _, rule := range p.topic.HidingRules() {
+	for _, rule := range p.topic.Hiding {
 		covers := func(c schema.Column) bool { return rule.Covers(&p.topic.Columns, c.Name) }
 		inEvent := slices.ContainsFunc(e.Shape.Columns, covers) || e.KeyShape != nil && slices.ContainsFunc(e.KeyShape.Columns, covers)
 		// Without a schema, a table's column may be one that few records have.
 		inTable := t.schema.named(rule.Column) != nil && (t.schema.Revision > 0 || isInferred(e.Shape))
 		switch matched, answered := p.matched[rule]; {
-		case inEvent, inTable, matched, containsName(t.schema.Rules, rule.Column):
+		case inEvent, inTable, matched, policy.ContainsName(t.schema.Rules, rule.Column):
 		case !answered:
 			p.lookup = Lookup{Rule: &rule}
 			return NeedsLookup, nil
@@ -218,7 +218,7 @@ func (p *Planner) rowOf(t *target, e *Event) (*mapping, Row, error) {
 	}
 	p.shaper.reset()
 	r, err := p.shape(t, m, e)
-	if err != nil || p.topic.Mode != config.Append || t.listsUnchanged || !r.hasPlaceholders() {
+	if err != nil || p.topic.Mode != policy.Append || t.listsUnchanged || !r.hasPlaceholders() {
 		return m, r, err
 	}
 	if _, stored := t.found.Column(unchangedColumn); !stored && !p.topic.Evolve {
@@ -231,7 +231,7 @@ func (p *Planner) rowOf(t *target, e *Event) (*mapping, Row, error) {
 }
 
 func (p *Planner) shape(t *target, m *mapping, e *Event) (Row, error) {
-	cells, err := p.shaper.shape(m, e, roleOf(e.Op) == writesRow || p.topic.Mode == config.Append)
+	cells, err := p.shaper.shape(m, e, roleOf(e.Op) == writesRow || p.topic.Mode == policy.Append)
 	r := Row{
 		Op: e.Op, Partition: e.Partition, Offset: e.Offset, Time: e.SourceTime, Cells: cells,
 		before: presenceBefore(t, e), reread: e.Reread, maybeApplied: e.MaybeApplied,

@@ -8,8 +8,8 @@ import (
 	"strconv"
 
 	"github.com/lakesink/lakesink/internal/catalog"
-	"github.com/lakesink/lakesink/internal/config"
 	"github.com/lakesink/lakesink/internal/mark"
+	"github.com/lakesink/lakesink/internal/policy"
 	"github.com/lakesink/lakesink/schema"
 )
 
@@ -19,10 +19,10 @@ import (
 // rule and no hook.
 func (t *Topic) ForRepair(table catalog.Name, key []string, batchRows int) *Topic {
 	repair, names := *t, t.Columns
-	repair.Topic = &config.Topic{
+	repair.Topic = &policy.Topic{
 		Name: t.Name, Mode: t.Mode, Target: [3]string{table.Catalog, table.Schema, table.Table},
 		Keys: key, Operations: slices.Clone(operationNames[:]), FlushRows: batchRows, SnapshotRows: batchRows,
-		Columns: config.Columns{
+		Columns: policy.Columns{
 			Deleted: names.Deleted, Op: names.Op, OpTime: names.OpTime, ValidFrom: names.ValidFrom, ValidTo: names.ValidTo,
 			TopicID: names.TopicID, Partition: names.Partition, Offset: names.Offset,
 		},

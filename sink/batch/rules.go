@@ -8,7 +8,8 @@ import (
 	"math/big"
 	"strings"
 
-	"github.com/lakesink/lakesink/internal/config"
+	"github.com/lakesink/lakesink/internal/policy"
+	"github.com/lakesink/lakesink/internal/secret"
 	"github.com/lakesink/lakesink/schema"
 )
 
@@ -16,7 +17,7 @@ import (
 
 // Hasher returns column.hash: a function that appends the HMAC-SHA256 of a value's text, in hex. Hashing the text keeps
 // a hash the same when the source widens the column. The function is not safe for concurrent use.
-func Hasher(key config.Secret) func(dst, text []byte) []byte {
+func Hasher(key secret.Text) func(dst, text []byte) []byte {
 	mac := hmac.New(sha256.New, []byte(key))
 	var sum []byte
 	return func(dst, text []byte) []byte {
@@ -28,7 +29,7 @@ func Hasher(key config.Secret) func(dst, text []byte) []byte {
 }
 
 // maskOf returns what a masked column holds: the replacement, or else the zero of the type.
-func maskOf(r config.Redaction, to schema.Type) ([]byte, error) {
+func maskOf(r policy.Redaction, to schema.Type) ([]byte, error) {
 	if r.Replacement == "" {
 		return zeroOf(to.Kind), nil
 	}
@@ -44,7 +45,7 @@ func maskOf(r config.Redaction, to schema.Type) ([]byte, error) {
 }
 
 // MaskText returns what a masked column of the type holds, as text.
-func MaskText(r config.Redaction, to schema.Type) []byte {
+func MaskText(r policy.Redaction, to schema.Type) []byte {
 	if r.Replacement != "" {
 		return []byte(r.Replacement)
 	}

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/lakesink/lakesink/internal/catalog"
-	"github.com/lakesink/lakesink/internal/config"
+	"github.com/lakesink/lakesink/internal/policy"
 	"github.com/lakesink/lakesink/schema"
 )
 
@@ -152,7 +152,7 @@ func (k *snapshotTracker) beforeRow(p *openPart, e *Event) (Outcome, error) {
 	}
 	// A repeat is cut only where its first attempt was, which had these events together: some of them came late.
 	mayReplace := bulk && k.topic.Replaces() && (e.Marker == schema.SnapshotStart || !e.MidRun)
-	mustLead := p.hasRows() && (mayReplace || k.topic.Hooks != config.Hooks{})
+	mustLead := p.hasRows() && (mayReplace || k.topic.Hooks != policy.Hooks{})
 	if mustLead && !p.Repeat {
 		return Cut, nil
 	}
@@ -208,7 +208,7 @@ func (k *snapshotTracker) planReplacing(s *Snapshot, p *openPart, e *Event) {
 		s.Replaces, noRows = false, true
 	}
 	// Outside a mirror, a table that was cleared still has its keys.
-	if s.Doubt == "" && (t.empty() || noRows && topic.Mode == config.Mirror) && !e.Position.IsZero() {
+	if s.Doubt == "" && (t.empty() || noRows && topic.Mode == policy.Mirror) && !e.Position.IsZero() {
 		s.Fresh, p.AssumesNew = t.digests.readOf(e), t.empty()
 	}
 	if !e.OpensRun && topic.Replace != "truncate" { // that setting is the user's word that snapshots are whole

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/lakesink/lakesink/internal/catalog"
-	"github.com/lakesink/lakesink/internal/config"
+	"github.com/lakesink/lakesink/internal/policy"
 	"github.com/lakesink/lakesink/schema"
 )
 
@@ -59,10 +59,10 @@ func (s *sources) noteRouterValue(e *Event) {
 }
 
 // rowsOf returns matches on key columns that hold for all the rows of a source. router is the router's column, if any.
-func (s *sources) rowsOf(topic *config.Topic, router string, source schema.Source) []Match {
+func (s *sources) rowsOf(topic *policy.Topic, router string, source schema.Source) []Match {
 	var matches []Match
 	for _, a := range topic.Columns.Added {
-		if value := sourceConstant(topic, a, &source); value != "" && containsName(topic.Keys, a.Column) {
+		if value := sourceConstant(topic, a, &source); value != "" && policy.ContainsName(topic.Keys, a.Column) {
 			matches = append(matches, Match{a.Column, value})
 		}
 	}
@@ -75,7 +75,7 @@ func (s *sources) rowsOf(topic *config.Topic, router string, source schema.Sourc
 }
 
 // onlyRowsOf is rowsOf if that holds for no other source that has been seen, and otherwise nil.
-func (s *sources) onlyRowsOf(topic *config.Topic, router string, source schema.Source) []Match {
+func (s *sources) onlyRowsOf(topic *policy.Topic, router string, source schema.Source) []Match {
 	ours := s.rowsOf(topic, router, source)
 	for _, other := range s.seen {
 		if other != source && slices.Equal(s.rowsOf(topic, router, other), ours) {
@@ -85,7 +85,7 @@ func (s *sources) onlyRowsOf(topic *config.Topic, router string, source schema.S
 	return ours
 }
 
-func isRouterField(name string) bool { return strings.HasPrefix(name, config.RouterField) }
+func isRouterField(name string) bool { return strings.HasPrefix(name, policy.RouterField) }
 
 func routerColumn(l *Layout, table *catalog.Table) string {
 	if i := l.routerKey(); i >= 0 {

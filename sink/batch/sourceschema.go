@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/lakesink/lakesink/internal/catalog"
-	"github.com/lakesink/lakesink/internal/config"
+	"github.com/lakesink/lakesink/internal/policy"
 )
 
 // sourceSchema is the source's last columns and key, which a table remembers so that a change shows after a restart
@@ -55,7 +55,7 @@ func (s *sourceSchema) connector() string {
 }
 
 // schemaOf returns what a table remembers. If that is nothing, its own columns stand in, at revision 0.
-func schemaOf(table *catalog.Table, topic *config.Topic) *sourceSchema {
+func schemaOf(table *catalog.Table, topic *policy.Topic) *sourceSchema {
 	if s := storedSchema(table); s != nil {
 		return s
 	}
@@ -64,12 +64,12 @@ func schemaOf(table *catalog.Table, topic *config.Topic) *sourceSchema {
 		return s
 	}
 	for _, c := range table.Columns {
-		added := slices.ContainsFunc(topic.Columns.Added, func(a config.Added) bool { return strings.EqualFold(a.Column, c.Name) })
+		added := slices.ContainsFunc(topic.Columns.Added, func(a policy.Added) bool { return strings.EqualFold(a.Column, c.Name) })
 		if !added && !IsModeColumn(topic, c.Name) && c.Name != unchangedColumn {
 			s.Columns = append(s.Columns, sourceColumn{Name: topic.Columns.SourceName(c.Name), Into: c.Name})
 		}
 	}
-	if table.Is(catalog.PropCreated) && (topic.Mode == config.Mirror || topic.Mode == config.SoftDelete) {
+	if table.Is(catalog.PropCreated) && (topic.Mode == policy.Mirror || topic.Mode == policy.SoftDelete) {
 		s.Key = table.PrimaryKey
 	}
 	return s

@@ -7,6 +7,7 @@ import (
 
 	"github.com/lakesink/lakesink/internal/catalog"
 	"github.com/lakesink/lakesink/internal/mark"
+	"github.com/lakesink/lakesink/internal/policy"
 	"github.com/lakesink/lakesink/schema"
 )
 
@@ -87,7 +88,7 @@ func (t *target) mark(reasons ...mark.Reason) {
 
 // isMarked reports whether the table is marked for a column's values.
 func (t *target) isMarked(column string) bool {
-	return slices.ContainsFunc(t.marks, func(r mark.Reason) bool { return r.Cause != mark.Default && containsName(r.Columns, column) })
+	return slices.ContainsFunc(t.marks, func(r mark.Reason) bool { return r.Cause != mark.Default && policy.ContainsName(r.Columns, column) })
 }
 
 // stop returns the error that comes before a doubtful write, or nil if an operator has accepted its cause.

@@ -8,14 +8,14 @@ import (
 	"strings"
 
 	"github.com/lakesink/lakesink/internal/catalog"
-	"github.com/lakesink/lakesink/internal/config"
 	"github.com/lakesink/lakesink/internal/mark"
+	"github.com/lakesink/lakesink/internal/policy"
 	"github.com/lakesink/lakesink/schema"
 )
 
 // Topic is a topic's settings, and the identity under which it writes to its tables. It does not change once in use.
 type Topic struct {
-	*config.Topic
+	*policy.Topic
 	// ID is Kafka's id of the topic, and after a dot whatever else it takes for an offset to name one event.
 	ID               string
 	Connector, Group string
@@ -48,11 +48,11 @@ func (t *Topic) Applies(op schema.Op) bool { return slices.Contains(t.Operations
 // Replaces reports whether a whole snapshot removes the rows that it lacks. A table that is spared deletes or
 // truncates is meant to outlast its source's rows.
 func (t *Topic) Replaces() bool {
-	return t.Replace != "off" && t.Mode != config.Append && t.Applies(schema.Delete) && t.Applies(schema.Truncate)
+	return t.Replace != "off" && t.Mode != policy.Append && t.Applies(schema.Delete) && t.Applies(schema.Truncate)
 }
 
 // KeepsEvents reports whether the mode stores a row for each event, which is known by its record's place.
-func (t *Topic) KeepsEvents() bool { return t.Mode == config.Append || t.Mode == config.History }
+func (t *Topic) KeepsEvents() bool { return t.Mode == policy.Append || t.Mode == policy.History }
 
 // TableName returns the table that a source's rows go to.
 func (t *Topic) TableName(s *schema.Source) (catalog.Name, error) {
@@ -106,7 +106,7 @@ func (t *Topic) CheckOwner(name catalog.Name, table *catalog.Table) error {
 
 // CheckKind refuses what is no Delta table, or one in another mode or in a later format.
 func (t *Topic) CheckKind(name catalog.Name, table *catalog.Table) error {
-	format, was := table.Property(catalog.PropFormat), config.Mode(table.Property(catalog.PropMode))
+	format, was := table.Property(catalog.PropFormat), policy.Mode(table.Property(catalog.PropMode))
 	switch {
 	case table == nil:
 	case table.Type != "MANAGED" && table.Type != "EXTERNAL":
@@ -116,7 +116,7 @@ func (t *Topic) CheckKind(name catalog.Name, table *catalog.Table) error {
 	case format != "" && format != catalog.Format:
 		return fmt.Errorf("%s has format %s, from a later lakesink; upgrade this worker", name, format)
 	// A mirror can take on the columns of soft-delete or history. Any other change would misread the rows.
-	case was != "" && was != t.Mode && (was != config.Mirror || t.Mode == config.Append):
+	case was != "" && was != t.Mode && (was != policy.Mirror || t.Mode == policy.Append):
 		return fmt.Errorf("%s is kept in %s mode, but table.mode is %s; set it back, or name a new table", name, was, t.Mode)
 	}
 	return nil
@@ -143,7 +143,7 @@ func (t *Topic) mayWiden(table *catalog.Table) bool {
 
 // WithRemedy returns the reasons with a way out that suits the topic's mode.
 func (t *Topic) WithRemedy(reasons []mark.Reason) []mark.Reason {
-	if t.Mode != config.Append {
+	if t.Mode != policy.Append {
 		return reasons
 	}
 	reasons = slices.Clone(reasons)

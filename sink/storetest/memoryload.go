@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/lakesink/lakesink/internal/config"
+	"github.com/lakesink/lakesink/internal/policy"
 	"github.com/lakesink/lakesink/schema"
 	"github.com/lakesink/lakesink/sink"
 	"github.com/lakesink/lakesink/sink/batch"
@@ -48,7 +48,7 @@ func isLive(topic *batch.Topic, r row) bool {
 func (l *memoryLoad) isOwn(r row) bool {
 	names := l.Topic.Columns
 	start, ok := l.Start[int32(r.number(names.Partition))]
-	return l.Topic.Mode == config.History && r[names.TopicID] == l.Topic.ID && ok && r.number(names.Offset) >= start
+	return l.Topic.Mode == policy.History && r[names.TopicID] == l.Topic.ID && ok && r.number(names.Offset) >= start
 }
 
 func (l *memoryLoad) isCurrent(r row) bool { return isLive(l.Topic, r) && !l.isOwn(r) }
@@ -101,10 +101,10 @@ func (l *memoryLoad) values(staged *batch.Row, base row, before []row) row {
 // end does to a current row what a delete at that time does. A mirror's row is left empty, to be dropped.
 func (l *memoryLoad) end(r row, at int64, counts *batch.Counts) {
 	switch names := l.Topic.Columns; l.Topic.Mode {
-	case config.SoftDelete:
+	case policy.SoftDelete:
 		r[names.Deleted], r[names.OpTime] = "true", fmt.Sprint(at)
 		counts.Updated++
-	case config.History:
+	case policy.History:
 		r[names.ValidTo] = fmt.Sprint(max(at, r.number(names.ValidFrom)))
 		counts.Updated++
 	default:
@@ -156,7 +156,7 @@ func (l *memoryLoad) Apply(context.Context) (counts batch.Counts, _ error) {
 func (l *memoryLoad) applyRow(t *memoryTable, staged *batch.Row, before []row, matched map[int]bool, counts *batch.Counts) {
 	written := func(base row) row {
 		r, names := l.values(staged, base, before), l.Topic.Columns
-		if l.Topic.Mode == config.SoftDelete {
+		if l.Topic.Mode == policy.SoftDelete {
 			r[names.Deleted], r[names.OpTime] = fmt.Sprint(staged.Action != batch.Upsert), fmt.Sprint(staged.Time)
 		}
 		return r
@@ -187,7 +187,7 @@ var opNames = map[schema.Op]string{
 
 // applyEvent is for append and history mode.
 func (l *memoryLoad) applyEvent(t *memoryTable, staged *batch.Row, before []row, counts *batch.Counts) {
-	names, history := l.Topic.Columns, l.Topic.Mode == config.History
+	names, history := l.Topic.Columns, l.Topic.Mode == policy.History
 	var current row
 	var reach int64 // a key's new versions begin no earlier than its stored ones end
 	for _, r := range before {

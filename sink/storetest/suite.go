@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/lakesink/lakesink/internal/config"
 	"github.com/lakesink/lakesink/internal/mark"
+	"github.com/lakesink/lakesink/internal/policy"
 	"github.com/lakesink/lakesink/internal/testing/debezium"
 	"github.com/lakesink/lakesink/schema"
 	"github.com/lakesink/lakesink/sink"
@@ -26,11 +26,11 @@ type story struct {
 	mirror, softDelete, history, append []string
 }
 
-var shown = map[config.Mode]string{
-	config.Mirror:     "id, name, doc",
-	config.SoftDelete: "id, name, doc, _deleted, _op_time",
-	config.History:    "id, name, doc, _valid_from, _valid_to",
-	config.Append:     "id, name, doc, _op, _op_time",
+var shown = map[policy.Mode]string{
+	policy.Mirror:     "id, name, doc",
+	policy.SoftDelete: "id, name, doc, _deleted, _op_time",
+	policy.History:    "id, name, doc, _valid_from, _valid_to",
+	policy.Append:     "id, name, doc, _op, _op_time",
 }
 
 var stories = []story{{
@@ -126,8 +126,8 @@ var stories = []story{{
 // Run runs the suite. Each of its tests makes a table of its own in the schema main.suite.
 func Run(t *testing.T, h Harness) {
 	for _, s := range stories {
-		for mode, want := range map[config.Mode][]string{
-			config.Mirror: s.mirror, config.SoftDelete: s.softDelete, config.History: s.history, config.Append: s.append,
+		for mode, want := range map[policy.Mode][]string{
+			policy.Mirror: s.mirror, policy.SoftDelete: s.softDelete, policy.History: s.history, policy.Append: s.append,
 		} {
 			t.Run(s.name+"/"+string(mode), func(t *testing.T) { s.run(t, h, mode, want) })
 		}
@@ -141,12 +141,12 @@ func Run(t *testing.T, h Harness) {
 }
 
 // run applies each batch twice, which must have the effect of once.
-func (s story) run(t *testing.T, h Harness, mode config.Mode, want []string) {
+func (s story) run(t *testing.T, h Harness, mode policy.Mode, want []string) {
 	settings := fmt.Sprintf("table.mode: %s, snapshot.file.rows: 2, snapshot.sweep.limit: 100%%", mode)
 	topic := NewTopic(t, h, settings)
 	s.tell(topic, func() { topic.SyncTwice(settings) })
 	topic.SyncTwice(settings)
-	if s.sweeps && h.Limits().NoKeyFiles && mode != config.Append {
+	if s.sweeps && h.Limits().NoKeyFiles && mode != policy.Append {
 		topic.ExpectMarks(mark.Unswept)
 		return
 	}

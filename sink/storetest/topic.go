@@ -14,6 +14,7 @@ import (
 	"github.com/lakesink/lakesink/internal/catalog"
 	"github.com/lakesink/lakesink/internal/config"
 	"github.com/lakesink/lakesink/internal/mark"
+	"github.com/lakesink/lakesink/internal/policy"
 	"github.com/lakesink/lakesink/internal/testing/debezium"
 	"github.com/lakesink/lakesink/schema"
 	"github.com/lakesink/lakesink/sink"
@@ -36,7 +37,7 @@ type Harness interface {
 type Topic struct {
 	*debezium.Table
 	Target   catalog.Name
-	Settings *config.Topic
+	Settings *policy.Topic
 	Sink     *sink.Sink
 	Report   *sink.Report
 	Writer   *sink.Writer
@@ -51,7 +52,7 @@ type Topic struct {
 }
 
 // Settings returns those of a topic, given the connector's own as YAML, such as "table.mode: append, flush.rows: 5".
-func Settings(t testing.TB, topic, settings string) *config.Topic {
+func Settings(t testing.TB, topic, settings string) *policy.Topic {
 	t.Helper()
 	file, err := config.Parse("test.yaml", fmt.Appendf(nil, `
 bootstrap.servers: 127.0.0.1:1

@@ -4,8 +4,8 @@ import (
 	"encoding/binary"
 	"fmt"
 
-	"github.com/lakesink/lakesink/internal/config"
 	"github.com/lakesink/lakesink/internal/databricks"
+	"github.com/lakesink/lakesink/internal/policy"
 	"github.com/lakesink/lakesink/schema"
 	"github.com/lakesink/lakesink/sink/batch"
 )
@@ -90,7 +90,7 @@ func stagedColumns(p *batch.Part, split bool) []stagedColumn {
 	columns := []stagedColumn{numberColumn("act", schema.Int, func(r *batch.Row) (int64, bool) { return int64(r.Action), true })}
 	for _, i := range p.Written() {
 		column := cellColumn(fmt.Sprint("c", i), layout.Columns[i].Type, i)
-		if mode == config.History && !layout.IsKey(i) {
+		if mode == policy.History && !layout.IsKey(i) {
 			column.value = func(r *batch.Row) schema.Cell {
 				if r.Action == batch.Remove { // a row that only closes a version has the cells of the next
 					return schema.Cell{}
@@ -111,13 +111,13 @@ func stagedColumns(p *batch.Part, split bool) []stagedColumn {
 	if p.Rows.Carries() {
 		columns = append(columns, originColumns(layout)...)
 	}
-	if mode != config.Mirror {
+	if mode != policy.Mirror {
 		columns = append(columns, numberColumn("began", schema.BigInt, func(r *batch.Row) (int64, bool) { return r.Time, true }))
 	}
-	if mode == config.History {
+	if mode == policy.History {
 		columns = append(columns, numberColumn("ended", schema.BigInt, func(r *batch.Row) (int64, bool) { return r.Until, r.Closed }))
 	}
-	if mode == config.Append {
+	if mode == policy.Append {
 		columns = append(columns, stagedColumn{"op", textType, func(r *batch.Row) schema.Cell { return present(opNames[r.Op]) }})
 	}
 	if p.Topic.KeepsEvents() {

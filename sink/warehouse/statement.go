@@ -9,8 +9,8 @@ import (
 	"text/template"
 	"unicode/utf8"
 
-	"github.com/lakesink/lakesink/internal/config"
 	"github.com/lakesink/lakesink/internal/databricks"
+	"github.com/lakesink/lakesink/internal/policy"
 	"github.com/lakesink/lakesink/schema"
 	"github.com/lakesink/lakesink/sink/batch"
 )
@@ -29,7 +29,7 @@ type statement struct {
 	part *batch.Part
 
 	Table, Staged, TopicID string
-	Mode                   config.Mode
+	Mode                   policy.Mode
 	Rows, Upserts          int64
 	Carries                bool // some row takes values from the stored row of another key
 
@@ -118,7 +118,7 @@ func newStatement(p *batch.Part, relation string) *statement {
 	}
 
 	s.Bounds, s.Current, s.SinceStart = and(bounds...), s.Live, s.since(p.Last)
-	if s.Mode == config.History {
+	if s.Mode == policy.History {
 		s.BeforeBatch = fmt.Sprintf("NOT coalesce(t.%s = %s AND %s, false)", s.TopicIDColumn, s.TopicID, s.since(p.Start))
 		s.Current = and(s.Live, s.BeforeBatch)
 	}
@@ -131,9 +131,9 @@ func newStatement(p *batch.Part, relation string) *statement {
 // liveCondition allows for a mode's columns that are NULL, in rows that the table had before we took it on.
 func liveCondition(topic *batch.Topic) string {
 	switch topic.Mode {
-	case config.SoftDelete:
+	case policy.SoftDelete:
 		return fmt.Sprintf("NOT coalesce(t.%s, false)", databricks.Ident(topic.Columns.Deleted))
-	case config.History:
+	case policy.History:
 		return fmt.Sprintf("t.%s IS NULL", databricks.Ident(topic.Columns.ValidTo))
 	default:
 		return ""
@@ -182,13 +182,13 @@ func (s *statement) apply(piece, pieces int) string {
 		s.Clears, s.Only = true, and(only...)
 	}
 	switch {
-	case s.Clears && s.Mode == config.Mirror && p.ClearsAll() && len(s.Columns) > 0:
+	case s.Clears && s.Mode == policy.Mirror && p.ClearsAll() && len(s.Columns) > 0:
 		return s.render("overwrite")
 	case s.Clears && s.Rows == 0:
 		return s.render("clear")
-	case s.Mode == config.Append:
+	case s.Mode == policy.Append:
 		return s.render("merge events")
-	case s.Mode == config.History:
+	case s.Mode == policy.History:
 		return s.render("merge versions")
 	case p.NewKeys:
 		return s.render("insert rows")

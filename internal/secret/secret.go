@@ -1,4 +1,5 @@
-package databricks
+// Package secret keeps secrets out of logs and messages.
+package secret
 
 import (
 	"fmt"
@@ -8,11 +9,11 @@ import (
 // Mask stands for a secret wherever one would be shown.
 const Mask = "******"
 
-// Secret is text that is masked when it is printed, logged or marshalled. Convert it to a string to use it.
-type Secret string
+// Text is text that is masked when it is printed, logged or marshalled. Convert it to a string to use it.
+type Text string
 
 // String returns Mask, or nothing for an empty secret.
-func (s Secret) String() string {
+func (s Text) String() string {
 	if s == "" {
 		return ""
 	}
@@ -20,11 +21,11 @@ func (s Secret) String() string {
 }
 
 // Format masks the secret under every verb, %#v and %x included.
-func (s Secret) Format(f fmt.State, _ rune) {
+func (s Text) Format(f fmt.State, _ rune) {
 	_, _ = io.WriteString(f, s.String())
 }
 
 // MarshalText masks the secret in JSON and in structured logs.
-func (s Secret) MarshalText() ([]byte, error) {
+func (s Text) MarshalText() ([]byte, error) {
 	return []byte(s.String()), nil
 }

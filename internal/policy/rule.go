@@ -1,6 +1,9 @@
-package config
+package policy
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // RouterField opens the name of the key field that Debezium's topic routers add.
 const RouterField = "__dbz__"
@@ -18,8 +21,8 @@ func (r Rule) Hides() bool { return r.Name == "" || r.Hash || r.Redact != nil }
 // Rule returns the rule for a source column. One that is renamed to a hashed or redacted name is hidden like it, as
 // that is how a column which the source has renamed is sent to its old place.
 func (c *Columns) Rule(source string) Rule {
-	if containsFold(c.Exclude, source) || len(c.Include) > 0 &&
-		!containsFold(c.Include, source) && !strings.HasPrefix(source, RouterField) {
+	if ContainsName(c.Exclude, source) || len(c.Include) > 0 &&
+		!ContainsName(c.Include, source) && !strings.HasPrefix(source, RouterField) {
 		return Rule{}
 	}
 	rule, names := Rule{Name: source}, []string{source}
@@ -33,7 +36,7 @@ func (c *Columns) Rule(source string) Rule {
 		if r, ok := c.Redact[strings.ToLower(name)]; ok {
 			return Rule{Name: rule.Name, Redact: &r}
 		}
-		rule.Hash = rule.Hash || containsFold(c.Hash, name)
+		rule.Hash = rule.Hash || ContainsName(c.Hash, name)
 	}
 	return rule
 }
@@ -46,6 +49,12 @@ func (c *Columns) SourceName(column string) string {
 		}
 	}
 	return column
+}
+
+// HidingRule is one column that a setting keeps out of a table: it hashes, redacts, masks or excludes it.
+type HidingRule struct {
+	Setting string // the whole key as it was written, such as overrides.audit.column.redact
+	Column  string // as it was written; by the source's name, even if an earlier transform has renamed it
 }
 
 // Covers reports whether the rule is about a source column, under that column's name or the one that it is given.
@@ -63,4 +72,9 @@ func (t *Topic) NamesBySource() bool {
 }
 
 // HidesColumns reports whether the topic's records may hold values that must not be stored anywhere.
-func (t *Topic) HidesColumns() bool { return len(t.hiding) > 0 || len(t.Columns.Include) > 0 }
+func (t *Topic) HidesColumns() bool { return len(t.Hiding) > 0 || len(t.Columns.Include) > 0 }
+
+// ContainsName reports whether a list has a column's name, in any case.
+func ContainsName(names []string, name string) bool {
+	return slices.ContainsFunc(names, func(n string) bool { return strings.EqualFold(n, name) })
+}

@@ -1,8 +1,11 @@
-package config
+// Package policy is what one topic's settings say, as plain values: its table, its mode, its column rules and its batches.
+// Package config parses them, and the write path goes by them.
+package policy
 
 import (
 	"time"
 
+	"github.com/lakesink/lakesink/internal/secret"
 	"github.com/lakesink/lakesink/schema"
 )
 
@@ -54,7 +57,8 @@ type Topic struct {
 	SkipGaps    bool  // offsets.lost is continue, not stop
 	TolerateAll bool  // errors.tolerance is all
 
-	hiding []HidingRule
+	// Hiding is the rules that cover the topic. Two topics are under the same rule if both have an equal one.
+	Hiding []HidingRule
 }
 
 // Columns is how a topic's columns are shaped. Names match without regard to case. Include, Exclude, Rename,
@@ -65,7 +69,7 @@ type Columns struct {
 	Rename  map[string]string    // column.rename as old:new, keyed in lower case; ReplaceField
 	Types   map[string]string    // column.types as name:TYPE, keyed in lower case; checked with schema.ParseType
 	Hash    []string             // column.hash
-	HashKey Secret               // column.hash.key
+	HashKey secret.Text          // column.hash.key
 	Redact  map[string]Redaction // column.redact; MaskField; keyed in lower case
 	Added   []Added              // column.add as field:name; InsertField; ExtractNewRecordState's add.fields
 
