@@ -196,7 +196,7 @@ func TestMetricsAndProbesTellOfAStoppedTopic(t *testing.T) {
 	api.await("/metrics",
 		series("events_total", good.Topic, "2"), series("flushes_total", good.Topic, "1"), series("lag_records", good.Topic, "0"),
 		series("topic_stopped", good.Topic, "0"), series("topic_stopped", bad.Topic, "1"), series("lag_records", bad.Topic, "2"),
-		series("retention_left_seconds", bad.Topic, "86"))
+		series("retention_left_seconds", bad.Topic, "86"), fmt.Sprintf("lakesink_kafka_fetch_records_total{connector=%q", f.name))
 	for _, probe := range []string{"/readyz", "/livez", "/health"} {
 		api.expect("GET "+probe, nil, http.StatusOK, "healthy")
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/lakesink/lakesink/internal/mark"
 )
 
-// These bound what a topic can pile up, as a worker may have hundreds. All warnings are logged.
+// These bound what a topic holds, as a worker may have hundreds. All warnings are logged.
 const (
 	maxWarnings   = 100
 	maxStatements = 10

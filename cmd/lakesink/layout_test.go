@@ -26,7 +26,7 @@ var forbidden = map[string]struct{ imports, depends []string }{
 	"sink/warehouse":   {depends: kafkaClients},
 	"sink":             {depends: slices.Concat(kafkaClients, workspaceClients)},
 	"sink/batch":       {imports: inputAndOutput, depends: slices.Concat(kafkaClients, workspaceClients)},
-	"schema":           {depends: []string{"internal/"}},
+	"schema":           {imports: []string{"internal/"}, depends: slices.Concat(kafkaClients, workspaceClients)},
 }
 
 func TestImportsKeepToTheLayout(t *testing.T) {

@@ -107,7 +107,7 @@ func TestAChangeFromBeforeATruncateIsDroppedIfItComesAfter(t *testing.T) {
 func TestALateTruncateHasTheTopicReadAgainOnceAndThenStopsIt(t *testing.T) {
 	f := newFixture(t, 2, "")
 	f.Truncate()
-	late := f.Table.Take()
+	late := f.Take()
 	f.Insert(1, "a")
 	f.produce(1)
 	f.deliver()
