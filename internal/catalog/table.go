@@ -30,6 +30,9 @@ const (
 	PropPurge     = "lakesink.purge"     // the columns that were hidden after rows had them in clear
 	PropVerified  = "lakesink.verified"  // a Baseline
 	PropTruncated = "lakesink.truncated" // the last truncate that was applied
+	PropHeal      = "lakesink.heal"      // the attempt to heal it that is under way, or the last that failed
+	PropOrigin    = "lakesink.origin"    // how its source table last looked in the database's own catalog
+	PropOrphaned  = "lakesink.orphaned"  // when its source table was found to be gone, in RFC 3339
 )
 
 // Baseline is the last moment at which a table was known to be complete.

@@ -38,7 +38,9 @@ type topicDraft struct {
 }
 
 func (d *topicDraft) sections() []section {
-	return []section{d.tableSettings(), d.columnSettings(), d.flowSettings(), d.formats.section(&d.topic.Format), d.transforms.section()}
+	return []section{
+		d.tableSettings(), d.columnSettings(), d.healSettings(), d.flowSettings(), d.formats.section(&d.topic.Format), d.transforms.section(),
+	}
 }
 
 func (d *topicDraft) tableSettings() section {
@@ -66,7 +68,7 @@ func (d *topicDraft) tableSettings() section {
 		{"table.features.allow", boolean(&t.Features), "false",
 			"Allows turning on a Delta feature, which can make the table unreadable to older readers, " +
 				"in a table that lakesink did not create."},
-		{"schema.evolution", either(&t.Evolve, "none", "add"), "add", "Whether to add columns and widen types as the source does."},
+		{"schema.evolution", either(&t.Evolve, "none", "add"), "add", "Whether to add, rename and retype columns as the source does."},
 		{"operations", each("list", d.addOperation), strings.Join(allOperations, ","), "The kinds of event to apply."},
 		{"sql.before.snapshot", text(&t.Hooks.BeforeSnapshot), "",
 			"A statement to run before a table's snapshot. In all four of these, `{table}` is the table's quoted name. " +
@@ -91,6 +93,8 @@ func (d *topicDraft) columnSettings() section {
 		{"column.rename", pairs("old:new", columnSettings{c}.rename), "", "Renames columns."},
 		{"column.types", pairs("name:TYPE", columnSettings{c}.retype), "",
 			"Types other than the defaults, by the table's column names: `price:DECIMAL(10,2), tags:ARRAY<STRING>`."},
+		{"column.round", sourceColumns(&c.Round), "",
+			"Rounds these columns' numbers to the decimals of their type, where lakesink would otherwise change the type to hold them."},
 		{"column.hash", hiding(&d.hash), "", "Replaces these columns' values with a keyed HMAC."},
 		{"column.hash.key", secretText(&c.HashKey), "", "The key of that HMAC."},
 		{"column.redact", hiding(&d.redact), "", "Writes NULL in these columns."},
@@ -104,6 +108,18 @@ func (d *topicDraft) columnSettings() section {
 		{"column.name.topic.id", name(&c.TopicID), "_topic_id", "In `append` and `history`: the id of the record's topic."},
 		{"column.name.partition", name(&c.Partition), "_partition", "In `append` and `history`: its partition."},
 		{"column.name.offset", name(&c.Offset), "_offset", "In `append` and `history`: its offset."},
+	}}
+}
+
+func (d *topicDraft) healSettings() section {
+	h := &d.topic.Heal
+	return section{"Healing", topicScope, "See [Healing](healing.md).", []setting{
+		{"heal.source", text(&h.Source), "",
+			"The name of one of the worker's `sources.<name>`. A table that is incomplete is compared with it and repaired."},
+		{"heal.signal.topic", text(&h.SignalTopic), "",
+			"Debezium's `signal.kafka.topic`. Debezium is asked there for the rows of a table that is incomplete."},
+		{"heal.notification.topic", text(&h.NotificationTopic), "",
+			"Debezium's `notification.sink.topic.name`, where it says that it has sent them. The default is the signal topic."},
 	}}
 }
 

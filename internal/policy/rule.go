@@ -13,6 +13,7 @@ type Rule struct {
 	Name   string // in the table; empty if the column is left out
 	Hash   bool
 	Redact *Redaction
+	Round  bool // a number may lose the decimals that its column has no room for
 }
 
 // Hides reports whether the column's values are kept out of the table.
@@ -25,7 +26,7 @@ func (c *Columns) Rule(source string) Rule {
 		!ContainsName(c.Include, source) && !strings.HasPrefix(source, RouterField) {
 		return Rule{}
 	}
-	rule, names := Rule{Name: source}, []string{source}
+	rule, names := Rule{Name: source, Round: ContainsName(c.Round, source)}, []string{source}
 	if renamed, ok := c.Rename[strings.ToLower(source)]; ok {
 		rule.Name = renamed
 		if _, movedOn := c.Rename[strings.ToLower(renamed)]; !movedOn {

@@ -43,6 +43,7 @@ type Topic struct {
 	Operations []string          // operations: those of insert, update, delete, snapshot and truncate that apply
 	Columns    Columns
 	Hooks      Hooks
+	Heal       Heal
 
 	OptimizeInterval time.Duration // table.optimize.interval; 0 is off
 
@@ -62,7 +63,7 @@ type Topic struct {
 }
 
 // Columns is how a topic's columns are shaped. Names match without regard to case. Include, Exclude, Rename,
-// Hash and Redact use the source's names; Types uses the table's.
+// Hash, Redact and Round use the source's names; Types uses the table's.
 type Columns struct {
 	Include []string             // column.include; ReplaceField
 	Exclude []string             // column.exclude; ReplaceField
@@ -71,6 +72,7 @@ type Columns struct {
 	Hash    []string             // column.hash
 	HashKey secret.Text          // column.hash.key
 	Redact  map[string]Redaction // column.redact; MaskField; keyed in lower case
+	Round   []string             // column.round
 	Added   []Added              // column.add as field:name; InsertField; ExtractNewRecordState's add.fields
 
 	// Names of the columns that a mode adds: column.name.deleted, .op, .op.time, .valid.from, .valid.to,
@@ -98,6 +100,16 @@ type Added struct {
 type Hooks struct {
 	BeforeSnapshot, AfterSnapshot, BeforeStream, AfterStream string
 }
+
+// Heal says where to get what a topic's tables lack.
+type Heal struct {
+	SignalTopic       string // heal.signal.topic
+	NotificationTopic string // heal.notification.topic; empty means the signal topic
+	Source            string // heal.source, a name among the worker's sources
+}
+
+// On reports whether a table that is marked heals by itself.
+func (h Heal) On() bool { return h.SignalTopic != "" || h.Source != "" }
 
 // Start is start.from: where a topic with no committed offsets begins. The zero Start is the earliest offset.
 type Start struct {

@@ -57,6 +57,8 @@ type TableMemory struct {
 type Lookup struct {
 	// Rule, if set, asks whether any topic that the rule covers has its column. Answer with SetMatched.
 	Rule *policy.HidingRule
+	// Renames, if set, asks which of an event's new columns are old ones under another name. Answer with SetRenames.
+	Renames *RenameQuery
 	// Table asks for a table as it is now. Answer with SetTable.
 	Table catalog.Name
 }

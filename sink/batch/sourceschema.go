@@ -18,6 +18,7 @@ type sourceSchema struct {
 	Connector string         `json:"connector,omitempty"` // Debezium's topic prefix, unless the source is PostgreSQL
 	Columns   []sourceColumn `json:"columns"`             // in the source's order, then those that it has dropped
 	Key       []string       `json:"key,omitempty"`       // by the table's names
+	Keyless   bool           `json:"keyless,omitempty"`   // the source has no key, so a row is known by all its values
 	Rules     []string       `json:"rules,omitempty"`     // the columns to hide that were found in some topic
 }
 
@@ -26,6 +27,8 @@ type sourceColumn struct {
 	Type    string `json:"type,omitempty"` // its default type; empty without a schema
 	Into    string `json:"into,omitempty"` // the table's column; empty if it is left out
 	Dropped bool   `json:"dropped,omitempty"`
+	// Formerly is the names that it had at the source before this one, the latest first.
+	Formerly []string `json:"formerly,omitempty"`
 	// Since is the source time at which it was first seen, if what older rows hold in it is known.
 	// Returned says that it had been dropped.
 	Since    int64 `json:"since,omitempty"`
@@ -39,6 +42,30 @@ type sourceColumn struct {
 func storedSchema(table *catalog.Table) *sourceSchema {
 	s, _ := catalog.Decode[*sourceSchema](table, catalog.PropSchema)
 	return s
+}
+
+// IsKeyless reports whether a table's source has no key, so that equal rows are counted.
+func IsKeyless(table *catalog.Table) bool {
+	s := storedSchema(table)
+	return s != nil && s.Keyless
+}
+
+// SourceColumns returns the names of the columns that a table's source had at its last event, and the table's key.
+// Both are nil if the table remembers none.
+func SourceColumns(table *catalog.Table) (columns, key []string) {
+	if s := storedSchema(table); s != nil {
+		return s.currentNames(), s.Key
+	}
+	return nil, nil
+}
+
+func (s *sourceSchema) currentNames() (names []string) {
+	for _, c := range s.Columns {
+		if !c.Dropped {
+			names = append(names, c.Name)
+		}
+	}
+	return names
 }
 
 // SourceConnector returns the topic prefix of the Debezium connector that fills a table, if that has a topic of schema changes.
