@@ -28,7 +28,7 @@ func TestAvroEdges(t *testing.T) {
 		{`{"type":"bytes","logicalType":"decimal","precision":3,"scale":-2}`, "\x02\x07", "update row(v=700)"},
 		{`{"type":"array","items":"null"}`, "\xfe\xff\xff\xff\x7f\x00", "error: ends too soon"},
 		{`"string"`, "\x01", "error: ends too soon"},
-		{`"string"`, "\x02\xff", `error: column "v": the text is not UTF-8`},
+		{`"string"`, "\x02\xff", "update row(v=\uFFFD)"},
 		{`["null","int"]`, "\x04", "error: does not allow"},
 		{`"boolean"`, "\x02", "error: does not allow"},
 		{`["null","Value"]`, "\x00", "error: contains itself"},

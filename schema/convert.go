@@ -44,6 +44,31 @@ func KeyConverter(from Column, to Type) (func(dst, value []byte) ([]byte, error)
 	return convert.ToKey(n, to)
 }
 
+// ConvertOptions say what a converter may do with a value that its type does not hold exactly.
+type ConvertOptions = convert.Options
+
+// ConverterWith is Converter with options, or KeyConverter if o.Key is set.
+func ConverterWith(from Column, to Type, o ConvertOptions) (func(dst, value []byte) ([]byte, error), error) {
+	n, err := change.NodeOf(from)
+	if err != nil {
+		return nil, err
+	}
+	return convert.With(n, to, o)
+}
+
+// Holding returns a type for a column of type to, whose converter has refused a value. The type holds that value
+// exactly and, as far as it can, every value of to. A DECIMAL may have to give up digits on one side of the point for
+// those on the other, so unless Widens(to, type), check that the stored values fit; STRING always does.
+//
+// It returns false for a value that no type should hold, because it does not match its own schema.
+func Holding(from Column, value []byte, to Type, key bool) (Type, bool) {
+	n, err := change.NodeOf(from)
+	if err != nil {
+		return Type{}, false
+	}
+	return convert.Holding(n, value, to, key)
+}
+
 // KeyType returns the default type of a column that is in a key: STRING where c.Type would drop digits, else c.Type.
 func KeyType(c Column) Type {
 	n, err := change.NodeOf(c)

@@ -159,7 +159,7 @@ func TestConvertTimes(t *testing.T) {
 	testConversions(t, []conversion{
 		{date, "-719162", "=DATE", "0001-01-01"},
 		{date, "2932896", "DATE", "9999-12-31"},
-		{date, "2932897", "DATE", "error: outside 0001 to 9999"},
+		{date, "2932897", "DATE", "10000-01-01"},
 		{date, "2932897", "STRING", "+10000-01-01"},
 		{date, "-1455492", "STRING", "-2016-12-31"},
 		{date, "-1", "TIMESTAMP_NTZ", "1969-12-31T00:00:00.000000"},
@@ -177,7 +177,7 @@ func TestConvertTimes(t *testing.T) {
 
 		{micros, "-62135596800000000", "=TIMESTAMP_NTZ", first},
 		{micros, "253402300799999999", "TIMESTAMP_NTZ", last},
-		{micros, "568971820800000000", "TIMESTAMP_NTZ", "error: outside 0001 to 9999"},
+		{micros, "568971820800000000", "TIMESTAMP_NTZ", "20000-01-01T00:00:00.000000"},
 		{micros, "1772935200000000", "TIMESTAMP", "2026-03-08T02:00:00.000000Z"},
 		{micros, "-1", "STRING", "1969-12-31T23:59:59.999999"},
 		{micros, "9223372036854775807", "TIMESTAMP_NTZ", last},

@@ -1,9 +1,11 @@
 package schema
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"time"
+	"unicode/utf8"
 
 	"github.com/lakesink/lakesink/schema/internal/envelope"
 	"github.com/lakesink/lakesink/schema/internal/envelope/debezium"
@@ -94,10 +96,28 @@ func (d *Decoder) finish(ctx context.Context, r *Record, c *Change) error {
 		if err := d.keys.decode(ctx, r, c); err != nil {
 			return failure(ctx, keyStage, err)
 		}
+		if d.keys.reader.HasReplacements() {
+			return failure(ctx, keyStage, errKeyText)
+		}
+	}
+	if d.values.HasReplacements() {
+		c.Approximated = columnsWithReplacements(c.Row, c.Before)
 	}
 	if c.Op == Ignore || c.Op == Tombstone && c.Key == nil { // only a schema change has the fields that are kept
 		*c = Change{Source: envelope.NoSource, Dropped: c.Dropped, Position: c.Position, Marker: c.Marker, More: c.More}
 	}
 	d.opener.Describe(c, r.Time)
 	return nil
+}
+
+func columnsWithReplacements(rows ...Row) int {
+	columns := map[int]bool{}
+	for _, row := range rows {
+		for i, cell := range row.Cells(nil) {
+			if bytes.Contains(cell.Value, []byte(string(utf8.RuneError))) {
+				columns[i] = true
+			}
+		}
+	}
+	return len(columns)
 }

@@ -83,7 +83,7 @@ func TestBadRecords(t *testing.T) {
 		{"not a struct", record("", withSchema(plain("string"), `"x"`)), "error: the value is text, not a row"},
 		{"empty", schema.Record{Key: []byte(key1), Value: []byte{}}, "error: it is empty"},
 		{"not UTF-8", record("", "{\"a\":\"\xff\"}"), `error: field "a": invalid JSON at byte 6: expected UTF-8`},
-		{"half a surrogate pair", record("", `{"a":"\ud800"}`), "error: surrogate"},
+		{"half a surrogate pair", record("", `{"a":"\ud800"}`), "update row(a=\uFFFD)"},
 		{"bad schema", record("", withSchema(structOf("a", plain("int128")), "{}")), `error: field "a": "int128" is not a Kafka Connect type`},
 		{"bad key", record(`{"id":`, good), "error: KEY_CONVERTER"},
 		{"incomplete key", record(withSchema(customer, `{"id":1}`), good), `error: column "points" is missing`},

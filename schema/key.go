@@ -15,6 +15,9 @@ import (
 	"github.com/lakesink/lakesink/schema/internal/packed"
 )
 
+var errKeyText = errors.New("it holds half a surrogate pair or bytes that are not UTF-8, which Delta cannot store, " +
+	"and replacing them could make one key of two; correct the key at the source")
+
 // keyShapes holds the columns of a topic's keys that have no schema, by their names.
 type keyShapes struct {
 	objects cache.Map[string, *infer.Table]

@@ -64,6 +64,9 @@ type Change struct {
 	Before packed.Row
 	// Omitted lists the cells of Row that are NULL because the record has no such field.
 	Omitted []int
+	// Approximated counts the columns of Row or Before in which text that was not Unicode now has U+FFFD. Such a cell
+	// may equal that of another row, so it must not serve as a key. A Key never has one: its record is refused.
+	Approximated int
 
 	// Dropped lists the tables that a schema change drops or renames away, as their row events name them. Its Op is
 	// Ignore. An entry without a Table stands for a whole database, and one without a Database for a table that was

@@ -145,6 +145,14 @@ func (n *Node) IsDecimal() bool {
 	return n.Meaning == MeansDecimal || n.Meaning == MeansVariableDecimal
 }
 
+// UnsizedScale is the scale that a decimal is given if its source has none.
+const UnsizedScale = 18
+
+// HasRange reports whether the schema bounds n's numbers, so that one which its default type refuses contradicts it.
+func (n *Node) HasRange() bool {
+	return n.Meaning == MeansDecimal && n.precision > 0 || n.Meaning == MeansItself && n.Wire.IsInteger()
+}
+
 func (n *Node) DefaultType() delta.Type {
 	if n.AnyNumber {
 		return delta.Type{Kind: delta.Double}
@@ -153,7 +161,7 @@ func (n *Node) DefaultType() delta.Type {
 	case MeansDecimal:
 		return decimalType(n.precision, n.Scale)
 	case MeansVariableDecimal:
-		return delta.Type{Kind: delta.Decimal, Precision: delta.MaxPrecision, Scale: 18}
+		return delta.Type{Kind: delta.Decimal, Precision: delta.MaxPrecision, Scale: UnsizedScale}
 	case MeansUnsigned:
 		return delta.Type{Kind: delta.Decimal, Precision: 20}
 	case MeansDate:

@@ -24,7 +24,7 @@ func To(n *connect.Node, to delta.Type) (Func, error) {
 	switch {
 	case to.Kind == 0:
 	case to.Kind >= delta.Variant:
-		return toNested(n, to)
+		return toNested(n, to, Options{})
 	case to.Kind == delta.String:
 		convert = toString(n, to)
 	case n.Wire == connect.WireAny:

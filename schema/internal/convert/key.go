@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math"
 	"strconv"
-	"time"
 	"unicode/utf8"
 
 	"github.com/lakesink/lakesink/schema/internal/connect"
@@ -69,9 +68,9 @@ func keyCheck(n *connect.Node, to delta.Type) lossCheck {
 			}
 			return nil
 		}
-	case to.Kind == delta.Date || to.Kind == delta.Timestamp || to.Kind == delta.TimestampNTZ:
+	case isMoment(to.Kind):
 		return momentCheck(n, to.Kind)
-	case to.Kind == delta.Float || to.Kind == delta.Double || to.Kind == delta.Decimal || to.Kind.IsInteger():
+	case isNumber(to.Kind):
 		return numberCheck(n, to)
 	default:
 		return nil
@@ -80,19 +79,11 @@ func keyCheck(n *connect.Node, to delta.Type) lossCheck {
 
 func momentCheck(n *connect.Node, k delta.Kind) lossCheck {
 	return func(value, _ []byte) error {
-		var t time.Time // the conversion has found any error
-		switch {
-		case n.Wire == connect.WireAny && packed.LiteralOf(value).Tag == packed.TagNumber:
-			days, _ := strconv.ParseFloat(string(packed.LiteralOf(value).Text), 64)
-			t = dateOf(int64(days))
-		case n.Wire == connect.WireAny:
-			t, _, _ = parseMoment(packed.LiteralOf(value).Text)
-		default:
-			t, _ = unboundedMoment(n, value)
-		}
-		switch {
-		case t.Equal(infinity) || t.Equal(negativeInfinity):
-			return fmt.Errorf("the value is infinite, which %s holds as its first or last value", delta.KindNames[k])
+		switch t := anyMoment(n, value); {
+		case isInfinite(t):
+			return fmt.Errorf("the value is infinite, which %s holds as a finite one", delta.KindNames[k])
+		case !holdsMoment(k, t):
+			return fmt.Errorf("the value is outside the range of %s", delta.KindNames[k])
 		case t.Nanosecond()%1000 != 0:
 			return fmt.Errorf("the value has digits below a microsecond, which %s drops", delta.KindNames[k])
 		case k == delta.Date && t.Nanosecond() != 0:
@@ -104,10 +95,9 @@ func momentCheck(n *connect.Node, k delta.Kind) lossCheck {
 }
 
 func numberCheck(n *connect.Node, to delta.Type) lossCheck {
-	isFloat := to.Kind == delta.Float || to.Kind == delta.Double
 	isText := n.Wire == connect.WireString && !n.Declared.IsNumber()
 	hasDigits := n.IsDecimal() || n.Wire == connect.WireString || n.Meaning == connect.MeansUnsigned
-	if n.Wire != connect.WireAny && !isText && (!isFloat || !hasDigits) {
+	if n.Wire != connect.WireAny && !isText && (!isFloat(to.Kind) || !hasDigits) {
 		return nil
 	}
 	return func(value, stored []byte) error {
@@ -121,7 +111,7 @@ func numberCheck(n *connect.Node, to delta.Type) lossCheck {
 			text, isText = packed.LiteralOf(value).Text, packed.LiteralOf(value).Tag == packed.TagString
 		}
 		switch {
-		case isFloat && !isShortestFloat(text, packed.FloatOf(stored), floatBitsOf(to.Kind)):
+		case isFloat(to.Kind) && !isShortestFloat(text, packed.FloatOf(stored), floatBitsOf(to.Kind)):
 			return wouldRound(to.Kind)
 		case isText && !isCanonicalFor(text, to):
 			return fmt.Errorf("the text is not how %s writes that number", to)
@@ -149,7 +139,7 @@ func isCanonicalFor(text []byte, to delta.Type) bool {
 	case bytes.IndexByte(text, 'E') >= 0:
 		_, special := packed.SpecialFloats[string(text)]
 		return special
-	case to.Kind == delta.Float || to.Kind == delta.Double:
+	case isFloat(to.Kind):
 		return !bytes.HasSuffix(fraction, []byte("0"))
 	default:
 		return len(fraction) == to.Scale

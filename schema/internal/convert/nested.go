@@ -26,11 +26,11 @@ var (
 
 // toNested converts to JSON, and then rewrites that to suit the target, because Spark's from_json turns whatever
 // does not suit into NULL without a word.
-func toNested(n *connect.Node, to delta.Type) (Func, error) {
+func toNested(n *connect.Node, to delta.Type, o Options) (Func, error) {
 	if err := checkNested(n, to); err != nil {
 		return nil, err
 	}
-	conform, err := conformer(to)
+	conform, err := conformer(to, o)
 	if err != nil {
 		return nil, err
 	}
@@ -50,6 +50,7 @@ func toNested(n *connect.Node, to delta.Type) (Func, error) {
 		if err != nil {
 			return dst, err
 		}
+		o.count(min(r.Replaced(), 1))
 		return out, nil
 	}, nil
 }
@@ -103,17 +104,17 @@ func fieldIndex(fields []delta.Field, name string) int {
 // A conformFunc reads one value of valid JSON, and appends it in the form that from_json reads as some type.
 type conformFunc func(dst []byte, r *scan.Scanner) ([]byte, error)
 
-func conformer(to delta.Type) (conformFunc, error) {
+func conformer(to delta.Type, o Options) (conformFunc, error) {
 	switch to.Kind {
 	case delta.Variant:
 		return conformVariant, nil
 	case delta.Struct:
-		return structConformer(to)
+		return structConformer(to, o)
 	case delta.Array, delta.Map:
 		if to.Kind == delta.Map && to.Key.Kind != delta.String {
 			return nil, fmt.Errorf("the keys of %s must be STRING, since maps reach the warehouse as JSON", to)
 		}
-		elem, err := conformer(*to.Elem)
+		elem, err := conformer(*to.Elem, o)
 		open := byte('{')
 		if to.Kind == delta.Array {
 			open = '['
@@ -125,7 +126,7 @@ func conformer(to delta.Type) (conformFunc, error) {
 			return conformItems(dst, r, orNull(elem))
 		}, err
 	default:
-		return scalarConformer(to)
+		return scalarConformer(to, o)
 	}
 }
 
@@ -168,10 +169,10 @@ func conformItems(dst []byte, r *scan.Scanner, item conformFunc) (_ []byte, err 
 	return append(dst, end), err
 }
 
-func structConformer(to delta.Type) (conformFunc, error) {
+func structConformer(to delta.Type, o Options) (conformFunc, error) {
 	fields := make([]conformFunc, len(to.Fields))
 	for i, f := range to.Fields {
-		conform, err := conformer(f.Type)
+		conform, err := conformer(f.Type, o)
 		if err != nil {
 			return nil, err
 		}
@@ -202,8 +203,8 @@ func structConformer(to delta.Type) (conformFunc, error) {
 	}, nil
 }
 
-func scalarConformer(to delta.Type) (conformFunc, error) {
-	convert, err := To(connect.Untyped, to)
+func scalarConformer(to delta.Type, o Options) (conformFunc, error) {
+	convert, err := With(connect.Untyped, to, o)
 	encoding := connect.Encodings[to.Kind]
 	return func(dst []byte, r *scan.Scanner) ([]byte, error) {
 		value, err := convert(nil, packed.ReadLiteral(r).Append(nil))

@@ -2,6 +2,8 @@ package convert
 
 import (
 	"errors"
+	"fmt"
+	"strconv"
 	"time"
 
 	"github.com/lakesink/lakesink/schema/internal/connect"
@@ -12,7 +14,7 @@ import (
 
 const secondsPerDay = 24 * 60 * 60
 
-// The range of dates and timestamps. Infinities become its ends.
+// What the infinities are stored as: the ends of the range that every reader of a table can show.
 var (
 	firstMoment = time.Date(1, time.January, 1, 0, 0, 0, 0, time.UTC)
 	lastMoment  = time.Date(9999, time.December, 31, 23, 59, 59, 999999000, time.UTC)
@@ -23,6 +25,25 @@ var (
 	infinity         = time.Unix(1<<60, 0).UTC()
 	negativeInfinity = time.Unix(-1<<60, 0).UTC()
 )
+
+// The range of a timestamp: an int64 of microseconds, less the quarter hour at each end in which Debezium's infinities lie.
+var (
+	earliestTimestamp = time.UnixMicro(-infiniteSeconds*1e6 + 1).UTC()
+	latestTimestamp   = time.UnixMicro(infiniteSeconds*1e6 - 1).UTC()
+)
+
+// lastPostgresDay is 5874897-12-31. No source has a later date.
+const lastPostgresDay = 2_145_042_905
+
+func isInfinite(t time.Time) bool { return t.Equal(infinity) || t.Equal(negativeInfinity) }
+
+// holdsMoment reports whether a column of kind k stores t as itself, nanoseconds aside.
+func holdsMoment(k delta.Kind, t time.Time) bool {
+	if k == delta.Timestamp || k == delta.TimestampNTZ {
+		return -infiniteSeconds <= t.Unix() && t.Unix() < infiniteSeconds
+	}
+	return !isInfinite(t)
+}
 
 func clamp(t time.Time) time.Time {
 	switch {
@@ -36,10 +57,10 @@ func clamp(t time.Time) time.Time {
 }
 
 var (
-	errYear     = errors.New("the year is outside 0001 to 9999; STRING can hold it")
 	errHasTime  = errors.New("the value has a time of day, which DATE cannot hold")
 	errOffset   = errors.New("the value has an offset from UTC, which this type cannot hold")
 	errCalendar = errors.New("the value is not a date or time of the calendar")
+	errDays     = errors.New("the year is outside the range of DATE; STRING can hold it")
 )
 
 // infiniteSeconds is where infinity begins. Debezium sends numbers near the ends of an int64, but not the same ones
@@ -55,7 +76,22 @@ func momentOf(n *connect.Node, value []byte) (time.Time, error) {
 	return clamp(t), err
 }
 
-// unboundedMoment is moment, except that it keeps the infinities apart from the ends of the range.
+// anyMoment is unboundedMoment for a cell of any column, which has already been converted and so has no error.
+func anyMoment(n *connect.Node, value []byte) (t time.Time) {
+	if n.Wire != connect.WireAny {
+		t, _ = unboundedMoment(n, value)
+		return t
+	}
+	l := packed.LiteralOf(value)
+	if l.Tag == packed.TagNumber {
+		days, _ := strconv.ParseFloat(string(l.Text), 64)
+		return dateOf(int64(days))
+	}
+	t, _ = unboundedMoment(connect.AnyText, l.Text)
+	return t
+}
+
+// unboundedMoment is momentOf, except that it keeps the infinities apart from the ends of the range.
 func unboundedMoment(n *connect.Node, value []byte) (time.Time, error) {
 	switch {
 	case n.Wire == connect.WireString:
@@ -117,9 +153,8 @@ func isLikelier(n *connect.Node, t, sent time.Time) bool {
 
 // dateOf knows PostgreSQL's infinite dates, which Debezium lets overflow an int32 in several ways.
 func dateOf(days int64) time.Time {
-	const lastInPostgres = 2_145_042_905
 	switch {
-	case days > lastInPostgres, days == -2_147_472_692, -623e6 < days && days < -622e6:
+	case days > lastPostgresDay, days == -2_147_472_692, -623e6 < days && days < -622e6:
 		return infinity
 	case days < -600e6:
 		return negativeInfinity
@@ -136,10 +171,11 @@ func parseMoment(text []byte) (wall time.Time, offset time.Duration, err error) 
 		return negativeInfinity, 0, nil
 	}
 	wall, offset, err = iso.ParseTimestamp(text)
-	switch {
-	case wall.Unix() >= infiniteSeconds:
+	// PostgreSQL has finite values after the day on which Debezium puts an infinite timestamp.
+	switch seconds := wall.Unix(); {
+	case infiniteSeconds <= seconds && seconds < infiniteSeconds+secondsPerDay, seconds/secondsPerDay > lastPostgresDay:
 		return infinity, 0, err
-	case wall.Unix() <= -infiniteSeconds:
+	case seconds <= -infiniteSeconds:
 		return negativeInfinity, 0, err
 	default:
 		return wall, offset, err
@@ -205,6 +241,8 @@ func appendTime(dst []byte, n *connect.Node, value []byte) (_ []byte, err error)
 func appendMomentText(dst []byte, n *connect.Node, value []byte) ([]byte, error) {
 	t, err := momentOf(n, value)
 	switch {
+	case errors.Is(err, errCalendar):
+		return appendOffCalendar(dst, n, value)
 	case err != nil:
 		return dst, err
 	case n.Meaning == connect.MeansDate:
@@ -216,9 +254,31 @@ func appendMomentText(dst []byte, n *connect.Node, value []byte) ([]byte, error)
 	}
 }
 
+// appendOffCalendar writes a structured date such as 0000-00-00 or 2023-02-31, which MySQL allows and only text can hold.
+func appendOffCalendar(dst []byte, n *connect.Node, value []byte) ([]byte, error) {
+	year, month, day := intField(n, value, "year"), intField(n, value, "month"), intField(n, value, "day")
+	if uint64(year) > 9999 || uint64(month) > 12 || uint64(day) > 31 {
+		return dst, errCalendar
+	}
+	dst = fmt.Appendf(dst, "%04d-%02d-%02d", year, month, day)
+	if n.Meaning == connect.MeansDate {
+		return dst, nil
+	}
+	clock, offset := structuredClock(n, value)
+	dst = iso.AppendTime(append(dst, 'T'), clock)
+	switch {
+	case n.Meaning != connect.MeansInstant:
+		return dst, nil
+	case offset == 0:
+		return append(dst, 'Z'), nil
+	default:
+		return iso.AppendOffset(dst, offset), nil
+	}
+}
+
 // fromMoment refuses the pairs that would need a time zone, except that a wall clock may be read as UTC.
 func fromMoment(n *connect.Node, to delta.Type) Func {
-	if to.Kind != delta.Date && to.Kind != delta.Timestamp && to.Kind != delta.TimestampNTZ ||
+	if !isMoment(to.Kind) ||
 		n.Meaning == connect.MeansInstant && to.Kind != delta.Timestamp || n.Meaning == connect.MeansDate && to.Kind == delta.Timestamp {
 		return nil
 	}
@@ -249,10 +309,14 @@ func fromTimestampText(to delta.Type) Func {
 func appendMoment(dst []byte, t time.Time, k delta.Kind) ([]byte, error) {
 	seconds := t.Unix()
 	switch {
-	case seconds < firstMoment.Unix() || seconds > lastMoment.Unix():
-		return dst, errYear
-	case k != delta.Date:
+	case k != delta.Date && holdsMoment(k, t):
 		return packed.AppendInt(dst, t.UnixMicro()), nil
+	case k != delta.Date && seconds < 0:
+		return packed.AppendInt(dst, earliestTimestamp.UnixMicro()), nil
+	case k != delta.Date:
+		return packed.AppendInt(dst, latestTimestamp.UnixMicro()), nil
+	case max(seconds, -seconds)/secondsPerDay > lastPostgresDay:
+		return dst, errDays
 	case seconds%secondsPerDay == 0 && t.Nanosecond() == 0 || t.Equal(lastMoment):
 		return packed.AppendInt(dst, seconds/secondsPerDay), nil
 	default:

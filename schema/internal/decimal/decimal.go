@@ -87,6 +87,29 @@ func (n *Number) Digits() int { return len(n.head) + len(n.tail) }
 // Precision counts the digits of the smallest SQL DECIMAL that holds n.
 func (n *Number) Precision() int { return max(n.Digits()+n.exp, 0) + max(-n.exp, 0) }
 
+// Scale counts the digits after the point.
+func (n *Number) Scale() int { return max(-n.exp, 0) }
+
+// Round returns n with at most scale digits after the point. A half goes away from zero.
+func (n *Number) Round(scale int) Number {
+	if n.Scale() <= scale {
+		return *n
+	}
+	kept := n.Digits() + n.exp + scale
+	digits := []byte{'0'} // room for a carry
+	for i := range kept {
+		digits = append(digits, n.digit(i))
+	}
+	if n.digit(kept) >= '5' {
+		i := len(digits) - 1
+		for ; digits[i] == '9'; i-- {
+			digits[i] = '0'
+		}
+		digits[i]++
+	}
+	return newNumber(n.negative, digits, nil, -scale)
+}
+
 // digit returns the ith significant digit. All others are zeros.
 func (n *Number) digit(i int) byte {
 	switch {

@@ -47,13 +47,18 @@ type Buffer struct {
 	Cell packed.Row
 	// Absent must be set if Cell holds an Absent cell at any depth.
 	Absent bool
-	JSON   JSONReader
+	// Repaired must be set if text that was not Unicode has been given U+FFFD, unless JSON has read it.
+	Repaired bool
+	JSON     JSONReader
 }
+
+// HasReplacements reports whether U+FFFD has been put into any of the record's text.
+func (b *Buffer) HasReplacements() bool { return b.Repaired || b.JSON.Replaced() > 0 }
 
 // Reset drops what points into the last record, which would pin its whole fetch, and a cell that has grown large.
 func (b *Buffer) Reset() {
 	b.JSON.Reset(nil)
-	b.Cell, b.Absent = packed.Reuse(b.Cell), false
+	b.Cell, b.Absent, b.Repaired = packed.Reuse(b.Cell), false, false
 }
 
 // ReadJSON replaces b.Cell with the next value of b.JSON.

@@ -133,6 +133,9 @@ func (r *JSONReader) fieldsInAnyOrder(dst packed.Row, n *connect.Node, done int)
 		name := r.Name()
 		i, known := n.Index[string(name)]
 		switch {
+		case !known && r.AtNull(): // a null loses nothing by being left out
+			r.Value()
+			continue
 		case !known:
 			return dst, fmt.Errorf("field %.100q is not in the schema; correct the producer or its schema", name)
 		case i < done || offsets[i] != 0:

@@ -1,4 +1,5 @@
-// Package scan reads JSON from a byte slice, as strictly as RFC 8259 asks and with UTF-8 checked.
+// Package scan reads JSON from a byte slice, as strictly as RFC 8259 asks and with UTF-8 checked. Half a surrogate
+// pair, which the RFC allows and UTF-8 does not, is read as U+FFFD.
 //
 // Unlike a general tokenizer, it lets a caller that knows the schema step over expected text with one comparison.
 // docs/performance.md compares it with jsontext.
@@ -24,6 +25,7 @@ type Scanner struct {
 	pos       int
 	err       error
 	unescaped []byte
+	replaced  int
 }
 
 // Reset starts on new input.
@@ -31,7 +33,7 @@ func (s *Scanner) Reset(data []byte) {
 	if cap(s.unescaped) > 1<<20 {
 		s.unescaped = nil
 	}
-	s.data, s.pos, s.err, s.unescaped = data, 0, nil, s.unescaped[:0]
+	s.data, s.pos, s.err, s.unescaped, s.replaced = data, 0, nil, s.unescaped[:0], 0
 }
 
 // Err returns the first error.
@@ -223,9 +225,9 @@ func StartsNumber(c byte) bool { return c == '-' || c-'0' <= 9 }
 
 // Value checks a whole value of any kind and returns its text.
 func (s *Scanner) Value() []byte {
-	start, kept := s.Offset(), len(s.unescaped)
+	start, kept, replaced := s.Offset(), len(s.unescaped), s.replaced
 	s.skip(0)
-	s.unescaped = s.unescaped[:kept]
+	s.unescaped, s.replaced = s.unescaped[:kept], replaced // the text keeps its escapes
 	return s.Since(start)
 }
 

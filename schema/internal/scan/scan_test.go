@@ -7,8 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
-
-	"github.com/go-json-experiment/json/jsontext"
+	"unicode/utf8"
 )
 
 func FuzzAgainstEncodingJSON(f *testing.F) {
@@ -16,6 +15,7 @@ func FuzzAgainstEncodingJSON(f *testing.F) {
 		``, ` null `, `nul`, `truefalse`, `{"a":[1,-0.5e+3,{}],"a":"b"}`, `[1,]`, `[,1]`, `{"a" 1}`, `{"a":1,}`, `[1}`, "1\x00",
 		`12345678`, `1234567:`, `1234567/`, `1234567890123456`, `123456789012345678901234`, `0`, `-0`, `01`, `-`, `1.`, `1e`, `9223372036854775807`, `9223372036854775808`, `-9223372036854775808`, `-9223372036854775809`,
 		`"a long string with a quote \" at no special place"`, `"\/\b\f\n\r\t\u00e9\ud83d\ude00\ufffd"`, `"\ud83d"`, `"\ud83d\u0041"`, `"\x"`,
+		`"\ude00\ud83d\ud83d\ude00"`, `"\ud83d\u00"`,
 		"\"tab\tinside of it\"", "\"東京 and Zoë\"", "\"half a rune \xe6\x9d\"", `"open`, strings.Repeat("[", 200) + strings.Repeat("]", 200),
 	} {
 		f.Add([]byte(seed))
@@ -27,8 +27,7 @@ func FuzzAgainstEncodingJSON(f *testing.F) {
 		if errors.Is(err, ErrTooDeep) {
 			return
 		}
-		// encoding/json lets bad UTF-8 and lone surrogates through, so jsontext checks those.
-		valid := json.Valid(data) && jsontext.Value(data).IsValid(jsontext.AllowDuplicateNames(true))
+		valid := json.Valid(data) && utf8.Valid(data) // encoding/json lets bad UTF-8 through
 		if valid != (err == nil) {
 			t.Fatalf("valid is %t, but the error is %v", valid, err)
 		}

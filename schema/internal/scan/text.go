@@ -34,6 +34,9 @@ func (s *Scanner) Text() []byte {
 	return nil
 }
 
+// Replaced counts the halves of surrogate pairs that Text has read as U+FFFD.
+func (s *Scanner) Replaced() int { return s.replaced }
+
 // plainRun reads up to the next quote, backslash or control character, eight bytes at a time.
 func (s *Scanner) plainRun() []byte {
 	const ones, highs = 0x0101010101010101, 0x8080808080808080
@@ -74,14 +77,14 @@ func (s *Scanner) escape() rune {
 		if !utf16.IsSurrogate(r) {
 			return r
 		}
-		if s.TakeText(`\u`) {
-			r = utf16.DecodeRune(r, s.hex4())
-			if r != utf8.RuneError {
-				return r
+		if next := s.pos; s.TakeText(`\u`) {
+			if pair := utf16.DecodeRune(r, s.hex4()); pair != utf8.RuneError {
+				return pair
 			}
+			s.Seek(next)
 		}
-		s.expected("the other half of a surrogate pair")
-		return 0
+		s.replaced++
+		return utf8.RuneError
 	}
 	if s.pos < len(s.data) && escapes[s.data[s.pos]] != 0 {
 		s.pos++

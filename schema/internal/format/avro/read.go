@@ -1,6 +1,7 @@
 package avro
 
 import (
+	"bytes"
 	"encoding/binary"
 	"fmt"
 	"math"
@@ -28,11 +29,14 @@ type decoder struct {
 	data []byte
 	pos  int
 	err  error
+
+	repaired bool // some text was not UTF-8
 }
 
 func (n *node) read(b *format.Buffer, data []byte) (err error) {
 	r := decoder{data: data}
 	b.Cell, err = r.cell(b.Cell[:0], n)
+	b.Repaired = r.repaired
 	if err == nil && r.left() > 0 {
 		err = errLong
 	}
@@ -99,7 +103,7 @@ func (r *decoder) cell(dst packed.Row, n *node) (_ packed.Row, err error) {
 	case n.Wire == connect.WireString && n.symbols == nil:
 		text := r.take(r.long())
 		if !utf8.Valid(text) {
-			r.fail(packed.ErrNotUTF8)
+			text, r.repaired = bytes.ToValidUTF8(text, []byte(string(utf8.RuneError))), true
 		}
 		return n.AppendString(dst, text), r.err
 	}
