@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"slices"
 	"strings"
 	"time"
 
@@ -69,10 +68,7 @@ func (c *Committer) Begin(ctx context.Context, at stream.Checkpoint, ends, bound
 		o.Writer.TopicID, o.Writer.NeedsFence = at.EventsID(), at.NeedsFence || at.HasIntent()
 		c.writer, c.recovery = o.Sink.Writer(o.Writer), &stream.Recovery{Skip: o.Skip}
 	}
-	lastWrite, memory := at.LastWrite, at.TableMemory
-	if slices.Max(at.Offsets()) <= 0 { // a topic that is read from its very first record fills whatever table it finds
-		lastWrite, memory = time.Time{}, batch.TableMemory{}
-	}
+	lastWrite, memory := at.Remembered()
 	resume := batch.Resume{Snapshots: at.Snapshots, Shifting: at.Shifting, MidRewind: at.Rewinding() && !at.NeedsFence}
 	planner, err := c.writer.Begin(ctx, resume, lastWrite)
 	if err != nil {

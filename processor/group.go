@@ -210,6 +210,11 @@ func (g *group) find(topic string) (*ownership, *task, error) {
 
 // interrupt ends a topic's task, calls act while nothing else touches the topic, and starts the next task.
 func (g *group) interrupt(topic string, act func(*task) error) error {
+	return g.interruptWithin(topic, writeGrace, act)
+}
+
+// interruptWithin is interrupt with another grace for the write in flight.
+func (g *group) interruptWithin(topic string, grace time.Duration, act func(*task) error) error {
 	o, _, err := g.find(topic)
 	if err != nil {
 		return err
@@ -220,7 +225,7 @@ func (g *group) interrupt(topic string, act func(*task) error) error {
 	if still != o {
 		return ErrElsewhere
 	}
-	t.stop(writeGrace)
+	t.stop(grace)
 	err = act(t)
 
 	g.mu.Lock()

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/lakesink/lakesink/internal/mark"
+	"github.com/lakesink/lakesink/internal/policy"
 	"github.com/lakesink/lakesink/processor/stream"
 	"github.com/lakesink/lakesink/sink"
 	"github.com/lakesink/lakesink/sink/batch"
@@ -97,8 +98,8 @@ func (s *starter) passLoss(ctx context.Context, loss string) error {
 	r, t := s.runner, s.runner.task
 	survey, err := s.survey(ctx)
 	switch {
-	case r.settings.SkipGaps, t.orders.accepts == mark.Lost, survey.Marks.Accepts(mark.Lost),
-		r.processor.topics.load().keptByDebezium(t.topic):
+	case r.settings.SkipGaps, r.settings.Heal.On() && r.settings.Mode != policy.Append, t.orders.accepts == mark.Lost,
+		survey.Marks.Accepts(mark.Lost), r.processor.topics.load().keptByDebezium(t.topic):
 		t.log.Warn("going on past lost records", "cause", loss)
 		return nil
 	case IsTransient(err):

@@ -62,7 +62,8 @@ type Counts struct {
 	Statements       int64   `json:"statements"`
 	StatementSeconds float64 `json:"statement_seconds"`
 	Retries          int64   `json:"retries"`
-	SetAside         int64   `json:"set_aside"` // records sent to the dead-letter topic
+	SetAside         int64   `json:"set_aside"`    // records sent to the dead-letter topic
+	Approximated     int64   `json:"approximated"` // values stored as the nearest that Delta can hold
 }
 
 // Place names a record of a topic.

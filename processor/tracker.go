@@ -58,7 +58,7 @@ func (t *tracker) snapshot() TopicStatus {
 	s := t.status
 	s.Tables, s.Error = slices.Clone(s.Tables), cmp.Or(t.heldUp[whileWriting], t.heldUp[whileReading])
 	s.Warnings, s.Reasons, s.Incomplete = summary.Warnings, summary.Reasons, summary.Incomplete
-	s.Statements, s.StatementSeconds = summary.Statements, summary.StatementSeconds
+	s.Statements, s.StatementSeconds, s.Approximated = summary.Statements, summary.StatementSeconds, summary.Approximated
 	switch {
 	case t.stopped != nil:
 		s.State, s.Error = Stopped, t.stopped.Error()

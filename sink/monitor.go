@@ -220,6 +220,16 @@ func (m *Monitor) Mark(ctx context.Context, reasons ...mark.Reason) error {
 	return m.eachFound(ctx, func(t *table, _ *catalog.Table) error { return t.mark(ctx, reasons...) })
 }
 
+// ErrNoTable means that a table which was named is not there.
+var ErrNoTable = errors.New("there is no such table")
+
+// MarkTable gives one table reasons and properties, in one statement. A property with an empty value is unset after that.
+func (m *Monitor) MarkTable(ctx context.Context, name catalog.Name, properties map[string]string, reasons ...mark.Reason) error {
+	return m.writer.table(name).visit(ctx, func(t *table, found *catalog.Table) error {
+		return t.update(ctx, found, properties, reasons...)
+	})
+}
+
 // Clear withdraws one cause from every table that the topic is known to feed.
 func (m *Monitor) Clear(ctx context.Context, cause mark.Cause) error {
 	if !m.some(func(marks mark.List) bool { return marks.Has(cause) }) {

@@ -38,6 +38,7 @@ type Summary struct {
 	Incomplete       string // all the reasons in one text
 	Statements       int64
 	StatementSeconds float64
+	Approximated     int64       // values that were stored as the nearest that Delta can hold
 	SchemaChanges    []Statement // the latest, newest first
 }
 
@@ -166,6 +167,13 @@ func (r *Report) Ran(sql string, began time.Time, changesSchema bool, err error)
 	if earlier := r.summary.SchemaChanges; changesSchema && err == nil {
 		r.summary.SchemaChanges = append([]Statement{s}, earlier[:min(len(earlier), maxStatements-1)]...)
 	}
+}
+
+// AddApproximated counts values that were stored as the nearest that Delta can hold.
+func (r *Report) AddApproximated(n int64) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.summary.Approximated += n
 }
 
 // TakeStatements returns the latest statements since its last call, in order.

@@ -58,6 +58,12 @@ func (t *table) warn(subject, text string) {
 func (t *table) refresh(found *catalog.Table) {
 	t.exists, t.connector = true, batch.SourceConnector(found)
 	t.setMarks(mark.Read(found.Properties))
+	warning := ""
+	if since := found.Property(catalog.PropOrphaned); since != "" {
+		warning = fmt.Sprintf("orphaned since %s: its source table is gone, so it keeps the rows that it last had. "+
+			"Drop it when you no longer need it", since)
+	}
+	t.warn("orphaned", warning)
 }
 
 func (t *table) setMarks(marks mark.List) {
@@ -103,6 +109,44 @@ func (t *table) mark(ctx context.Context, reasons ...mark.Reason) error {
 		t.setMarks(t.marks.With(reasons...))
 	}
 	return err
+}
+
+// visit calls do with the table as it is now, and the turn to write it. It fails with ErrNoTable if there is none.
+func (t *table) visit(ctx context.Context, do func(*table, *catalog.Table) error) error {
+	return t.writer.sink.withTable(ctx, t.name, func() error {
+		found, err := t.describe(ctx)
+		if err != nil {
+			return err
+		}
+		if found == nil {
+			return fmt.Errorf("%s: %w", t.name, ErrNoTable)
+		}
+		t.refresh(found)
+		return do(t, found)
+	})
+}
+
+// update is mark with further properties, of which those with an empty value are unset.
+func (t *table) update(ctx context.Context, found *catalog.Table, properties map[string]string, reasons ...mark.Reason) error {
+	ddl, after := batch.DDL{Set: t.marks.Changes(t.writer.topic.WithRemedy(reasons)...)}, *found
+	after.Properties = map[string]string{}
+	maps.Copy(after.Properties, found.Properties)
+	for _, name := range slices.Sorted(maps.Keys(properties)) {
+		switch value := properties[name]; {
+		case value == found.Property(name):
+		case value == "":
+			ddl.Unset = append(ddl.Unset, name)
+			delete(after.Properties, name)
+		default:
+			ddl.Set[name] = value
+		}
+	}
+	if err := t.alter(ctx, ddl); err != nil {
+		return err
+	}
+	maps.Copy(after.Properties, ddl.Set)
+	t.refresh(&after)
+	return nil
 }
 
 // clear removes the marks of some causes.

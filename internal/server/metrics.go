@@ -70,6 +70,8 @@ var (
 			func(t *processor.TopicStatus) *float64 { return number(t.SetAside) }),
 		perTopic(gauge, "lakesink_dead_letters_pending", "Dead letters that have not been replayed.",
 			func(t *processor.TopicStatus) *float64 { return number(t.DeadLetters) }),
+		perTopic(counter, "lakesink_approximated_values_total", "Values stored as the nearest that Delta can hold.",
+			func(t *processor.TopicStatus) *float64 { return number(t.Approximated) }),
 		perTopic(gauge, "lakesink_topic_stopped", "1 if the topic has stopped.",
 			func(t *processor.TopicStatus) *float64 { return truth(t.State == processor.Stopped) }),
 		perTopic(gauge, "lakesink_topic_retrying", "1 if a transient error holds the topic up.",

@@ -417,6 +417,7 @@ components:
         statement_seconds: {type: number}
         retries: {type: integer}
         set_aside: {type: integer}
+        approximated: {type: integer, description: Values stored as the nearest that Delta can hold}
         dead_letters: {type: integer, description: "Not yet replayed, whoever set them aside"}
         incomplete: {type: string, description: Why its tables may differ from their source}
         reasons: {type: array, items: {$ref: "#/components/schemas/Reason"}}

@@ -252,6 +252,15 @@ func (c *Checkpoint) Offsets() []int64 {
 	return offsets
 }
 
+// Remembered returns when the topic last wrote, and what it knows of its table. One that is read from its very first record
+// fills whatever table it finds.
+func (c *Checkpoint) Remembered() (time.Time, batch.TableMemory) {
+	if slices.Max(c.Offsets()) <= 0 {
+		return time.Time{}, batch.TableMemory{}
+	}
+	return c.LastWrite, c.TableMemory
+}
+
 // OffsetMap is Offsets, for batch.Options.
 func (c *Checkpoint) OffsetMap() map[int32]int64 {
 	offsets := make(map[int32]int64, len(c.Partitions))
