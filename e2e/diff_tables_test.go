@@ -125,19 +125,18 @@ func TestDiffRefusesWhatItCannotRun(t *testing.T) {
 	f := newFixture(t)
 	f.sql("CREATE TABLE $a (id INT)", "CREATE TABLE $b (id INT)")
 	for want, args := range map[string][]string{
-		"neither side has a primary key": diffAB(),
-		`there is no column "nope"`:      diffAB("--key", "id", "--ignore", "nope"),
-		"there is no table":              diffAB("--target-table", "$c"),
-		"names no catalog":               diffAB("--target-table", "s.t"),
-		"not both":                       diffAB("--source-query", "SELECT 1"),
-		"--format \"xml\"":               diffAB("--format", "xml"),
-		"--output":                       diffAB("--output", filepath.Join(f.TempDir(), "nowhere", "r.html")),
-		"--only is source or target":     diffAB("--only", "left"),
-		"begins with postgres://":        diffAB("--source", "oracle://me:hunter2@db/x"),
-		"In a password":                  diffAB("--source", "postgres://me:hunter2/@db/x"),
-		"it is none of":                  diffAB("--source", "host=db password=hunter2"),
-		"name what to compare":           {"--source", "kafka"},
-		"say where the source is":        nil,
+		`there is no column "nope"`:  diffAB("--key", "id", "--ignore", "nope"),
+		"there is no table":          diffAB("--target-table", "$c"),
+		"names no catalog":           diffAB("--target-table", "s.t"),
+		"not both":                   diffAB("--source-query", "SELECT 1"),
+		"--format \"xml\"":           diffAB("--format", "xml"),
+		"--output":                   diffAB("--output", filepath.Join(f.TempDir(), "nowhere", "r.html")),
+		"--only is source or target": diffAB("--only", "left"),
+		"begins with postgres://":    diffAB("--source", "oracle://me:hunter2@db/x"),
+		"In a password":              diffAB("--source", "postgres://me:hunter2/@db/x"),
+		"it is none of":              diffAB("--source", "host=db password=hunter2"),
+		"name what to compare":       {"--source", "kafka"},
+		"say where the source is":    nil,
 	} {
 		if output := f.startDiff(args...).expectExit(2); !strings.Contains(output, want) || strings.Contains(output, "hunter2") {
 			t.Errorf("%q: %s", args, output)

@@ -3,6 +3,7 @@ package diff
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -15,6 +16,7 @@ import (
 	"github.com/lakesink/lakesink/internal/databricks"
 	"github.com/lakesink/lakesink/internal/policy"
 	"github.com/lakesink/lakesink/schema"
+	"github.com/lakesink/lakesink/sink/batch"
 )
 
 // comparison is what the steps on one source and its target share. Run takes them in order: firstPass,
@@ -32,6 +34,11 @@ type comparison struct {
 	unchecked unchecked
 	found     *spillTable // the state of each key that differs
 	readAt    time.Time   // when those states had been read
+
+	// Of a heal.
+	began     logPoint       // of the source; later changes have values from after whatever damaged the table
+	since     *topicProgress // before either side was read
+	delivered bool           // Kafka has every change that the source had when it was read
 }
 
 func (c *comparison) attach(l *link) { c.link, c.report.Topic = l, l.topic.Name }
@@ -44,6 +51,8 @@ func (c *comparison) owner() string {
 	return c.target.lake.Properties[catalog.PropTopic]
 }
 
+func (c *comparison) heals() bool { return c.opts.Healing && c.link != nil }
+
 func (c *comparison) note(format string, args ...any) { addOnce(&c.report.Notes, format, args...) }
 
 // prepare describes the sides, and pairs their columns.
@@ -55,11 +64,20 @@ func (c *comparison) prepare(ctx context.Context) error {
 			return err
 		}
 	}
+	if c.heals() {
+		if err := (settler{c}).begin(ctx); err != nil {
+			return err
+		}
+		c.source.relation, c.target.relation = nil, nil // either may have changed meanwhile
+	}
 	c.meter("describing", 0)
 	if err := c.target.describe(ctx, c.opts.Target.Query); err != nil {
 		return err
 	}
 	c.report.Target = c.target.name
+	if c.link != nil {
+		c.link.follow(c.target.lake)
+	}
 	if err := c.describeSource(ctx); err != nil {
 		return err
 	}
@@ -70,9 +88,18 @@ func (c *comparison) prepare(ctx context.Context) error {
 
 func (c *comparison) describeSource(ctx context.Context) (err error) {
 	if !c.opts.Source.Kafka {
-		return c.source.describe(ctx, c.opts.Source.Query)
+		err := c.source.describe(ctx, c.opts.Source.Query)
+		// A table of another database is not gone: the source is the wrong one.
+		if absent, ok := errors.AsType[*absentTable](err); ok && c.link != nil && absent.isIn(c.link.origin) {
+			c.report.SourceGone = true
+			return batch.WithKind(err, ErrSourceGone)
+		}
+		return err
 	}
 	l := c.link
+	if l.keyless {
+		return errors.New("a table without a key cannot be compared with its topic; compare it with the database")
+	}
 	c.source.fold, err = newFold(l, c.store)
 	if err != nil {
 		return err
@@ -152,7 +179,8 @@ func (c *comparison) count(ctx context.Context) error {
 	progress := c.meter("counting", c.found.count)
 	err := c.found.each(ctx, func(key, value []byte) error {
 		progress.step()
-		*counters[c.pairing.classify(decodeState(value), func(column int) { t.Columns[column].Changed++ })]++
+		s := decodeState(value)
+		*counters[c.pairing.classify(s, func(column int) { t.Columns[column].Changed++ })] += c.pairing.weight(s)
 		if beyond == nil || c.pairing.compareKeys(key, beyond) < 0 {
 			samples = append(samples, sample{bytes.Clone(key), bytes.Clone(value)})
 			if len(samples)/2 > c.opts.Limit {

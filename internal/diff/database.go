@@ -11,6 +11,7 @@ import (
 
 	"github.com/lakesink/lakesink/internal/bom"
 	"github.com/lakesink/lakesink/internal/databricks"
+	"github.com/lakesink/lakesink/schema"
 )
 
 // database is an engine that holds one side. It only reads, and runs one statement at a time.
@@ -115,6 +116,16 @@ func (s Side) open(ctx context.Context, timeout time.Duration) (database, error)
 // errAddress quotes nothing: in a URL that cannot be read, any part may be the password.
 var errAddress = errors.New("the URL is not of the form scheme://user:password@host:port/database?option=value. " +
 	"In a password, write characters such as @, /, ?, # and % as %40, %2F, %3F, %23 and %25")
+
+// absentTable is the error for a table that a database does not have.
+type absentTable struct {
+	error
+	database string // in PostgreSQL, the one that was asked
+}
+
+func (a *absentTable) isIn(origin schema.Source) bool {
+	return a.database == "" || origin.Database == "" || a.database == origin.Database
+}
 
 // describe returns a side's table or query.
 func describe(ctx context.Context, db database, table, query string) (r *relation, err error) {

@@ -34,6 +34,11 @@ type logPoint struct {
 	replica bool      // its rows may be older than those that Debezium has sent
 }
 
+// precedes reports whether a change is sure to have been committed at or after the point.
+func (p logPoint) precedes(e *event) bool {
+	return e.SourceTime >= p.clock.UnixMicro() || p.lsn > 0 && lsnOf(e) >= p.lsn
+}
+
 // logChange is an entry of a log. The zero logChange is none.
 type logChange struct {
 	lsn  uint64
@@ -50,8 +55,10 @@ type delivery struct {
 	point logPoint
 	last  logChange // which the topic must come to hold, if inspect found one
 
-	done bool
-	why  string // why it is not done, and what to do about that
+	done   bool
+	stored bool   // Kafka is known to have stored all of it, and not only its last record
+	behind bool   // the log had a change of the table that the topic lacked
+	why    string // why it is not done, and what to do about that
 }
 
 // newDelivery begins a delivery that covers all that has been read of the source. It is nil unless the source is a
@@ -94,6 +101,7 @@ func (d *delivery) poll(ctx context.Context) (err error) {
 	}
 	if slots, ok := d.log.(slottedLog); ok {
 		d.done, err = slots.confirmed(ctx, d.point)
+		d.stored = d.done
 		if d.done || err != nil {
 			return err
 		}
@@ -183,10 +191,10 @@ func (d *delivery) inspect(ctx context.Context) error {
 		d.why = fmt.Sprintf("the source's log cannot be read (%v). %s", err, adviceOnLag)
 		return ctx.Err()
 	case last.rows == 0:
-		d.done = true
+		d.done, d.stored = true, true
 		return nil
 	default:
-		d.last = last
+		d.last, d.behind = last, true
 		d.why = fmt.Sprintf("Debezium has not sent the table's change at LSN %d. See that it runs and is not paused, then repair again",
 			last.lsn)
 		return d.poll(ctx)
@@ -195,13 +203,22 @@ func (d *delivery) inspect(ctx context.Context) error {
 
 // await polls until there is evidence, or for so long.
 func (d *delivery) await(ctx context.Context, limit time.Duration) error {
-	for deadline := time.Now().Add(limit); d.log != nil && !d.done && time.Now().Before(deadline); {
-		backoff.Sleep(ctx, min(deliveryPoll, limit))
+	for deadline, pause := time.Now().Add(limit), progressPoll; d.log != nil && !d.done && time.Now().Before(deadline); {
+		backoff.Sleep(ctx, min(pause, limit))
+		pause = min(2*pause, deliveryPoll)
 		if err := cmp.Or(ctx.Err(), d.poll(ctx)); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// linger follows evidence that rests on one record, as one partition's records can reach Kafka after another's later ones.
+func (d *delivery) linger(ctx context.Context, settle time.Duration) error {
+	if d.done && !d.stored {
+		backoff.Sleep(ctx, settle)
+	}
+	return ctx.Err()
 }
 
 // topicHasLast looks among the topic's last records. Were the change further back, there would be later ones.

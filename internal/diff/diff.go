@@ -12,6 +12,7 @@ import (
 
 	"github.com/lakesink/lakesink/internal/config"
 	"github.com/lakesink/lakesink/internal/databricks"
+	"github.com/lakesink/lakesink/processor"
 )
 
 // The defaults of Options.
@@ -21,6 +22,9 @@ const (
 	DefaultTimeout   = time.Hour
 	DefaultSettle    = 5 * time.Second
 )
+
+// ErrSourceGone is among the causes of an error if the source's database has no table of that name.
+var ErrSourceGone = errors.New("the source table does not exist")
 
 // Side is where rows come from: set URL, Workspace or Kafka.
 type Side struct {
@@ -71,6 +75,14 @@ type Options struct {
 	// Wait bounds each wait for the connector to catch up. Zero means two flush intervals and a minute.
 	Wait time.Duration
 
+	// Healing compares a connector's table with its database while the table may be busy. A key that differs counts as
+	// equal if a change in the topic is going to put it right, so the report only holds once the connector has applied
+	// Table.ProvenAt. Columns that the events leave out are not compared, a repair writes batches of flush.rows, and no
+	// mark is cleared.
+	Healing bool
+	// Processor may be that of the one connector, to be used in place of a new one. It stays the caller's.
+	Processor *processor.Processor
+
 	// Progress is called often, by one goroutine at a time.
 	Progress func(Progress)
 }
@@ -96,6 +108,8 @@ func (o Options) check() error {
 		return errors.New("a side is a table or a query, not both")
 	case o.Target.Kafka:
 		return errors.New("a topic can only be the source")
+	case o.Healing && (o.Source.Kafka || len(o.Connectors) != 1):
+		return errors.New("a heal compares the tables of one connector with their database")
 	case o.Source.Kafka && (named(o.Source) || o.Source.Where != "" || o.Target.Query != ""):
 		return errors.New("a topic takes no table, query or filter, and is compared with the table that it feeds")
 	case o.WholeConnector() && len(o.Connectors) != 1:

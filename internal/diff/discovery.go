@@ -18,8 +18,12 @@ import (
 	"github.com/lakesink/lakesink/sink/batch"
 )
 
-// maxSampled is how many records are tried for one that fits its table.
-const maxSampled = 1000
+const (
+	// maxSampled is how many records are tried for one that fits its table.
+	maxSampled = 1000
+	// recentRecords is how many of a partition's last records are tried first.
+	recentRecords = 8
+)
 
 // discovery finds the tables to compare, and the connector that writes each, and adds them to a result.
 type discovery struct {
@@ -29,6 +33,9 @@ type discovery struct {
 }
 
 func (d *discovery) openProcessor(ctx context.Context, connector *config.Connector) (*processor.Processor, error) {
+	if d.opts.Processor != nil {
+		return d.opts.Processor, nil
+	}
 	p, err := processor.New(ctx, connector, processor.Options{SpoolDir: d.opts.SpoolDir})
 	if err != nil {
 		return nil, fmt.Errorf("connector %s: %w", connector.Name, err)
@@ -185,6 +192,7 @@ func (d *discovery) links(ctx context.Context, p *processor.Processor, connector
 	if err != nil {
 		return nil, err
 	}
+	base.settings = base.topic
 	if base.topic.Mode == policy.Append {
 		return nil, errAppends
 	}
@@ -198,8 +206,9 @@ func (d *discovery) links(ctx context.Context, p *processor.Processor, connector
 	}
 	target := base.topic.Target
 	many := strings.Contains(strings.Join(target[:], "."), "{source.")
-	project, tried := base.audit.Projector(base.first), 0
-	unreadable, err := base.audit.Scan(ctx, base.first.Starts, base.first.Ends, func(e *event) (bool, error) {
+	var project projector
+	tried := 0
+	sample := func(e *event) (bool, error) {
 		if e.Op == schema.Tombstone || slices.ContainsFunc(links, func(l *link) bool { return l.origin == *e.Source }) {
 			return true, nil
 		}
@@ -215,7 +224,18 @@ func (d *discovery) links(ctx context.Context, p *processor.Processor, connector
 		_, err = d.inspect(ctx, l)
 		many = many || l.shared
 		return many, err
-	})
+	}
+	// The last records that were applied have the names and the key of today. If they do not do, all are tried.
+	var unreadable int64
+	if !many {
+		project = base.audit.Projector(base.first)
+		recent := mapped(base.first.Applied, func(offset int64) int64 { return max(0, offset-recentRecords) })
+		_, err = base.audit.Scan(ctx, recent, base.first.Applied, sample)
+	}
+	if many || len(links) == 0 || err != nil {
+		links, tried, project = nil, 0, base.audit.Projector(base.first)
+		unreadable, err = base.audit.Scan(ctx, base.first.Starts, base.first.Ends, sample)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -279,6 +299,7 @@ func (d *discovery) inspect(ctx context.Context, l *link) (owner string, err err
 	if table != nil {
 		l.shared, owner = l.shared || table.Properties[catalog.PropShared] == "true", table.Properties[catalog.PropTopic]
 	}
+	l.follow(table)
 	return owner, err
 }
 

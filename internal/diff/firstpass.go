@@ -90,7 +90,7 @@ func (f *firstPass) narrow(ctx context.Context) (conditions [2]string, equal, op
 		var hash string
 		bucketOf[i], hash = c.pairing.hashes(s, d[i])
 		// Sums cannot show a key that both sides have twice.
-		countKeys := s == &c.target && !c.pairing.keyedBy(&c.source) && !c.pairing.keyedBy(&c.target)
+		countKeys := s == &c.target && !c.pairing.keyless && !c.pairing.keyedBy(&c.source) && !c.pairing.keyedBy(&c.target)
 		sums[i], err = sum(ctx, s, bucketOf[i], hash, d[i].key, countKeys)
 		return err
 	})

@@ -88,7 +88,7 @@ func (l *lakehouse) describeTable(ctx context.Context, text string) (*relation, 
 	if table != nil {
 		r.key = table.PrimaryKey
 	} else if failure, ok := errors.AsType[*databricks.Error](err); ok && failure.Class == "TABLE_OR_VIEW_NOT_FOUND" {
-		err = fmt.Errorf("there is no table %s, or it may not be seen", name)
+		err = &absentTable{error: fmt.Errorf("there is no table %s, or it may not be seen", name)}
 	}
 	return r, err
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/lakesink/lakesink/internal/catalog"
 	"github.com/lakesink/lakesink/internal/config"
 	"github.com/lakesink/lakesink/internal/databricks"
+	"github.com/lakesink/lakesink/internal/origin/fingerprint"
 	"github.com/lakesink/lakesink/internal/policy"
 	"github.com/lakesink/lakesink/processor"
 	"github.com/lakesink/lakesink/schema"
@@ -42,7 +43,8 @@ func (project projector) rowOrKey(ctx context.Context, e *event) (p batch.Projec
 // link is the path from one source table, through a topic, to a target.
 type link struct {
 	connector *config.Connector
-	topic     *policy.Topic
+	settings  *policy.Topic // as they were written
+	topic     *policy.Topic // as they hold for the table, whose source may have renamed columns
 	audit     *processor.Audit
 	first     *topicProgress // before anything was read
 	firstAt   time.Time
@@ -53,6 +55,10 @@ type link struct {
 	onlyTable bool              // its topic has no other
 	key       []string          // by the table's names
 	fixed     map[string][]byte // key columns, in lower case, that have one value in all rows of the origin
+
+	keyless    bool
+	remembered []string                 // the source's columns as the table last saw them, if it has one source
+	catalog    *fingerprint.Fingerprint // or nil
 }
 
 // constantFields are the added fields that have one value in all rows of a source table.

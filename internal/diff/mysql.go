@@ -5,6 +5,7 @@ import (
 	"context"
 	"database/sql"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net"
@@ -21,6 +22,9 @@ import (
 
 // mysqlBegin opens every transaction. A long write timeout lets the server wait while rows go to disk.
 var mysqlBegin = []string{"SET time_zone = '+00:00', net_write_timeout = 3600", "START TRANSACTION READ ONLY"}
+
+// The server's error numbers.
+const noSuchDatabase, noSuchTable = 1049, 1146
 
 // mySQL is MySQL or MariaDB.
 type mySQL struct {
@@ -155,6 +159,9 @@ func (m *mySQL) describeTable(ctx context.Context, name string) (*relation, erro
 	}
 	r := &relation{name: joinName(slices.Clone(parts)...), parts: parts, from: strings.Join(mapped(parts, mysqlName), "."), unique: true}
 	r.columns, err = m.columns(ctx, r.from)
+	if refusal, ok := errors.AsType[*mysql.MySQLError](err); ok && (refusal.Number == noSuchTable || refusal.Number == noSuchDatabase) {
+		return nil, &absentTable{error: err}
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -49,6 +49,15 @@ func (pr pairer) run() error {
 	if err := pr.checkNames(sources, targets); err != nil {
 		return err
 	}
+	if l := pr.link; l != nil && pr.source.fold == nil {
+		has := func(name string) bool {
+			return hasName(targets, l.topic.Columns.Rule(name).Name) || len(pr.opts.Map) > 0
+		}
+		pr.pairing.withheld = maybeHidden(l.topic, l.remembered, sources, has)
+	}
+	if withheld := pr.pairing.withheld; len(withheld) > 0 {
+		pr.report.doubt("The source's %s may be a hidden column under a new name, and so was not read.", commas(withheld))
+	}
 	all, err := pr.pairColumns(targets)
 	if err != nil {
 		return err
@@ -69,6 +78,15 @@ func (pr pairer) run() error {
 			name := cmp.Or(p.source.Name, p.target.Name)
 			pr.report.Schema = append(pr.report.Schema, SchemaDifference{name, p.source.Type, p.target.Type})
 		}
+	}
+	if key == nil {
+		pr.pairing.keyless, pr.report.keyless, pr.pairing.keys = true, true, len(pr.pairing.pairs)
+	}
+	if len(pr.pairing.pairs) == 0 {
+		return errors.New("the two sides have no column in common; pair their columns with --map")
+	}
+	if pr.opts.Healing && pr.report.LacksColumns() {
+		return fmt.Errorf("the table has yet to follow its source's columns: %s", commas(mapped(pr.report.Schema, SchemaDifference.String)))
 	}
 	for i := range pr.pairing.pairs {
 		p := &pr.pairing.pairs[i]
@@ -120,8 +138,11 @@ func (pr pairer) pairColumns(targets []string) ([]pair, error) {
 		} else if hasName(slices.Collect(maps.Values(pr.opts.Map)), name) {
 			name = "" // another column was mapped onto this name
 		}
-		if !kept {
+		if !kept || pr.opts.Healing && pr.link != nil && pr.link.unsent(source.Name) {
 			continue
+		}
+		if slices.Contains(pr.pairing.withheld, source.Name) {
+			name = ""
 		}
 		p := pair{source: source}
 		if at := find(targets, name); at >= 0 {
@@ -147,20 +168,20 @@ func (pr pairer) pairColumns(targets []string) ([]pair, error) {
 	return all, nil
 }
 
+// chooseKey returns nil if there is none.
 func (pr pairer) chooseKey(all []pair) (key []int, err error) {
 	sources := mapped(all, func(p pair) string { return p.source.Name })
 	targets := mapped(all, func(p pair) string { return p.target.Name })
 	names, first, second := pr.opts.Key, sources, targets
 	switch {
 	case len(names) > 0:
+	case pr.link != nil && pr.link.keyless:
 	case pr.link != nil && len(pr.link.key) > 0:
 		names, first, second = pr.link.key, targets, sources
 	case len(pr.source.key) > 0:
 		names = pr.source.key
 	case len(pr.target.key) > 0:
 		names, first, second = pr.target.key, targets, sources
-	default:
-		return nil, errors.New("neither side has a primary key; name the columns that identify a row with --key")
 	}
 	for _, name := range names {
 		i := find(first, name)
@@ -190,7 +211,29 @@ func (pr pairer) prepare(p *pair) {
 			pr.report.Schema = append(pr.report.Schema, SchemaDifference{target.Name, source.Type, target.Type})
 		}
 	}
+	if pr.link != nil && pr.source.fold == nil && !hidden && pr.link.topic.Columns.Rule(source.Name).Round {
+		p.round()
+	}
 	p.by = commonKind(p.source.kind, p.target.kind)
+}
+
+// round has the source's numbers read with no more decimals than the target has room for, half away from zero.
+func (p *pair) round() {
+	typ, err := schema.ParseType(p.target.Type)
+	if k := p.target.kind; err != nil || k != kindDecimal && k != kindInteger {
+		return
+	}
+	if p.source.kind == kindDecimal && p.source.engine == "postgres" {
+		p.source.expr = fmt.Sprintf("round(%s, %d)", p.source.expr, typ.Scale) // which leaves the checksums of use
+		return
+	}
+	p.source.kind = kindDecimal
+	p.hide = func(dst, text []byte) []byte {
+		if numberPattern.Match(text) && fractionNumeral.Match(text) {
+			text = plainNumber([]byte(fraction(string(text)).FloatString(typ.Scale)))
+		}
+		return append(dst, text...)
+	}
 }
 
 // targetName returns what the connector calls a source's column, or false if it leaves it out.

@@ -28,6 +28,9 @@ type pairing struct {
 	only      Only
 	tolerance Tolerance
 	narrowed  bool // the options leave out some of the source's columns
+	keyless   bool // all pairs are the key, and equal rows are counted
+	// withheld is the source's columns that are not read, as they may hold what a rule hides.
+	withheld []string
 
 	cells [2][]schema.Cell
 }
@@ -46,6 +49,12 @@ func (ps *pairing) columnsOf(s *side) []column {
 func (ps *pairing) classify(s keyState, changed func(column int)) Difference {
 	switch source, target := s.source.count, s.target.count; {
 	case source == 0 && (target == 0 || ps.only == SourceKeys), target == 0 && ps.only == TargetKeys:
+		return same
+	case ps.keyless && source > target:
+		return Missing
+	case ps.keyless && source < target:
+		return Extra
+	case ps.keyless:
 		return same
 	case source > 1 || target > 1:
 		return Duplicated
@@ -71,6 +80,26 @@ func (ps *pairing) classify(s keyState, changed func(column int)) Difference {
 	return verdict
 }
 
+// weight returns how many differences a key that differs counts as.
+func (ps *pairing) weight(s keyState) int64 {
+	if ps.keyless {
+		return max(s.source.count-s.target.count, s.target.count-s.source.count)
+	}
+	return 1
+}
+
+// remedy returns the operation that undoes one of those.
+func (ps *pairing) remedy(s keyState) schema.Op {
+	switch {
+	case s.source.count == 0, ps.keyless && s.source.count < s.target.count:
+		return schema.Delete
+	case ps.keyless:
+		return schema.Insert
+	default:
+		return schema.Update
+	}
+}
+
 // keyedBy reports whether a side's own primary key keeps the comparison's keys apart.
 func (ps *pairing) keyedBy(s *side) bool {
 	key := mapped(ps.columnsOf(s)[:ps.keys], column.name)
@@ -83,6 +112,7 @@ func (ps *pairing) amongKeys(s *side, keys []string) string {
 		return ""
 	}
 	var conditions []string
+	room := 1 << 20
 	for i, column := range ps.columnsOf(s)[:ps.keys] {
 		p := &ps.pairs[i]
 		// Otherwise a key's text need not be the column's own.
@@ -99,8 +129,9 @@ func (ps *pairing) amongKeys(s *side, keys []string) string {
 			}
 		}
 		slices.Sort(values)
-		if condition := s.db.among(column, slices.Compact(values)); condition != "" {
-			conditions = append(conditions, "("+condition+orNull+")")
+		// Without a key, the columns are many and their values may be long.
+		if condition := s.db.among(column, slices.Compact(values)); condition != "" && (!ps.keyless || len(condition) <= room) {
+			conditions, room = append(conditions, "("+condition+orNull+")"), room-len(condition)
 		}
 	}
 	return strings.Join(conditions, " AND ")
@@ -152,7 +183,7 @@ func (ps *pairing) compareKeys(a, b schema.Row) int {
 func (ps *pairing) row(s keyState) Row {
 	var row Row
 	row.Kind = ps.classify(s, func(column int) { row.Changed = append(row.Changed, ps.pairs[column].target.Name) })
-	if row.Kind == Duplicated {
+	if row.Kind == Duplicated || ps.keyless {
 		row.SourceRows, row.TargetRows = s.source.count, s.target.count
 	}
 	values := func(m match, columns int) map[string]*string {

@@ -1,6 +1,7 @@
 package diff
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"encoding/hex"
@@ -175,7 +176,9 @@ func (p *postgres) describeTable(ctx context.Context, name string) (*relation, e
 		return nil, err
 	}
 	if len(found) == 0 || parts[0] != "" && !strings.EqualFold(parts[0], found[0][0]) {
-		return nil, fmt.Errorf("database %s has no table %s; check the URL, and name the table's schema too", p.config.Database, name)
+		database := cmp.Or(p.config.Database, p.config.User)
+		err := fmt.Errorf("database %s has no table %s; check the URL, and name the table's schema too", database, name)
+		return nil, &absentTable{err, database}
 	}
 	row := found[0]
 	// A primary key does not reach the tables that inherit from this one.

@@ -4,14 +4,10 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"time"
 
 	"github.com/lakesink/lakesink/internal/backoff"
-	"github.com/lakesink/lakesink/internal/databricks"
-	"github.com/lakesink/lakesink/schema"
-	"github.com/lakesink/lakesink/sink/batch"
 )
 
 const (
@@ -85,7 +81,7 @@ func (r *rechecker) round(ctx context.Context, late bool) error {
 			return nil
 		case !pending && unchanged(before.source, now.source) && unchanged(before.target, now.target):
 			return c.found.add(key, now.encode(nil))
-		case (pending || late) && c.pairing.classify(keyState{before.source, now.target}, nil) == same:
+		case (pending || late) && !c.pairing.keyless && c.pairing.classify(keyState{before.source, now.target}, nil) == same:
 			return nil // the target has got to where the source was
 		default:
 			return next.add(key, now.encode(nil))
@@ -137,6 +133,8 @@ func (c *comparison) settle() time.Duration {
 	switch {
 	case c.source.fold != nil:
 		return 0
+	case c.heals() && !c.link.keyless:
+		return cmp.Or(c.opts.Settle, healingSettle)
 	case c.link != nil:
 		return cmp.Or(c.opts.Settle, DefaultSettle)
 	default:
@@ -152,24 +150,19 @@ func (c *comparison) topicProgress(ctx context.Context) (*topicProgress, error) 
 	return c.link.audit.Progress(ctx)
 }
 
-// reread reads the keys of some states again. A key is pending if the topic has a change of it past at.
-func (c *comparison) reread(ctx context.Context, suspects *spillTable, at *topicProgress,
-	visit func(key []byte, before, now keyState, pending bool) error,
-) error {
-	tables := []*spillTable{c.store.newTable(), c.store.newTable(), c.store.newTable()}
-	defer func() {
-		for _, p := range tables {
-			p.discard()
-		}
-	}()
+// readStates reads the keys that a table has again, on both sides, and returns their states.
+func (c *comparison) readStates(ctx context.Context, keys *spillTable, at *topicProgress) (*spillTable, error) {
+	tables := []*spillTable{c.store.newTable(), c.store.newTable()}
+	defer tables[0].discard()
+	defer tables[1].discard()
 	if c.source.fold != nil {
 		if err := c.source.fold.advance(ctx, at, c.meter); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	batches, err := c.keyBatches(ctx, suspects)
+	batches, err := c.keyBatches(ctx, keys)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	progress := c.meter("checking again", 0)
 	err = c.both(ctx, func(ctx context.Context, i int, s *side) error {
@@ -177,20 +170,41 @@ func (c *comparison) reread(ctx context.Context, suspects *spillTable, at *topic
 	})
 	c.readAt = time.Now()
 	if err != nil {
-		return err
+		return nil, err
 	}
-	all := false
-	if c.link != nil {
-		all, err = c.pending(ctx, at, tables[2])
-		if err != nil {
-			return err
-		}
-	}
-	return join(ctx, append(tables, suspects), func(key []byte, m []match) error {
-		if m[3].count == 0 {
+	states := c.store.newTable()
+	var record []byte
+	err = join(ctx, append(tables, keys), func(key []byte, m []match) error {
+		if m[2].count == 0 {
 			return nil
 		}
-		return visit(key, decodeState(m[3].value), keyState{m[0], m[1]}, all || m[2].count > 0)
+		record = keyState{m[0], m[1]}.encode(record[:0])
+		return states.add(key, record)
+	})
+	return states, cmp.Or(err, states.seal())
+}
+
+// reread reads the keys of some states again. A key is pending if the topic has a change of it past at.
+func (c *comparison) reread(ctx context.Context, suspects *spillTable, at *topicProgress,
+	visit func(key []byte, before, now keyState, pending bool) error,
+) error {
+	states, err := c.readStates(ctx, suspects, at)
+	if err != nil {
+		return err
+	}
+	defer states.discard()
+	ch := &changes{keys: c.store.newTable()}
+	if c.link != nil {
+		if ch, err = c.changesSince(ctx, at); err != nil {
+			return err
+		}
+		defer ch.discard()
+	}
+	return join(ctx, []*spillTable{suspects, states, ch.keys}, func(key []byte, m []match) error {
+		if m[0].count == 0 {
+			return nil
+		}
+		return visit(key, decodeState(m[0].value), decodeState(m[1].value), ch.all || m[2].count > 0)
 	})
 }
 
@@ -205,42 +219,4 @@ func (c *comparison) keyBatches(ctx context.Context, p *spillTable) (batches [][
 		return nil
 	})
 	return slices.Collect(slices.Chunk(keys, c.opts.BatchSize)), err
-}
-
-// pending adds the keys that have changes past at. It returns true if that could be any key.
-func (c *comparison) pending(ctx context.Context, at *topicProgress, keys *spillTable) (all bool, err error) {
-	now, err := c.topicProgress(ctx)
-	if err != nil {
-		return false, err
-	}
-	progress, project := c.meter("reading unapplied changes", 0), projector(c.link.audit.Projector(now))
-	unreadable, err := c.link.audit.Scan(ctx, at.Applied, now.Ends, func(e *event) (bool, error) {
-		progress.step()
-		p, _, err := project.rowOrKey(ctx, e) // the connector may yet be made to take a row that it rejects
-		if errors.Is(err, batch.ErrBadRecord) && e.Op != schema.Truncate {
-			all = true
-			return false, nil
-		}
-		if err != nil || databricks.Name(p.Table) != c.target.lakeName {
-			return true, err
-		}
-		for _, cells := range [][]schema.Cell{p.Cells, p.Was} {
-			if key, known := c.pairing.keyOf(p.Columns, cells); known {
-				err = cmp.Or(err, keys.add(key, nil))
-			} else if cells != nil {
-				all = true
-			}
-		}
-		all = all || e.Op == schema.Truncate
-		return !all, err
-	})
-	if err == nil && c.source.fold != nil {
-		e := newEncoder(&c.pairing, &c.source)
-		err = c.source.fold.each(ctx, true, func(cells []schema.Cell) error {
-			key, _ := e.encodeCells(cells)
-			return keys.add(key, nil)
-		})
-	}
-	// A record that cannot be read today may be after a change of settings.
-	return all || unreadable > 0, cmp.Or(err, keys.seal())
 }

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/lakesink/lakesink/internal/backoff"
 	"github.com/lakesink/lakesink/internal/catalog"
 	"github.com/lakesink/lakesink/internal/config"
 	"github.com/lakesink/lakesink/internal/databricks"
@@ -54,83 +53,101 @@ func (r *repairer) repair(ctx context.Context, held func(context.Context) error)
 	if err != nil {
 		return err
 	}
-	plan, todo := r.plan, c.store.newTable()
-	err = c.reread(ctx, c.found, at, func(key []byte, planned, now keyState, pending bool) error {
-		switch {
-		case c.pairing.classify(now, nil) == same:
-			plan.AlreadyEqual++
-		case pending, now.source.count == 0 && planned.source.count > 0: // a delete that the plan did not have
-			plan.Pending++
-		case r.obstacle(now) != "":
-			plan.Left++
-			plan.explain(r.obstacle(now))
-		default:
-			return todo.add(key, now.encode(nil))
-		}
-		return nil
-	})
-	if err == nil && todo.count > 0 {
-		todo, err = r.withoutLag(ctx, todo, at)
+	choose := r.repairable
+	if c.heals() {
+		choose = r.healable
 	}
+	todo, err := choose(ctx, at)
 	if err == nil && todo.count > 0 {
 		err = r.write(ctx, todo, at, held)
 		if err == nil {
 			err = r.verify(ctx, todo)
 		}
 	}
-	plan.Done = err == nil
+	r.plan.Done = err == nil
 	return err
 }
 
-// withoutLag returns those of some keys, just read, whose rows are not ahead of the stream. Written early, a row would
-// meet older changes that take their unchanged values from it, or that add its version again.
-func (r *repairer) withoutLag(ctx context.Context, todo *spillTable, at *topicProgress) (*spillTable, error) {
+// repairable returns the keys that are to be written, each with its state. None of their rows is ahead of the stream. Written
+// early, a row would meet older changes that take their unchanged values from it, or that add its version again.
+func (r *repairer) repairable(ctx context.Context, at *topicProgress) (*spillTable, error) {
+	c, plan, todo := r.c, r.plan, r.c.store.newTable()
+	err := c.reread(ctx, c.found, at, func(key []byte, planned, now keyState, pending bool) error {
+		switch {
+		case c.pairing.classify(now, nil) == same:
+			plan.AlreadyEqual++
+		case pending, now.source.count == 0 && planned.source.count > 0: // a delete that the plan did not have
+			plan.Pending++
+		default:
+			return r.admit(todo, key, now)
+		}
+		return nil
+	})
+	if err != nil || todo.count == 0 {
+		return todo, err
+	}
+	waited, err := r.awaitEvidence(ctx, todo, at)
+	if err != nil || !waited {
+		return todo, err
+	}
+	arrived, err := c.changesSince(ctx, at)
+	if err != nil {
+		return nil, err
+	}
+	defer arrived.discard()
+	quiet := c.store.newTable()
+	return quiet, arrived.join(ctx, todo, func(key, state []byte, of keyChanges) error {
+		switch {
+		case state == nil:
+		case of.any:
+			plan.Pending++
+		default:
+			return quiet.add(key, state)
+		}
+		return nil
+	})
+}
+
+// admit adds a key to those that are to be written, unless it cannot be.
+func (r *repairer) admit(todo *spillTable, key []byte, s keyState) error {
+	if why := r.obstacle(s); why != "" {
+		r.plan.Left++
+		r.plan.explain(why)
+		return nil
+	}
+	return todo.add(key, s.encode(nil))
+}
+
+// awaitEvidence makes sure that states which have just been read do not differ for changes that Kafka lacks. If it
+// returns true, the topic may have got more changes of their keys.
+func (r *repairer) awaitEvidence(ctx context.Context, states *spillTable, at *topicProgress) (bool, error) {
 	c := r.c
 	sent, err := newDelivery(ctx, c)
 	if err != nil || sent == nil {
-		return todo, err
+		return false, err
 	}
 	if err := c.awaitSettled(ctx); err != nil {
-		return nil, err
+		return false, err
 	}
 	c.meter("telling lag from damage", 0)
 	if err := sent.inspect(ctx); err != nil {
-		return nil, err
+		return false, err
 	}
 	if !sent.done {
-		agrees, err := r.topicAgrees(ctx, todo, at)
+		agrees, err := r.topicAgrees(ctx, states, at)
 		if err != nil || agrees {
-			return todo, err
+			return false, err
 		}
 		c.meter("waiting for Debezium", 0)
 		if err := sent.await(ctx, c.link.waitLimit(c.opts)); err != nil {
-			return nil, err
+			return false, err
 		}
 	}
 	if !sent.done {
 		r.plan.Refusal = "lag cannot be told from damage: the topic does not hold the source's rows, and " + sent.why
-		return nil, errors.New(r.plan.Refusal)
+		return false, errors.New(r.plan.Refusal)
 	}
-	// One partition's records can reach Kafka after another's later ones.
-	if !backoff.Sleep(ctx, c.settle()) {
-		return nil, ctx.Err()
-	}
-	arrived, settled := c.store.newTable(), c.store.newTable()
-	defer arrived.discard()
-	all, err := c.pending(ctx, at, arrived)
-	if err != nil {
-		return nil, err
-	}
-	return settled, join(ctx, []*spillTable{todo, arrived}, func(key []byte, m []match) error {
-		switch {
-		case m[0].count == 0:
-		case all || m[1].count > 0:
-			r.plan.Pending++
-		default:
-			return settled.add(key, m[0].value)
-		}
-		return nil
-	})
+	return true, sent.linger(ctx, c.settle())
 }
 
 // write hands the source's rows to the sink. Each key is in one statement, so no reader and no crash finds it half done.
@@ -138,7 +155,12 @@ func (r *repairer) write(ctx context.Context, todo *spillTable, at *topicProgres
 	c := r.c
 	m := sink.Repair{Table: catalog.Name(c.target.lakeName), Key: c.report.Key, BatchRows: c.opts.BatchSize, Intend: held}
 	m.Columns = mapped(c.pairing.pairs, func(p pair) string { return p.target.Name })
-	if r.mode() == policy.History {
+	if c.heals() {
+		m.BatchRows = max(m.BatchRows, c.link.topic.FlushRows)
+	}
+	if c.pairing.keyless {
+		m.Key = nil
+	} else if r.mode() == policy.History {
 		// A new version must bring along what was not compared.
 		for _, column := range c.target.lake.Columns {
 			if !hasName(m.Columns, column.Name) && !c.link.modeFills(column.Name) && !column.Filled {
@@ -147,28 +169,30 @@ func (r *repairer) write(ctx context.Context, todo *spillTable, at *topicProgres
 		}
 	}
 	progress := c.meter("repairing", todo.count)
+	// An update would leave a key with all its rows, except in a history, where it ends them.
+	replaces := r.mode() != policy.History && !c.pairing.keyless
 	for _, replacing := range []bool{true, false} {
 		m.Replace = replacing
-		if replacing && r.mode() != policy.Mirror {
+		if replacing && !replaces {
 			continue
 		}
 		m.Rows = func(write func(schema.Op, schema.Row) error) error {
 			return todo.each(ctx, func(_, value []byte) error {
 				s := decodeState(value)
-				if replacing != (r.mode() == policy.Mirror && s.source.count > 0 && s.target.count > 1) {
+				if replacing != (replaces && s.source.count > 0 && s.target.count > 1) {
 					return nil
 				}
-				op, row := schema.Update, c.pairing.forSink(s.either().value)
+				row := c.pairing.forSink(s.either().value)
 				for range m.Columns[len(c.pairing.pairs):] {
 					row = row.AppendState(schema.Unchanged)
 				}
-				if s.source.count == 0 {
-					op = schema.Delete
+				var err error
+				for n := c.pairing.weight(s); n > 0 && err == nil; n-- {
+					err = write(c.pairing.remedy(s), row)
 				}
-				err := write(op, row)
 				progress.step()
 				if errors.Is(err, batch.ErrBadRecord) {
-					r.plan.explain(err.Error())
+					r.plan.explain("a value of the source does not fit its column: " + err.Error())
 					return nil
 				}
 				return err
@@ -242,6 +266,9 @@ func (r *repairer) verify(ctx context.Context, written *spillTable) error {
 // alone is then wrong, and a repair writes just what the next changes expect to find, however late they come.
 func (r *repairer) topicAgrees(ctx context.Context, states *spillTable, at *topicProgress) (bool, error) {
 	c := r.c
+	if c.pairing.keyless {
+		return false, nil
+	}
 	f, err := newFold(c.link, c.store)
 	if err != nil {
 		return false, err

@@ -54,6 +54,9 @@ func (r *repairer) completePlan(ctx context.Context) error {
 	err := c.found.each(ctx, func(key, value []byte) error {
 		s := decodeState(value)
 		record = fmt.Appendf(record[:0], "%d %d %s", min(s.source.count, 2), min(s.target.count, 2), key)
+		if c.pairing.keyless {
+			record = fmt.Appendf(record, " %d", s.source.count-s.target.count)
+		}
 		sum := sha256.Sum256(record)
 		subtle.XORBytes(id[:], id[:], sum[:])
 		// Its row would land on another key, which is then deleted as an extra one.
@@ -61,7 +64,7 @@ func (r *repairer) completePlan(ctx context.Context) error {
 			plan.Refusal = r.obstacle(s)
 		}
 		switch {
-		case s.target.count < 2 || r.obstacle(s) != "":
+		case s.target.count < 2 || c.pairing.keyless || r.obstacle(s) != "":
 		case s.source.count == 0:
 			plan.Delete++
 		default:
@@ -83,8 +86,15 @@ func (r *repairer) refusal() string {
 	case l == nil && c.owner() != "":
 		return fmt.Sprintf("lakesink fills the table from topic %s, and a repair must not race it: give its connector with -c FILE",
 			c.owner())
+	case l == nil && c.pairing.keyless:
+		return "neither side has a primary key: name the columns that identify a row with --key"
 	case l == nil:
 		return ""
+	case len(c.pairing.withheld) > 0:
+		return fmt.Sprintf("the source's %s may be a hidden column under a new name: repair once the table has had a change with it",
+			commas(c.pairing.withheld))
+	case l.keyless != c.pairing.keyless, l.keyless && c.pairing.narrowed:
+		return "the connector must write a row by the same columns that it was compared by: leave out --key, --columns and --ignore"
 	case c.source.fold == nil && l.notFedBy(c.source.relation) != "":
 		return l.notFedBy(c.source.relation) + ": name that table as the source, or repair from the topic"
 	case len(l.key) > 0 && (len(l.key) != c.pairing.keys ||
@@ -113,13 +123,11 @@ func (r *repairer) obstacle(s keyState) string {
 	c := r.c
 	inserts := s.source.count == 1 && s.target.count != 1
 	switch lossy := c.pairing.lossyColumn(s); {
-	case s.source.count > 1:
+	case s.source.count > 1 && !c.pairing.keyless:
 		return "the source has more than one row for a key"
 	case lossy >= 0:
 		target := c.pairing.pairs[lossy].target
 		return fmt.Sprintf("column %s is %s, which cannot keep the source's text; make it STRING", target.Name, target.Type)
-	case inserts && s.target.count > 1 && r.mode() == policy.SoftDelete:
-		return "soft-delete removes no row, so delete a duplicate by hand"
 	case inserts && c.pairing.narrowed:
 		return "a row cannot be inserted with only some of its columns; leave out --columns and --ignore"
 	case inserts && slices.ContainsFunc(schema.Row(s.source.value).Cells(nil), isUnchanged):

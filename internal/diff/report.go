@@ -63,12 +63,18 @@ type Table struct {
 	// column and with no tolerance. That is the evidence which clears a mark from before Began.
 	ProvenEqual bool `json:"proven_equal"`
 
+	// ProvenAt is set with Options.Healing. The verdict holds once the connector has applied, by partition, the records before these.
+	ProvenAt []int64 `json:"-"`
+	// SourceGone says that Error is that the database has no such table.
+	SourceGone bool `json:"-"`
+
 	Schema  []SchemaDifference `json:"schema"`
 	Columns []ComparedColumn   `json:"columns"` // the key's first
 	Notes   []string           `json:"notes,omitempty"`
 	Rows    []Row              `json:"rows"` // those with the lowest keys, up to Options.Limit
 	Repair  *Repair            `json:"repair,omitempty"`
 
+	keyless      bool // Key is all the columns, and equal rows are counted
 	fromOrigin   bool // the source is the table that feeds the target
 	othersUnseen bool // the target may have sources that the report lacks
 }
@@ -105,7 +111,7 @@ type Row struct {
 	Changed []string           `json:"changed,omitempty"` // columns
 	Source  map[string]*string `json:"source,omitempty"`
 	Target  map[string]*string `json:"target,omitempty"`
-	// How many rows have a duplicated key. Source and Target are then any one of them.
+	// How many rows have a duplicated key, or are equal in a table without one. Source and Target are then any one of them.
 	SourceRows int64 `json:"source_rows,omitempty"`
 	TargetRows int64 `json:"target_rows,omitempty"`
 }

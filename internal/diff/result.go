@@ -69,7 +69,12 @@ func Run(ctx context.Context, opts Options) (_ *Result, err error) {
 func (r *Result) compare(ctx context.Context) error {
 	for _, step := range []func(*comparison) error{
 		func(c *comparison) error { return (&firstPass{c: c}).run(ctx) },
-		func(c *comparison) error { return (&rechecker{c: c}).run(ctx) },
+		func(c *comparison) error {
+			if c.heals() {
+				return settler{c}.run(ctx)
+			}
+			return (&rechecker{c: c}).run(ctx)
+		},
 		func(c *comparison) error { return c.count(ctx) },
 		func(c *comparison) error { return scope{c, r.comparisons}.run(ctx) },
 	} {
@@ -190,7 +195,7 @@ func (r *Result) MarkComplete(ctx context.Context, controller Controller) {
 	for _, c := range r.comparisons {
 		t, l := c.report, c.link
 		// What a repair has rewritten may be in the table's history, where it would be found later.
-		if l == nil || len(t.Incomplete) == 0 && l.first.DeadLetters == 0 && t.Verdict != Repaired || !t.fromOrigin {
+		if l == nil || r.opts.Healing || len(t.Incomplete) == 0 && l.first.DeadLetters == 0 && t.Verdict != Repaired || !t.fromOrigin {
 			continue
 		}
 		marked := len(t.Incomplete) > 0 || l.first.DeadLetters > 0

@@ -79,8 +79,12 @@ func (t *Table) writeText(line func(string, ...any), limit int) {
 	if len(t.Omitted) > 0 {
 		line("  omitted  %s", strings.Join(t.Omitted, "; "))
 	}
-	line("  rows     %s in the source, %s in the target; by %s, with the key %s",
-		humanize.Comma(t.SourceRows), humanize.Comma(t.TargetRows), t.Method, commas(t.Key))
+	by := "the key " + commas(t.Key)
+	if t.keyless {
+		by = "no key"
+	}
+	line("  rows     %s in the source, %s in the target; by %s, with %s",
+		humanize.Comma(t.SourceRows), humanize.Comma(t.TargetRows), t.Method, by)
 	formats := []string{"%s missing", "%s extra", "%s changed", "%s duplicated", "%s unsettled", "%s unchecked"}
 	if found := listCounts(formats, t.Missing, t.Extra, t.Changed, t.Duplicated, t.Unsettled, t.Unchecked); found != "" {
 		line("  found    %s", found)
@@ -107,9 +111,13 @@ func (t *Table) writeText(line func(string, ...any), limit int) {
 	if len(sample) > 0 {
 		line("")
 	}
+	more := t.Differences() - int64(len(sample))
 	for _, row := range sample {
+		if t.keyless {
+			more -= max(row.SourceRows-row.TargetRows, row.TargetRows-row.SourceRows) - 1
+		}
 		key := commas(mapped(t.Key, func(name string) string { return name + "=" + shown(row.Key[name], 0) }))
-		if row.Kind == Duplicated {
+		if row.SourceRows+row.TargetRows > 1 {
 			key += fmt.Sprintf(": %d in the source, %d in the target", row.SourceRows, row.TargetRows)
 		}
 		line("  %-8s %s", row.Kind, key)
@@ -118,7 +126,7 @@ func (t *Table) writeText(line func(string, ...any), limit int) {
 			line("             %s: %s -> %s", name, shown(row.Source[name], from), shown(row.Target[name], from))
 		}
 	}
-	if more := t.Differences() - int64(len(sample)); more > 0 {
+	if more > 0 {
 		line("  and %s more: see --limit, or --format csv for all", humanize.Comma(more))
 	}
 }

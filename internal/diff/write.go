@@ -103,7 +103,10 @@ func (r *Result) WriteCSV(ctx context.Context, w io.Writer) error {
 		case Duplicated:
 			add(&t.Target, &kind, key, nil, new(strconv.FormatInt(row.SourceRows, 10)), new(strconv.FormatInt(row.TargetRows, 10)))
 		default:
-			add(&t.Target, &kind, key, nil, objectText(row.Source), objectText(row.Target))
+			// Without a key, each copy that is missing or extra has a line.
+			for range max(1, row.SourceRows-row.TargetRows, row.TargetRows-row.SourceRows) {
+				add(&t.Target, &kind, key, nil, objectText(row.Source), objectText(row.Target))
+			}
 		}
 		return failure
 	})
