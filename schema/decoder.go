@@ -104,7 +104,7 @@ func (d *Decoder) finish(ctx context.Context, r *Record, c *Change) error {
 		c.Approximated = columnsWithReplacements(c.Row, c.Before)
 	}
 	if c.Op == Ignore || c.Op == Tombstone && c.Key == nil { // only a schema change has the fields that are kept
-		*c = Change{Source: envelope.NoSource, Dropped: c.Dropped, Position: c.Position, Marker: c.Marker, More: c.More}
+		*c = Change{Source: envelope.NoSource, Dropped: c.Dropped, Tables: c.Tables, Position: c.Position, Marker: c.Marker, More: c.More}
 	}
 	d.opener.Describe(c, r.Time)
 	return nil

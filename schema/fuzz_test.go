@@ -78,6 +78,8 @@ func FuzzDecode(f *testing.F) {
 		`"source":{"sequence":"[null,\"1\"]","file":"b.1","commit_lsn":"00:a"}}`))
 	f.Add([]byte("Struct{a=1,b=x,y}"), []byte(`{"a":1,"b":"x,y","data":{"value":1,"set":true}}`))
 	f.Add([]byte("k"), []byte(`{"source":{"connector":"mysql","gtid":"a:1"},"ddl":"/*!1 RENAME TABLE 'a''b'.c TO d */ -- e"}`))
+	f.Add([]byte("k"), []byte(`{"source":{"connector":"mysql"},"ddl":"ALTER TABLE t ADD (a INT, KEY (a)), CHANGE b c INT",`+
+		`"tableChanges":[{"type":"ALTER","id":"\"s\".\"t\"","table":{"columns":[{"name":"a","typeName":"DEC(3,1)"}]}}]}`))
 	f.Add([]byte("k"), []byte(`{"a":"{\"a\": [1]}","b":true,"__op":"d","__deleted":true}`))
 	f.Fuzz(func(t *testing.T, key, value []byte) {
 		decoders, err := NewDecoders(Options{})

@@ -8,6 +8,8 @@ package schema
 
 import (
 	"github.com/lakesink/lakesink/schema/internal/change"
+	"github.com/lakesink/lakesink/schema/internal/dbtype"
+	"github.com/lakesink/lakesink/schema/internal/ddl"
 	"github.com/lakesink/lakesink/schema/internal/delta"
 	"github.com/lakesink/lakesink/schema/internal/packed"
 )
@@ -23,6 +25,12 @@ type (
 	Source = change.Source
 	// Position is a place in a source's log.
 	Position = change.Position
+	// TableChange is what a schema change says of a table that it creates or alters.
+	TableChange = change.TableChange
+	// ColumnEdit is a clause of an ALTER TABLE that adds, drops or renames a column.
+	ColumnEdit = ddl.Edit
+	// DatabaseType is a column's type as its database declares it.
+	DatabaseType = dbtype.Type
 	// Shape lists the columns of a Row, in order. Work can be cached by its pointer.
 	Shape = change.Shape
 	// Column is one column of a source table.
@@ -92,6 +100,10 @@ const (
 
 // ParseType reads a type as Databricks prints it or a person writes it: in any case, with aliases and nesting.
 func ParseType(text string) (Type, error) { return delta.ParseType(text) }
+
+// DefaultType returns the type that a database's column gets when Debezium and lakesink both have their default
+// settings. It is STRING for a type that it does not know.
+func DefaultType(t DatabaseType) Type { return t.Delta() }
 
 // Widens reports whether Delta can change a column to another, wider type without rewriting data.
 func Widens(from, to Type) bool { return delta.Widens(from, to) }

@@ -66,3 +66,73 @@ func TestTablesDroppedInOracle(t *testing.T) {
 		check(t, fmt.Sprint(decode(t, newDecoder(t, schema.Options{}), record("", value)).Dropped), c.want)
 	}
 }
+
+func TestColumnEdits(t *testing.T) {
+	// A want has from>to for each edit, and a question mark if it is conditional.
+	for _, c := range []struct{ connector, ddl, want string }{
+		{"mysql", "ALTER TABLE t RENAME COLUMN a TO b, rename column `b` to `A``s`", "a>b b>A`s"},
+		{"mysql", "alter table s.t /* DROP x, */ change a b enum('x,y', 'it''s)') default 'x,y', CHANGE COLUMN c c INT, change d D int", "a>b d>D"},
+		{"mysql", "ALTER TABLE t ADD a DECIMAL(5,2) AFTER b, DROP c, -- , DROP d\n DROP COLUMN `key`, ALGORITHM=INSTANT", ">a c> key>"},
+		{"mysql", "ALTER TABLE t ADD (a INT CHECK (a IN (1,2)), KEY (a), b TEXT), DROP c", ">a >b c>"},
+		{"mysql", "ALTER TABLE t DROP PRIMARY KEY, ADD UNIQUE (a, b), DROP INDEX i, RENAME KEY j TO k, ALTER a DROP DEFAULT, MODIFY b INT", ""},
+		{"mysql", "ALTER TABLE t ADD period INT, ADD PERIOD FOR p(a, b), DROP SYSTEM VERSIONING, RENAME TO u", ">period"},
+		{"mysql", "ALTER TABLE t DROP PARTITION p0, p1", ""},
+		{"mariadb", "ALTER ONLINE TABLE IF EXISTS t WAIT 5 CHANGE IF EXISTS t.a b INT, ADD IF NOT EXISTS c INT, DROP COLUMN IF EXISTS d", "a>b? >c? d>?"},
+		{"mysql", "ALTER TABLE t CHANGE a", ""},
+		{"mysql", "CREATE INDEX i ON t (a)", ""},
+		{"oracle", `alter table hr.t rename column a# to "b\"`, `A#>b\`},
+		{"oracle", "ALTER TABLE t ADD (a NUMBER(5,2), b DATE) MODIFY (c NULL) DROP (d, e)", ">A >B D> E>"},
+		{"oracle", "ALTER TABLE t SET UNUSED COLUMN a", "A>"},
+		{"oracle", "ALTER TABLE t ADD SUPPLEMENTAL LOG DATA (ALL) COLUMNS", ""},
+		{"oracle", "ALTER TABLE t DROP UNUSED COLUMNS", ""},
+		{"sqlserver", "N/A", ""},
+	} {
+		value := fmt.Sprintf(`{"source":{"connector":%q},"ddl":%q,`+
+			`"tableChanges":[{"type":"ALTER","id":"\"s\".\"t\"","table":{"columns":[{"name":"id"}]}}]}`, c.connector, c.ddl)
+		var edits []string
+		for _, e := range decode(t, newDecoder(t, schema.Options{}), record("", value)).Tables[0].Edits {
+			edits = append(edits, e.From+">"+e.To+map[bool]string{true: "?"}[e.Conditional])
+		}
+		check(t, strings.Join(edits, " "), c.want)
+	}
+}
+
+func TestTablesOfASchemaChange(t *testing.T) {
+	const table = `"table":{"primaryKeyColumnNames":["id"],"columns":[{"name":"id","typeName":%q,"length":%d,"scale":%s,"optional":false},` +
+		`{"name":"Note","typeName":"whatever","length":null,"optional":true}]}`
+	for _, c := range []struct{ source, kind, id, table, want string }{
+		{`"connector":"mysql","db":"other","snapshot":"true"`, "CREATE", `"shop"."t"`, fmt.Sprintf(table, "INT UNSIGNED", 0, "null"),
+			"{p shop  t} true true [id] id BIGINT, Note STRING"},
+		{`"connector":"oracle","db":"PDB","schema":"HR"`, "ALTER", `"PDB"."HR"."T"`, fmt.Sprintf(table, "NUMBER", 9, "0"),
+			"{p PDB HR T} false false [id] id INT, Note STRING"},
+		{`"connector":"sqlserver","db":"d","schema":"dbo"`, "CREATE", `"d"."dbo"."t"`, fmt.Sprintf(table, "decimal() identity", 9, "0"),
+			"{p d dbo t} true false [id] id DECIMAL(9,0), Note STRING"},
+		{`"connector":"mysql","db":"shop"`, "DROP", `"shop"."t"`, `"table":null`, ""},
+	} {
+		value := fmt.Sprintf(`{"source":{"name":"p",%s},"ddl":null,"tableChanges":[{"type":%q,"id":%q,%s}]}`, c.source, c.kind, c.id, c.table)
+		got := ""
+		for _, table := range decode(t, newDecoder(t, schema.Options{}), record("", value)).Tables {
+			got += fmt.Sprintf("%v %t %t %v %s", table.Source, table.Created, table.Snapshot, table.Key, showShape(&schema.Shape{Columns: table.Columns}))
+			check(t, fmt.Sprint(table.Columns[0].Optional, table.Columns[1].Optional), "false true")
+		}
+		check(t, got, c.want)
+	}
+}
+
+func TestDefaultType(t *testing.T) {
+	for engine, types := range map[string]map[string]string{
+		"postgres": {
+			"numeric(50,2)": "STRING", "numeric(5)": "DECIMAL(5,0)", "numeric(5,2)[]": "STRING", "bit varying": "BINARY", "bit(8)": "BINARY",
+			"timestamp(0) with time zone": "TIMESTAMP", "interval day to second(3)": "BIGINT", `"char"`: "STRING", "": "STRING",
+		},
+		"mysql": {
+			"decimal": "DECIMAL(10,0)", "float": "FLOAT", "float(7,0)": "DOUBLE", "bit(1)": "BOOLEAN", "mediumint(8) unsigned": "INT",
+			"int(10) unsigned zerofill": "BIGINT", "enum('int','(1)')": "STRING", "varchar(5) binary": "STRING", "time(6)": "STRING",
+		},
+		"oracle": {"NUMBER": "DECIMAL(38,18)", "NUMBER(38,0)": "DECIMAL(38,0)", "TIMESTAMP(6) WITH LOCAL TIME ZONE": "TIMESTAMP"},
+	} {
+		for name, want := range types {
+			check(t, name+" "+schema.DefaultType(schema.DatabaseType{Engine: engine, Name: name}).String(), name+" "+want)
+		}
+	}
+}

@@ -158,3 +158,41 @@ func TestASnapshotDropsNoTable(t *testing.T) {
 		t.Error("the recording has no DROP")
 	}
 }
+
+// A catalog and a schema change must give a column the type that its events give it.
+func TestDeclaredTypesAgreeWithEvents(t *testing.T) {
+	for name, engine := range map[string]string{"pg-types": "postgres", "mysql-shop": "mysql"} {
+		rec, err := recording.Load(name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		d := newDecoder(t, schema.Options{})
+		sent, described := map[string][]schema.Column{}, map[string][]schema.Column{}
+		for _, r := range rec.Records {
+			c := decode(t, d, schema.Record{Key: r.Key, Value: r.Value})
+			if c.Shape != nil && len(c.Shape.Columns) > len(sent[c.Source.Table]) {
+				sent[c.Source.Table] = c.Shape.Columns
+			}
+			for _, table := range c.Tables {
+				described[table.Source.Table] = table.Columns
+			}
+		}
+		for _, table := range rec.Tables {
+			for i, column := range table.Columns {
+				want := sent[table.Name][i]
+				if column.SourceType == "bigint unsigned" { // recorded under bigint.unsigned.handling.mode=precise, not the default
+					want.Type = schema.Type{Kind: schema.BigInt}
+				}
+				if got := schema.DefaultType(schema.DatabaseType{Engine: engine, Name: column.SourceType}); !got.Equal(want.Type) {
+					t.Errorf("%s in %s gives %s, and its events %s", column.SourceType, engine, got, want.Type)
+				}
+				if engine != "mysql" {
+					continue
+				}
+				if got := described[table.Name][i]; got.Name != want.Name || got.Optional != want.Optional || !got.Type.Equal(want.Type) {
+					t.Errorf("a schema change gives %+v, and the events %+v", got, want)
+				}
+			}
+		}
+	}
+}

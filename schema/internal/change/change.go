@@ -1,7 +1,10 @@
 // Package change has what a record is decoded into: a change, its columns, and its position in the source's log.
 package change
 
-import "github.com/lakesink/lakesink/schema/internal/packed"
+import (
+	"github.com/lakesink/lakesink/schema/internal/ddl"
+	"github.com/lakesink/lakesink/schema/internal/packed"
+)
 
 // Op is what a record asks of its table.
 type Op uint8
@@ -43,6 +46,23 @@ type Shape struct {
 	Columns []Column
 }
 
+// TableChange is what a schema change says of a table that it creates or alters.
+type TableChange struct {
+	Source   Source // as the table's row events name it afterwards
+	Created  bool
+	Snapshot bool // a snapshot is describing the table as it found it
+
+	// Columns and Key are the table's afterwards, in order. Each column has its Name, Optional, and the Type that
+	// Debezium's default settings give. They include any that the connector's filters leave out of its events.
+	Columns []Column
+	Key     []string
+
+	// Edits are the columns that the statement adds, drops or renames, in its order. Each From is a name from before the
+	// statement, so two renames can be a swap. Debezium gives no statement for SQL Server. MySQL's CHANGE and MODIFY also
+	// set the case of a name that they do not rename, which only Columns shows.
+	Edits []ddl.Edit
+}
+
 // Change is one decoded record. It shares no memory with the record.
 type Change struct {
 	Op     Op
@@ -72,6 +92,8 @@ type Change struct {
 	// Ignore. An entry without a Table stands for a whole database, and one without a Database for a table that was
 	// moved out of a database that the record does not name.
 	Dropped []Source
+	// Tables lists the tables that a schema change creates or alters.
+	Tables []TableChange
 
 	// More holds the further changes of a record that has several rows, in order. They share the record's offset.
 	// No envelope of Debezium's has any.

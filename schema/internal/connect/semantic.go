@@ -159,7 +159,7 @@ func (n *Node) DefaultType() delta.Type {
 	}
 	switch n.Meaning {
 	case MeansDecimal:
-		return decimalType(n.precision, n.Scale)
+		return DecimalType(n.precision, n.Scale)
 	case MeansVariableDecimal:
 		return delta.Type{Kind: delta.Decimal, Precision: delta.MaxPrecision, Scale: UnsizedScale}
 	case MeansUnsigned:
@@ -183,8 +183,8 @@ var defaultKinds = [...]delta.Kind{
 	WireArray: delta.String, WireMap: delta.String, WireStruct: delta.String,
 }
 
-// decimalType allows for a source's scale being negative, or larger than its precision.
-func decimalType(precision, scale int) delta.Type {
+// DecimalType allows for a source's scale being negative, or larger than its precision.
+func DecimalType(precision, scale int) delta.Type {
 	fraction := max(scale, 0)
 	digits := max(precision-scale, 0) + fraction
 	if precision == 0 {

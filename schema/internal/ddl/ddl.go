@@ -1,9 +1,19 @@
-// Package ddl reads just enough of MySQL's and MariaDB's DDL to tell which tables a statement takes away.
+// Package ddl reads just enough of MySQL's and MariaDB's DDL to tell which tables a statement takes away, and of
+// theirs and Oracle's to tell what it does to the names of columns.
 package ddl
 
 import (
 	"slices"
 	"strings"
+)
+
+// Dialect is a database's way of writing DDL.
+type Dialect uint8
+
+// The dialects. MariaDB's is MySQL's.
+const (
+	MySQL Dialect = iota
+	Oracle
 )
 
 // Name is a table's name. Database is empty if the statement leaves it out, and Table if it means a whole database.
@@ -17,7 +27,7 @@ type Removal struct {
 
 // Removals returns what a statement drops, replaces or renames.
 func Removals(statement string) []Removal {
-	p := parser{tokens(statement)}
+	p := parser{tokens(statement, MySQL)}
 	switch {
 	case p.take("DROP"):
 		return p.drop()
@@ -54,11 +64,16 @@ func (p *parser) rename() (removals []Removal) {
 	return removals
 }
 
-func (p *parser) alter() []Removal {
+// alteredTable passes what lies between ALTER and a table's name.
+func (p *parser) alteredTable() bool {
 	for p.take("ONLINE", "OFFLINE", "IGNORE") {
 		continue
 	}
-	if !p.table() {
+	return p.table()
+}
+
+func (p *parser) alter() []Removal {
+	if !p.alteredTable() {
 		return nil
 	}
 	from := p.name()
@@ -80,9 +95,14 @@ type token struct {
 	quoted bool
 }
 
+// at reports whether the next token is one of the words or signs.
+func (p *parser) at(words ...string) bool {
+	return len(p.rest) > 0 && !p.rest[0].quoted && slices.Contains(words, strings.ToUpper(p.rest[0].text))
+}
+
 // take passes the next token if it is one of the words or signs.
 func (p *parser) take(words ...string) bool {
-	if len(p.rest) == 0 || p.rest[0].quoted || !slices.Contains(words, strings.ToUpper(p.rest[0].text)) {
+	if !p.at(words...) {
 		return false
 	}
 	p.next()
@@ -117,26 +137,31 @@ func (p *parser) name() Name {
 	return Name{Table: first}
 }
 
-func tokens(s string) (list []token) {
+func tokens(s string, d Dialect) (list []token) {
+	inWord := func(c rune) bool { return isInWord(c) || c == '#' && d == Oracle }
 	for s != "" {
 		switch c := s[0]; {
 		case c <= ' ':
 			s = s[1:]
-		case strings.HasPrefix(s, "/*!"), strings.HasPrefix(s, "/*M!"): // the server runs what such a comment holds
+		case d == MySQL && (strings.HasPrefix(s, "/*!") || strings.HasPrefix(s, "/*M!")): // the server runs what such a comment holds
 			s = strings.TrimLeft(s[strings.IndexByte(s, '!')+1:], "0123456789")
 		case strings.HasPrefix(s, "*/"):
 			s = s[2:]
 		case strings.HasPrefix(s, "/*"):
 			_, s, _ = strings.Cut(s[2:], "*/")
-		case c == '#' || strings.HasPrefix(s, "--") && (len(s) == 2 || s[2] <= ' '):
+		case c == '#' || strings.HasPrefix(s, "--") && (d == Oracle || len(s) == 2 || s[2] <= ' '):
 			_, s, _ = strings.Cut(s, "\n")
 		case c == '`' || c == '"' || c == '\'':
 			var text string
-			text, s = cutQuoted(s)
+			text, s = cutQuoted(s, d == MySQL && c != '`')
 			list = append(list, token{text, true})
 		default:
-			size := max(len(s)-len(strings.TrimLeftFunc(s, isInWord)), 1)
-			list, s = append(list, token{text: s[:size]}), s[size:]
+			size := max(len(s)-len(strings.TrimLeftFunc(s, inWord)), 1)
+			word := s[:size]
+			if d == Oracle {
+				word = strings.ToUpper(word)
+			}
+			list, s = append(list, token{text: word}), s[size:]
 		}
 	}
 	return list
@@ -146,11 +171,11 @@ func isInWord(c rune) bool {
 	return c >= 0x80 || c == '_' || c == '$' || '0' <= c && c <= '9' || 'a' <= c|0x20 && c|0x20 <= 'z'
 }
 
-func cutQuoted(s string) (text, rest string) {
+func cutQuoted(s string, escapes bool) (text, rest string) {
 	var b strings.Builder
 	for i, quote := 1, s[0]; i < len(s); i++ {
 		switch more := i+1 < len(s); {
-		case more && (s[i] == quote && s[i+1] == quote || s[i] == '\\' && quote != '`'):
+		case more && (s[i] == quote && s[i+1] == quote || s[i] == '\\' && escapes):
 			i++
 		case s[i] == quote:
 			return b.String(), s[i+1:]

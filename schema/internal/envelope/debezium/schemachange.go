@@ -8,12 +8,13 @@ import (
 	"strings"
 
 	"github.com/lakesink/lakesink/schema/internal/change"
+	"github.com/lakesink/lakesink/schema/internal/dbtype"
 	"github.com/lakesink/lakesink/schema/internal/ddl"
 	"github.com/lakesink/lakesink/schema/internal/envelope"
 	"github.com/lakesink/lakesink/schema/internal/format"
 )
 
-// SchemaChange is a record of Debezium's schema change topic. It changes no row, but may drop tables.
+// SchemaChange is a record of Debezium's schema change topic. It changes no row, but creates, alters or drops tables.
 var SchemaChange = envelope.Envelope{
 	Match:  func(v format.Object, _ []byte) (bool, error) { return v.Has("ddl") && namesConnector(v), nil },
 	Layout: envelope.Layout{Roles: EnvelopeRoles, Blocks: map[string]*envelope.Layout{"source": {Roles: SourceRoles}}},
@@ -25,9 +26,29 @@ type schemaChange struct {
 	DDL          string `json:"ddl"`
 	DatabaseName string `json:"databaseName"`
 	TableChanges []struct {
-		Type string `json:"type"`
-		ID   string `json:"id"`
+		Type  string `json:"type"`
+		ID    string `json:"id"`
+		Table struct {
+			Key     []string      `json:"primaryKeyColumnNames"`
+			Columns []tableColumn `json:"columns"`
+		} `json:"table"`
 	} `json:"tableChanges"`
+}
+
+type tableColumn struct {
+	Name     string `json:"name"`
+	TypeName string `json:"typeName"`
+	Length   int    `json:"length"`
+	Scale    *int   `json:"scale"`
+	Optional bool   `json:"optional"`
+}
+
+func (c tableColumn) column(connector string) change.Column {
+	t := dbtype.Type{Engine: connector, Name: c.TypeName, Length: c.Length}
+	if c.Scale != nil {
+		t.Scale, t.HasScale = *c.Scale, true
+	}
+	return change.Column{Name: c.Name, Type: t.Delta(), Optional: c.Optional}
 }
 
 // openSchemaChange goes through JSON, whatever the format was. These records are rare, so speed does not matter.
@@ -49,8 +70,37 @@ func openSchemaChange(m *envelope.Message, c *change.Change) error {
 	default:
 		c.Dropped = s.dropped(*m.Source())
 	}
+	c.Tables = s.tables(*m.Source(), string(m.Metadata.Text(change.RoleConnector)), c.Marker != change.Streamed)
 	return nil
 }
+
+// tables returns those that are created or altered.
+func (s *schemaChange) tables(source change.Source, connector string, snapshot bool) (tables []change.TableChange) {
+	for _, entry := range s.TableChanges {
+		id := ddl.SplitID(entry.ID)
+		if len(id) < 2 || entry.Type == "DROP" || len(entry.Table.Columns) == 0 {
+			continue
+		}
+		t := change.TableChange{Source: source, Created: entry.Type == "CREATE", Snapshot: snapshot, Key: entry.Table.Key}
+		t.Source.Table = id[len(id)-1]
+		if len(id) == 2 && source.Schema == "" {
+			t.Source.Database = id[0]
+		} else {
+			t.Source.Schema = id[len(id)-2]
+		}
+		for _, c := range entry.Table.Columns {
+			t.Columns = append(t.Columns, c.column(connector))
+		}
+		tables = append(tables, t)
+	}
+	// A record holds one statement, and an ALTER TABLE has one table.
+	if dialect, known := dialects[connector]; known && len(tables) == 1 {
+		tables[0].Edits = ddl.Edits(s.DDL, dialect)
+	}
+	return tables
+}
+
+var dialects = map[string]ddl.Dialect{"mysql": ddl.MySQL, "mariadb": ddl.MySQL, "oracle": ddl.Oracle}
 
 // droppedInMySQL goes by the statement, because tableChanges has only the new name of a renamed table, and nothing
 // for a dropped database.
