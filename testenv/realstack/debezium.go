@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -18,21 +17,26 @@ import (
 
 const debeziumVersion = "3.7.1.Final"
 
-// Debezium is a standalone Kafka Connect worker that runs one PostgreSQL connector.
+// Debezium is a standalone Kafka Connect worker that runs Debezium's connectors.
 type Debezium struct {
-	dir, jars string
-	config    string // the folder of worker.properties and connector.properties
-	environ   []string
-	connector string // its URL in Connect's API, if we chose the port
-	source    *Postgres
-	process   *tools.Process
+	URL string // of Connect's REST API, if we chose the port
+
+	dir, jars  string
+	files      []string // worker.properties, and then each connector's
+	environ    []string
+	connectors []Connector
+	process    *tools.Process
 }
 
-// StartDebezium captures all of source into topics that start with prefix and
-// have three partitions. It works in a new folder under dir, and returns once
-// the snapshot is read and streaming has begun. Settings add to the connector's.
-func StartDebezium(ctx context.Context, dir string, brokers []string, source *Postgres, prefix string, settings map[string]string) (_ *Debezium, err error) {
-	d, err := newDebezium(ctx, dir, source)
+// StartDebezium is StartConnectors for one connector that does not heal.
+func StartDebezium(ctx context.Context, dir string, brokers []string, source Source, prefix string, settings map[string]string) (*Debezium, error) {
+	return StartConnectors(ctx, dir, brokers, Connector{Prefix: prefix, Source: source, Settings: settings})
+}
+
+// StartConnectors starts a worker in a new folder under dir, and returns once each connector has read its snapshot and
+// is streaming. Each needs a source of its own.
+func StartConnectors(ctx context.Context, dir string, brokers []string, connectors ...Connector) (*Debezium, error) {
+	d, err := newDebezium(ctx, dir, connectors...)
 	if err != nil {
 		return nil, err
 	}
@@ -40,10 +44,10 @@ func StartDebezium(ctx context.Context, dir string, brokers []string, source *Po
 	if err != nil {
 		return nil, err
 	}
-	d.connector = "http://" + address + "/connectors/" + prefix
+	d.URL = "http://" + address
 	worker := map[string]string{
 		"bootstrap.servers":            strings.Join(brokers, ","),
-		"listeners":                    "http://" + address,
+		"listeners":                    d.URL,
 		"plugin.path":                  filepath.Join(d.dir, "plugins"),
 		"plugin.discovery":             "service_load",
 		"offset.storage.file.filename": filepath.Join(d.dir, "offsets"),
@@ -52,27 +56,21 @@ func StartDebezium(ctx context.Context, dir string, brokers []string, source *Po
 	for _, converter := range []string{"key.converter", "value.converter"} {
 		worker[converter], worker[converter+".replace.null.with.default"] = "org.apache.kafka.connect.json.JsonConverter", "false"
 	}
-	connector := map[string]string{
-		"name":                              prefix,
-		"connector.class":                   "io.debezium.connector.postgresql.PostgresConnector",
-		"plugin.name":                       "pgoutput",
-		"database.hostname":                 source.Host,
-		"database.port":                     source.Port,
-		"database.user":                     "postgres",
-		"database.dbname":                   "postgres",
-		"topic.prefix":                      prefix,
-		"skipped.operations":                "none", // or truncates are dropped
-		"topic.creation.default.partitions": "3",
-		"topic.creation.default.replication.factor": "1",
+	all := []map[string]string{worker}
+	for _, c := range connectors {
+		settings, err := c.prepare(ctx, brokers)
+		if err != nil {
+			return nil, fmt.Errorf("prepare the connector %s: %w", c.Prefix, err)
+		}
+		all = append(all, settings)
 	}
-	maps.Copy(connector, settings)
-	err = errors.Join(
-		writeProperties(filepath.Join(d.dir, "worker.properties"), worker),
-		writeProperties(filepath.Join(d.dir, "connector.properties"), connector))
-	if err == nil {
-		err = d.Start(ctx)
+	for i, properties := range all {
+		d.files = append(d.files, filepath.Join(d.dir, fmt.Sprint(i, ".properties")))
+		if err := writeProperties(d.files[i], properties); err != nil {
+			return nil, err
+		}
 	}
-	if err != nil {
+	if err := d.Start(ctx); err != nil {
 		return nil, fmt.Errorf("start Debezium: %w", err)
 	}
 	return d, nil
@@ -80,80 +78,97 @@ func StartDebezium(ctx context.Context, dir string, brokers []string, source *Po
 
 // StartDebeziumFrom is StartDebezium with the worker.properties and connector.properties of a folder, and with more
 // variables for them to refer to. The worker's own folder holds Debezium in plugins.
-func StartDebeziumFrom(ctx context.Context, dir, config string, source *Postgres, environ ...string) (*Debezium, error) {
-	d, err := newDebezium(ctx, dir, source)
+func StartDebeziumFrom(ctx context.Context, dir, config string, source Source, environ ...string) (*Debezium, error) {
+	d, err := newDebezium(ctx, dir, Connector{Source: source})
 	if err != nil {
 		return nil, err
 	}
-	d.config, d.environ = config, environ
+	d.files, d.environ = []string{filepath.Join(config, "worker.properties"), filepath.Join(config, "connector.properties")}, environ
 	if err := d.Start(ctx); err != nil {
 		return nil, fmt.Errorf("start Debezium: %w", err)
 	}
 	return d, nil
 }
 
-func newDebezium(ctx context.Context, dir string, source *Postgres) (_ *Debezium, err error) {
-	d := &Debezium{source: source}
+func newDebezium(ctx context.Context, dir string, connectors ...Connector) (_ *Debezium, err error) {
+	d := &Debezium{connectors: connectors}
 	if d.jars, err = kafkaJars(ctx); err != nil {
 		return nil, err
 	}
 	if d.dir, err = newFolder(dir, "connect"); err != nil {
 		return nil, err
 	}
-	return d, installPlugin(ctx, filepath.Join(d.dir, "plugins", "debezium"))
+	plugins := map[string]bool{}
+	for _, c := range connectors {
+		plugins[c.Source.plugin()] = true
+	}
+	for name := range plugins {
+		err = errors.Join(err, installPlugin(ctx, name, filepath.Join(d.dir, "plugins", name)))
+	}
+	return d, err
 }
 
-// installPlugin links Debezium's jars into dir, without those that Connect must supply.
-func installPlugin(ctx context.Context, dir string) error {
-	jars, err := tools.Jars(ctx, "debezium", "io.debezium:debezium-connector-postgres:"+debeziumVersion)
+// pluginJars are how the names of a connector's own jars begin. Connect must supply the rest.
+var pluginJars = []string{"debezium-", "postgresql-", "protobuf-java-", "sketches-java-", "mariadb-", "mysql-binlog-", "antlr4-runtime-"}
+
+// installPlugin links a connector's jars into dir.
+func installPlugin(ctx context.Context, name, dir string) error {
+	jars, err := tools.Jars(ctx, "debezium", "io.debezium:debezium-connector-"+name+":"+debeziumVersion)
 	if err != nil {
 		return err
 	}
 	entries, err := os.ReadDir(jars)
 	err = errors.Join(err, os.MkdirAll(dir, 0o750))
 	for _, entry := range entries {
-		wanted := func(prefix string) bool { return strings.HasPrefix(entry.Name(), prefix) }
-		if slices.ContainsFunc([]string{"debezium-", "postgresql-", "protobuf-java-", "sketches-java-"}, wanted) {
+		if slices.ContainsFunc(pluginJars, func(prefix string) bool { return strings.HasPrefix(entry.Name(), prefix) }) {
 			err = errors.Join(err, os.Symlink(filepath.Join(jars, entry.Name()), filepath.Join(dir, entry.Name())))
 		}
 	}
 	return err
 }
 
+// Log is the path of the worker's log.
+func (d *Debezium) Log() string { return filepath.Join(d.dir, "connect.log") }
+
 // Start starts the worker again after Stop or Kill, from its stored offsets.
 func (d *Debezium) Start(ctx context.Context) (err error) {
-	cmd := tools.Java(d.jars, "-Xmx1g", "org.apache.kafka.connect.cli.ConnectStandalone",
-		filepath.Join(d.config, "worker.properties"), filepath.Join(d.config, "connector.properties"))
-	cmd.Dir, cmd.Env = d.dir, append(os.Environ(), d.environ...)
-	if d.process, err = tools.Start(cmd, filepath.Join(d.dir, "connect.log")); err != nil {
-		return err
+	checks := make([]func(context.Context) error, len(d.connectors))
+	for i, c := range d.connectors {
+		if checks[i], err = c.Source.streaming(ctx); err != nil {
+			return err
+		}
 	}
-	return d.process.Await(ctx, func(ctx context.Context) error {
-		return d.source.Exec(ctx, `DO $$ BEGIN
-			ASSERT EXISTS (SELECT FROM pg_stat_replication WHERE state = 'streaming'), 'Debezium is not streaming';
-		END $$`)
-	})
+	cmd := tools.Java(d.jars, append([]string{"-Xmx1g", "org.apache.kafka.connect.cli.ConnectStandalone"}, d.files...)...)
+	cmd.Dir, cmd.Env = d.dir, append(os.Environ(), d.environ...)
+	d.process, err = tools.Start(cmd, d.Log())
+	for i := 0; i < len(checks) && err == nil; i++ {
+		err = d.process.Await(ctx, checks[i])
+	}
+	return err
 }
 
-// SetPaused pauses or resumes the connector of StartDebezium, and returns once its task follows. A paused one stays
-// connected to its slot, and sends nothing.
+// SetPaused pauses or resumes the connectors of StartConnectors, and returns once their tasks follow. A paused one stays
+// connected to its source, and sends nothing.
 func (d *Debezium) SetPaused(ctx context.Context, paused bool) error {
 	verb, state := "/resume", "RUNNING"
 	if paused {
 		verb, state = "/pause", "PAUSED"
 	}
-	return d.process.Await(ctx, func(ctx context.Context) error {
-		_, asking := d.call(ctx, http.MethodPut, verb)
-		status, err := d.call(ctx, http.MethodGet, "/tasks/0/status")
-		if err == nil && !strings.Contains(status, state) {
-			err = fmt.Errorf("the task is not %s: %s", state, status)
+	return d.process.Await(ctx, func(ctx context.Context) (all error) {
+		for _, c := range d.connectors {
+			_, asking := d.call(ctx, http.MethodPut, c.Prefix+verb)
+			status, err := d.call(ctx, http.MethodGet, c.Prefix+"/tasks/0/status")
+			if err == nil && !strings.Contains(status, state) {
+				err = fmt.Errorf("the task is not %s: %s", state, status)
+			}
+			all = errors.Join(all, asking, err)
 		}
-		return errors.Join(asking, err)
+		return all
 	})
 }
 
 func (d *Debezium) call(ctx context.Context, method, path string) (string, error) {
-	req, err := http.NewRequestWithContext(ctx, method, d.connector+path, nil)
+	req, err := http.NewRequestWithContext(ctx, method, d.URL+"/connectors/"+path, nil)
 	if err != nil {
 		return "", err
 	}

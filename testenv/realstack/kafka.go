@@ -1,5 +1,5 @@
 // Package realstack runs the real programs upstream of lakesink as plain
-// processes on loopback: PostgreSQL, Kafka, and Kafka Connect with Debezium.
+// processes on loopback: PostgreSQL, MariaDB, Kafka, and Kafka Connect with Debezium.
 // The Java ones are fetched with Maven on first use.
 package realstack
 
@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/lakesink/lakesink/testenv/internal/tools"
@@ -109,6 +110,17 @@ func (k *Kafka) Start(ctx context.Context) (err error) {
 
 // Close kills the broker.
 func (k *Kafka) Close() { k.process.Stop(os.Kill) }
+
+// createTopic makes a topic of one partition.
+func createTopic(ctx context.Context, brokers []string, name string) error {
+	client, err := kgo.NewClient(kgo.SeedBrokers(brokers...))
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	_, err = kadm.NewClient(client).CreateTopic(ctx, 1, 1, nil, name)
+	return err
+}
 
 // FreeAddress returns a loopback host:port that nothing listens on just now.
 func FreeAddress() (string, error) {

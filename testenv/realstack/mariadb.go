@@ -15,13 +15,13 @@ import (
 	"github.com/lakesink/lakesink/testenv/internal/tools"
 )
 
-// MariaDB is a new MariaDB server with an empty database, shop. It asks for no password.
+// MariaDB is a new MariaDB server with an empty database, shop, and with its binlog on. It asks for no password.
 type MariaDB struct {
 	URL string
 	DB  *sql.DB // takes several statements at once; its sessions are in UTC
 
-	dir     string
-	process *tools.Process
+	address, dir string
+	process      *tools.Process
 }
 
 // StartMariaDB starts a server from the MariaDB that is installed.
@@ -37,7 +37,7 @@ func StartMariaDB(ctx context.Context) (_ *MariaDB, err error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &MariaDB{URL: "mysql://root@" + address + "/shop"}
+	m := &MariaDB{URL: "mysql://root@" + address + "/shop", address: address}
 	if m.dir, err = os.MkdirTemp("", "mariadb"); err != nil {
 		return nil, err
 	}
@@ -54,7 +54,8 @@ func StartMariaDB(ctx context.Context) (_ *MariaDB, err error) {
 	host, port, _ := net.SplitHostPort(address)
 	cmd := exec.Command(server, "--no-defaults", "--skip-grant-tables", "--datadir="+filepath.Join(m.dir, "data"), "--tmpdir="+m.dir,
 		"--socket="+filepath.Join(m.dir, "socket"), "--bind-address="+host, "--port="+port, "--character-set-server=utf8mb4",
-		"--innodb-log-file-size=8M", "--innodb-flush-log-at-trx-commit=0")
+		"--innodb-log-file-size=8M", "--innodb-flush-log-at-trx-commit=0",
+		"--server-id=1", "--log-bin=binlog", "--binlog-format=ROW", "--binlog-row-image=FULL")
 	if os.Geteuid() == 0 {
 		cmd.Args = append(cmd.Args, "--user=root")
 	}
@@ -69,7 +70,12 @@ func StartMariaDB(ctx context.Context) (_ *MariaDB, err error) {
 		return nil, err
 	}
 	m.DB = sql.OpenDB(connector)
-	return m, m.process.Await(ctx, m.DB.PingContext)
+	if err := m.process.Await(ctx, m.DB.PingContext); err != nil {
+		return nil, err
+	}
+	// The server sends its binlog by GTID only if it has this one system table.
+	return m, m.Exec(ctx, `CREATE DATABASE mysql; CREATE TABLE mysql.gtid_slave_pos (domain_id INT UNSIGNED NOT NULL,
+		sub_id BIGINT UNSIGNED NOT NULL, server_id INT UNSIGNED NOT NULL, seq_no BIGINT UNSIGNED NOT NULL, PRIMARY KEY (domain_id, sub_id))`)
 }
 
 // Exec runs one or more statements.

@@ -1,10 +1,12 @@
 package recording
 
 import (
+	"cmp"
 	"encoding/base64"
 	"encoding/hex"
 	"encoding/json"
 	"math/big"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -38,6 +40,8 @@ func (c Column) asRecorded(cell *string, storedType string) *string {
 		if data, err := base64.StdEncoding.DecodeString(text); err == nil {
 			text = hex.EncodeToString(data)
 		}
+	case c.Kind == "int" && storedType == "BOOLEAN": // MySQL's BOOLEAN is a TINYINT, unless Debezium saw it declared
+		text = strings.NewReplacer("false", "0", "true", "1").Replace(text)
 	case storedType == "TIMESTAMP":
 		if micros, err := strconv.ParseInt(text, 10, 64); err == nil {
 			text = time.UnixMicro(micros).UTC().Format(microsLayout)
@@ -120,9 +124,17 @@ func parseTime(text, kind string) (time.Time, bool) {
 	case text == "infinity":
 		text = "9999-12-31T23:59:59.999999"
 	}
-	if !strings.Contains(text, ":") {
-		text += "T00:00:00"
+	m := timePattern.FindStringSubmatch(text)
+	if m == nil {
+		return time.Time{}, false
 	}
-	t, err := time.Parse("2006-01-02T15:04:05.999999", strings.TrimSuffix(strings.Replace(text, " ", "T", 1), "Z"))
-	return t, err == nil
+	year, _ := strconv.Atoi(m[1])
+	if strings.Contains(text, "BC") {
+		year = 1 - year
+	}
+	t, err := time.Parse("2006-01-02 15:04:05.999999", "2000"+m[2]+" "+cmp.Or(m[3], "00:00:00")) // a leap year
+	return t.AddDate(year-2000, 0, 0), err == nil
 }
+
+// timePattern takes any year: with a sign as Spark writes it, or with BC as DuckDB and PostgreSQL do.
+var timePattern = regexp.MustCompile(`^([+-]?\d{4,})(-\d\d-\d\d)(?: \(BC\))?(?:[T ]([\d:.]+))?(?:Z| BC)?$`)

@@ -106,7 +106,7 @@ func (t Table) byKey(rows [][]string) map[string][][]string {
 	for _, row := range rows {
 		var parts []string
 		for i, column := range t.Columns {
-			if slices.Contains(t.Key, column.Name) {
+			if len(t.Key) == 0 || slices.Contains(t.Key, column.Name) { // without a key, equal rows are counted
 				parts = append(parts, row[i])
 			}
 		}
