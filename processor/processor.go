@@ -14,10 +14,12 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/lakesink/lakesink/internal/config"
 	"github.com/lakesink/lakesink/sink"
+	"github.com/lakesink/lakesink/sink/batch"
 	"github.com/lakesink/lakesink/sink/warehouse"
 )
 
@@ -35,6 +37,8 @@ type Options struct {
 	BufferBytes int64
 	// SpoolDir is where rows wait to be staged. Empty means the system's temporary folder.
 	SpoolDir string
+	// Renames, if set, asks the database that a heal.source names for the old names of an event's new columns.
+	Renames func(ctx context.Context, source string, q batch.RenameQuery) map[string]string
 	// Log may be nil.
 	Log *slog.Logger
 }
@@ -49,9 +53,12 @@ type Processor struct {
 	topics    *topicList
 	group     *group
 	rules     *ruleFinder
-	drops     *dropReader
+	drops     *ddlReader
 	faults    *faults
 	budget    budget
+
+	askCatalog func(context.Context, string, batch.RenameQuery) map[string]string // see Options.Renames
+	warnings   atomic.Pointer[[]string]                                           // see Lookout.SetWarnings
 
 	// Set by Run.
 	fetcher *fetcher
@@ -75,6 +82,7 @@ func OpenSink(c *config.Connector, spoolDir string, log *slog.Logger) (*sink.Sin
 func New(ctx context.Context, connector *config.Connector, opts Options) (_ *Processor, err error) {
 	log := cmp.Or(opts.Log, slog.New(slog.DiscardHandler)).With("connector", connector.Name)
 	p := &Processor{connector: connector, once: opts.Once, log: log, faults: &faults{log: log, texts: map[string]string{}}}
+	p.askCatalog = opts.Renames
 	if p.sink, err = OpenSink(connector, opts.SpoolDir, log); err != nil {
 		return nil, err
 	}
@@ -86,7 +94,7 @@ func New(ctx context.Context, connector *config.Connector, opts Options) (_ *Pro
 		return nil, err
 	}
 	p.topics = &topicList{broker: p.broker}
-	p.group, p.rules, p.drops = newGroup(p), newRuleFinder(p.broker, p.topics), newDropReader(p.broker)
+	p.group, p.rules, p.drops = newGroup(p), newRuleFinder(p.broker, p.topics), newDDLReader(p.broker)
 	p.SetBufferBytes(cmp.Or(opts.BufferBytes, defaultBufferBytes))
 	if err := p.topics.refresh(ctx); err != nil {
 		p.Close()

@@ -38,14 +38,18 @@ type keyChanges struct {
 	gaps                []byte // for each pair, 1 if no such change writes it
 }
 
+func newChanges(c *comparison) *changes {
+	return &changes{c: c, keys: c.store.newTable(), stale: c.store.newTable(), vacated: c.store.newTable(), byGaps: map[string]*spillTable{}}
+}
+
 // changesSince reads the topic from some offsets to its end. The caller discards the result.
 func (c *comparison) changesSince(ctx context.Context, at *topicProgress) (*changes, error) {
 	now, err := c.topicProgress(ctx)
 	if err != nil {
 		return nil, err
 	}
-	ch := &changes{c: c, ends: now.Ends, byGaps: map[string]*spillTable{}}
-	ch.keys, ch.stale, ch.vacated = c.store.newTable(), c.store.newTable(), c.store.newTable()
+	ch := newChanges(c)
+	ch.ends = now.Ends
 	progress, project := c.meter("reading unapplied changes", 0), projector(c.link.audit.Projector(now))
 	unreadable, err := c.link.audit.Scan(ctx, at.Applied, now.Ends, func(e *event) (bool, error) {
 		progress.step()
@@ -79,7 +83,7 @@ func (ch *changes) take(ctx context.Context, project projector, e *event) error 
 	ch.all = ch.all || e.Op == schema.Truncate
 	none := make([]byte, len(ch.c.pairing.pairs))
 	gaps := none
-	if roleWrites := e.Op != schema.Delete && e.Op != schema.Tombstone; roleWrites && ch.c.opts.Healing {
+	if e.Op != schema.Delete && e.Op != schema.Tombstone && ch.c.opts.Healing {
 		gaps = ch.c.pairing.gapsOf(p)
 	}
 	if moved := e.Half || p.Was != nil; moved && slices.Contains(gaps, 1) {
@@ -144,7 +148,10 @@ func (ch *changes) add(e *event, columns []schema.Column, cells []schema.Cell, h
 // join visits each key that has a state or a change. The state is nil if it has none.
 func (ch *changes) join(ctx context.Context, states *spillTable, visit func(key, state []byte, of keyChanges) error) error {
 	sets := slices.Collect(maps.Keys(ch.byGaps))
-	tables := append([]*spillTable{states, ch.keys, ch.stale, ch.vacated}, mapped(sets, func(s string) *spillTable { return ch.byGaps[s] })...)
+	tables := []*spillTable{states, ch.keys, ch.stale, ch.vacated}
+	for _, set := range sets {
+		tables = append(tables, ch.byGaps[set])
+	}
 	return join(ctx, tables, func(key []byte, m []match) error {
 		of := keyChanges{any: ch.all || m[1].count > 0, stale: ch.all || m[2].count > 0, carried: ch.carries && m[3].count > 0}
 		for i, set := range sets {

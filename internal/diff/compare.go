@@ -39,6 +39,8 @@ type comparison struct {
 	began     logPoint       // of the source; later changes have values from after whatever damaged the table
 	since     *topicProgress // before either side was read
 	delivered bool           // Kafka has every change that the source had when it was read
+
+	awaitsColumns bool // see errAwaitsColumns
 }
 
 func (c *comparison) attach(l *link) { c.link, c.report.Topic = l, l.topic.Name }

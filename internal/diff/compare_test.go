@@ -17,10 +17,15 @@ type fakeTable struct {
 	lakehouse          // for its dialect
 	shape     []string // "name TYPE"
 	readings  []string // what each read finds, the last for ever: rows as "1,a 2,NULL"
+	keyless   bool
 }
 
 func (f *fakeTable) describeTable(_ context.Context, name string) (*relation, error) {
-	return &relation{name: name, key: []string{"id"}, columns: mapped(f.shape, func(text string) column {
+	key := []string{"id"}
+	if f.keyless {
+		key = nil
+	}
+	return &relation{name: name, key: key, columns: mapped(f.shape, func(text string) column {
 		name, typ, _ := strings.Cut(text, " ")
 		return lakeColumn(Column{name, typ})
 	})}, nil

@@ -3,15 +3,21 @@ package diff
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/lakesink/lakesink/internal/backoff"
+	"github.com/lakesink/lakesink/schema"
 )
 
-const deliveryPoll = time.Second
+const (
+	deliveryPoll = time.Second
+	// binlogLookBack is how old the last record of another table's topic may be, to serve as a place to read the binlog from.
+	binlogLookBack = time.Hour
+)
 
 // changeLog is a database whose log Debezium reads.
 type changeLog interface {
@@ -112,10 +118,14 @@ func (d *delivery) poll(ctx context.Context) (err error) {
 			return err
 		}
 	}
+	if log, ok := d.log.(*mySQL); ok && d.behind {
+		if err := d.inspectBinlog(ctx, log); d.done || err != nil {
+			return err
+		}
+	}
 	// A connector sends its database's transactions in order, whatever their tables.
-	prefix, _, _ := strings.Cut(d.link.topic.Name, ".")
 	var later uint64
-	err = d.link.audit.Latest(ctx, cmp.Or(d.link.origin.Name, prefix), d.point.clock, func(e *event) bool {
+	err = d.link.audit.Latest(ctx, d.prefix(), d.point.clock, func(e *event) bool {
 		if d.point.lsn == 0 {
 			d.done = e.SourceTime > d.point.clock.UnixMicro()
 		} else {
@@ -128,6 +138,12 @@ func (d *delivery) poll(ctx context.Context) (err error) {
 		return err
 	}
 	return d.checkServer(ctx, later)
+}
+
+// prefix returns the topic prefix of the table's Debezium connector.
+func (d *delivery) prefix() string {
+	prefix, _, _ := strings.Cut(d.link.topic.Name, ".")
+	return cmp.Or(d.link.origin.Name, prefix)
 }
 
 // lsnOf returns where an event is in PostgreSQL's log, which is the last part of its position.
@@ -181,6 +197,9 @@ func (d *delivery) scanTail(ctx context.Context, records int64, visit func(*even
 // Debezium never confirms the last.
 func (d *delivery) inspect(ctx context.Context) error {
 	err := d.poll(ctx)
+	if log, ok := d.log.(*mySQL); ok && err == nil && !d.done {
+		return d.inspectBinlog(ctx, log)
+	}
 	slots, ok := d.log.(slottedLog)
 	if err != nil || d.done || !ok {
 		return err
@@ -199,6 +218,30 @@ func (d *delivery) inspect(ctx context.Context) error {
 			last.lsn)
 		return d.poll(ctx)
 	}
+}
+
+// inspectBinlog is inspect for MySQL, where nothing records how far Debezium has got but its events in Kafka.
+func (d *delivery) inspectBinlog(ctx context.Context, log *mySQL) error {
+	var last binlogPlace
+	note := func(e *event) bool {
+		if e.Op != schema.Read || e.Marker == schema.SnapshotEnd {
+			last = last.later(binlogPlaceOf(e))
+		}
+		return true
+	}
+	err := errors.Join(d.scanTail(ctx, 8, note), d.link.audit.Latest(ctx, d.prefix(), d.point.clock.Add(-binlogLookBack), note))
+	if err != nil || last == (binlogPlace{}) {
+		return err
+	}
+	switch changed, err := log.changedSince(ctx, d.table, last); {
+	case err != nil:
+		d.why = fmt.Sprintf("the source's binlog cannot be read (%v). %s", err, adviceOnLag)
+	case changed:
+		d.behind, d.why = true, "Debezium has not sent the table's last change. See that it runs and is not paused, then repair again"
+	default:
+		d.done = true
+	}
+	return ctx.Err()
 }
 
 // await polls until there is evidence, or for so long.

@@ -20,8 +20,11 @@ import (
 	"github.com/lakesink/lakesink/internal/rows"
 )
 
-// mysqlBegin opens every transaction. A long write timeout lets the server wait while rows go to disk.
-var mysqlBegin = []string{"SET time_zone = '+00:00', net_write_timeout = 3600", "START TRANSACTION READ ONLY"}
+// mysqlBegin opens every transaction. A long write timeout lets the server wait while rows go to disk. MySQL 8 would
+// otherwise answer for information_schema from a cache that lasts a day; MariaDB passes over that comment.
+var mysqlBegin = []string{
+	"SET time_zone = '+00:00', net_write_timeout = 3600 /*!80003 , information_schema_stats_expiry = 0 */", "START TRANSACTION READ ONLY",
+}
 
 // The server's error numbers.
 const noSuchDatabase, noSuchTable = 1049, 1146

@@ -33,6 +33,9 @@ func (p pair) among(names []string) bool {
 	return hasName(names, p.source.Name) || hasName(names, p.target.Name)
 }
 
+// errAwaitsColumns ends a heal's comparison before any row is read. Its report then only lists the columns that the table lacks.
+var errAwaitsColumns = errors.New("the table has yet to follow its source's columns")
+
 // pairer pairs the columns of two sides, by the options and by the connector's column rules. A topic's rows have been
 // through those rules already. It does no I/O.
 type pairer struct {
@@ -62,6 +65,12 @@ func (pr pairer) run() error {
 	if err != nil {
 		return err
 	}
+	if pr.opts.Healing && slices.ContainsFunc(all, func(p pair) bool { return p.target.Name == "" }) {
+		for _, p := range slices.DeleteFunc(all, func(p pair) bool { return p.target.Name != "" }) {
+			pr.report.Schema = append(pr.report.Schema, SchemaDifference{Column: p.source.Name, SourceType: p.source.Type})
+		}
+		return errAwaitsColumns
+	}
 	key, err := pr.chooseKey(all)
 	if err != nil {
 		return err
@@ -84,9 +93,6 @@ func (pr pairer) run() error {
 	}
 	if len(pr.pairing.pairs) == 0 {
 		return errors.New("the two sides have no column in common; pair their columns with --map")
-	}
-	if pr.opts.Healing && pr.report.LacksColumns() {
-		return fmt.Errorf("the table has yet to follow its source's columns: %s", commas(mapped(pr.report.Schema, SchemaDifference.String)))
 	}
 	for i := range pr.pairing.pairs {
 		p := &pr.pairing.pairs[i]

@@ -193,7 +193,7 @@ func (c *comparison) reread(ctx context.Context, suspects *spillTable, at *topic
 		return err
 	}
 	defer states.discard()
-	ch := &changes{keys: c.store.newTable()}
+	ch := newChanges(c)
 	if c.link != nil {
 		if ch, err = c.changesSince(ctx, at); err != nil {
 			return err

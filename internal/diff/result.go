@@ -79,12 +79,15 @@ func (r *Result) compare(ctx context.Context) error {
 		func(c *comparison) error { return scope{c, r.comparisons}.run(ctx) },
 	} {
 		for _, c := range r.comparisons {
-			if c.report.Error != "" {
+			if c.report.Error != "" || c.awaitsColumns {
 				continue
 			}
-			if err := step(c); err != nil && (ctx.Err() != nil || !r.opts.WholeConnector()) {
+			switch err := step(c); {
+			case errors.Is(err, errAwaitsColumns):
+				c.awaitsColumns, c.found = true, c.store.newTable()
+			case err != nil && (ctx.Err() != nil || !r.opts.WholeConnector()):
 				return cmp.Or(ctx.Err(), err)
-			} else if err != nil {
+			case err != nil:
 				c.report.Counts, c.report.Error = Counts{}, err.Error()
 			}
 		}

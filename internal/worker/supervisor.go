@@ -217,7 +217,9 @@ func (s *supervisor) newRunner(ctx context.Context, c *config.Connector, bufferB
 	if c.Plugin == config.Source {
 		return source.New(ctx, c, once, s.log)
 	}
-	return processor.New(ctx, c, processor.Options{Once: once, BufferBytes: bufferBytes, SpoolDir: s.file.get().SpoolDir, Log: s.log})
+	return processor.New(ctx, c, processor.Options{
+		Once: once, BufferBytes: bufferBytes, SpoolDir: s.file.get().SpoolDir, Renames: s.file.renames, Log: s.log,
+	})
 }
 
 // startTask stops the previous task, if any, and starts a new one once that has ended.
