@@ -31,6 +31,7 @@ type runner struct {
 
 	config    topicConfig
 	described time.Time // when config was read
+	rewoundAt *Place    // the last truncate that came late
 }
 
 func newRunner(p *Processor, t *task) (_ *runner, err error) {
@@ -61,6 +62,9 @@ func (r *runner) run(reading, writing context.Context) error {
 			stale = 0
 		}
 		truncatedLog, _ := errors.AsType[*kgo.ErrDataLoss](err)
+		if late, ok := errors.AsType[*stream.LateTruncateError](err); ok && (r.rewoundAt == nil || *r.rewoundAt != late.At) {
+			result.again, err = "a truncate arrived late", r.rewind(reading, late)
+		}
 		switch {
 		case reading.Err() != nil, err == nil && result.again == "":
 			return r.committer.End(writing)
@@ -89,6 +93,24 @@ func (r *runner) pass(reading, writing context.Context) (sessionResult, error) {
 		return sessionResult{}, err
 	}
 	return s.run(reading, writing)
+}
+
+// rewind moves the topic back to before a truncate that came late, now that it is there to be put in order.
+func (r *runner) rewind(ctx context.Context, late *stream.LateTruncateError) error {
+	at, err := r.stored(ctx)
+	if err != nil {
+		return err
+	}
+	offsets, err := r.processor.broker.offsetsAfter(ctx, r.task.topic, late.From())
+	if err != nil {
+		return err
+	}
+	at.Rewind(offsets, r.settings.Mode)
+	if err := r.Commit(ctx, at); err != nil {
+		return err
+	}
+	r.rewoundAt = &late.At
+	return nil
 }
 
 // pause is all that a paused task does. Whoever paused the topic may write to its tables, so they are to be fenced.

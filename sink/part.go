@@ -40,6 +40,7 @@ func (p *partWrite) apply(ctx context.Context) error {
 	if err := p.table.runHooks(ctx, p.HooksAfter...); err != nil {
 		return err
 	}
+	p.table.writer.report.AddApproximated(p.Approximated)
 	p.table.optimize.wrote(p.Part, time.Now())
 	return nil
 }
@@ -58,7 +59,7 @@ func (p *partWrite) prepare(ctx context.Context) error {
 	t := p.table
 	t.writesSinceHistory++
 	readsHistory := !p.Topic.Repair &&
-		(p.Rebuilds && t.ready.layout == nil || t.writesSinceHistory > historyWrites || time.Since(t.historyRead) > historyInterval)
+		(p.Rebuilds && t.ready.layout == nil || p.MayRewrite() || t.writesSinceHistory > historyWrites || time.Since(t.historyRead) > historyInterval)
 	ready := t.ready.layout == p.Rows.Layout && t.ready.shared == p.Shared && t.ready.revision >= p.Revision()
 	if ready && !t.needsFence && p.Clear == nil && !readsHistory && len(t.marks.Changes(p.Marks...)) == 0 {
 		return nil
@@ -79,7 +80,8 @@ func (p *partWrite) prepare(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := p.upgrade(ctx, found, properties); errors.Is(err, ErrRejected) {
+	u := upgrader{partWrite: p, found: found}
+	if err := u.run(ctx, properties); errors.Is(err, ErrRejected) {
 		return notOfRows("changing the table", err)
 	} else if err != nil {
 		return err
@@ -89,7 +91,7 @@ func (p *partWrite) prepare(ctx context.Context) error {
 		t.historyRead, t.writesSinceHistory = time.Now(), 0
 	}
 	t.writer.memory.HistoryRead = max(0, t.historyRead.Unix())
-	t.remember(found)
+	t.remember(u.found)
 	t.setMarks(t.marks.With(p.Marks...))
 	t.needsFence, t.connector, t.optimize.automatic = false, p.SourceConnector(), found.SelfOptimizing
 	t.ready = readiness{p.Rows.Layout, p.Shared, p.Revision()}
@@ -141,6 +143,9 @@ func (p *partWrite) examine(ctx context.Context, found *catalog.Table, readsHist
 		return properties, nil
 	}
 	p.Mark(t.inspect(found)...)
+	if found.Property(catalog.PropOrphaned) != "" {
+		p.Mark(mark.New(mark.Recreated, nil, "the source's table was gone and is back, and the table still has the rows from before"))
+	}
 	if err := t.hideExposed(ctx, found); err != nil {
 		return nil, err
 	}
@@ -196,30 +201,6 @@ func (p *partWrite) checkHistory(ctx context.Context, found *catalog.Table, prop
 
 func removesRows(operation string) bool {
 	return operation == "DELETE" || operation == "TRUNCATE" || operation == "RESTORE" || strings.Contains(operation, "REPLACE TABLE")
-}
-
-// upgrade fences the table if it must, and gives it the part's columns and the given properties.
-func (p *partWrite) upgrade(ctx context.Context, found *catalog.Table, properties map[string]string) error {
-	u, err := p.Upgrade(found)
-	if err != nil {
-		return err
-	}
-	u.Before.Fence = p.table.needsFence
-	maps.Copy(u.Before.Set, properties)
-	if err := p.table.alter(ctx, u.Before); err != nil {
-		return err
-	}
-	for _, fill := range u.Fills {
-		if err := p.load.Fill(ctx, fill); err != nil {
-			return err
-		}
-	}
-	for _, ddl := range u.After {
-		if err := p.table.alter(ctx, ddl); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 func (p *partWrite) runHooksBefore(ctx context.Context) error {

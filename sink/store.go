@@ -79,6 +79,12 @@ type Load interface {
 	Stage(ctx context.Context) (string, error)
 	// Fill gives a new column its value in the rows that the table has.
 	Fill(ctx context.Context, fill batch.Fill) error
+	// Convert changes some columns in one commit. The table then has the properties that it is described with, and keeps its
+	// history and its layout, but may have lost its constraints.
+	Convert(ctx context.Context, table *catalog.Table, conversions []batch.Conversion) error
+	// Rekey removes each deleted row that shares the part's key with a live row, or with one that was deleted later.
+	// formerKey tells the rows apart.
+	Rekey(ctx context.Context, formerKey []string) error
 	// Apply writes the rows. Applying them again, at once or after a failure, changes nothing more.
 	Apply(ctx context.Context) (batch.Counts, error)
 	// Pieces returns into how many writes Apply has had to split the part.
@@ -116,6 +122,7 @@ type Commit struct {
 
 // Filter chooses some of a table's rows. The zero value chooses all.
 type Filter struct {
-	Live    bool            // those that the source has, and not those that a mode keeps beyond that
-	Exposed *batch.Exposure // those that Hide would change
+	Live    bool              // those that the source has, and not those that a mode keeps beyond that
+	Exposed *batch.Exposure   // those that Hide would change
+	Unfit   *batch.Conversion // those that would have NULL in place of a value
 }

@@ -36,6 +36,7 @@ type Writer struct {
 
 	tables    map[catalog.Name]*table
 	applied   map[catalog.Name]map[int32]int64 // see batch.Resume
+	mixed     map[catalog.Name][]string        // likewise
 	lastWrite time.Time                        // before Begin; zero if the topic is not known to have written
 	memory    batch.TableMemory
 	monitor   Monitor
@@ -55,7 +56,7 @@ func (s *Sink) writerOf(topic *batch.Topic, options WriterOptions) *Writer {
 	w := &Writer{
 		sink: s, topic: topic, store: s.Store(topic, options.Cluster, report), report: report,
 		log: s.options.Log.With("topic", topic.Name), needsFence: options.NeedsFence,
-		tables: map[catalog.Name]*table{}, applied: map[catalog.Name]map[int32]int64{},
+		tables: map[catalog.Name]*table{}, applied: map[catalog.Name]map[int32]int64{}, mixed: map[catalog.Name][]string{},
 	}
 	w.monitor.writer = w
 	return w
@@ -77,7 +78,7 @@ func (w *Writer) Begin(ctx context.Context, from batch.Resume, lastWrite time.Ti
 			keep = append(keep, r.Sweep.Keys)
 		}
 	}
-	from.Applied = maps.Clone(w.applied)
+	from.Applied, from.Mixed = maps.Clone(w.applied), maps.Clone(w.mixed)
 	return batch.NewPlanner(w.topic, from), w.store.Reset(ctx, keep)
 }
 
@@ -100,8 +101,12 @@ func (w *Writer) Memory() batch.TableMemory { return w.memory }
 // RowLimit returns the value for batch.Planner's field of that name.
 func (w *Writer) RowLimit() int { return int(w.rowLimit.Load()) }
 
-// Describe answers a planner's lookup of a table.
+// Describe answers a planner's lookup of a table. To one of renames, it answers that none is known.
 func (w *Writer) Describe(ctx context.Context, planner *batch.Planner) error {
+	if planner.Lookup().Renames != nil {
+		planner.SetRenames(nil)
+		return nil
+	}
 	name := planner.Lookup().Table
 	found, err := w.store.Describe(ctx, name)
 	if err == nil {

@@ -71,7 +71,10 @@ func TestReadKeepsToItsRanges(t *testing.T) {
 	expectRead(t, cluster, kafka.TopicRanges("t", []int64{1, 4}, []int64{3, 5}), kafka.ReadOptions{}, "0@1", "0@2", "1@4")
 
 	all := kafka.TopicRanges("t", []int64{0, 0}, []int64{5, 5})
-	for range cluster.Read(t.Context(), all, kafka.ReadOptions{}) {
+	for _, err := range cluster.Read(t.Context(), all, kafka.ReadOptions{}) {
+		if err != nil {
+			t.Error(err)
+		}
 		break // one more call of the loop's body would panic
 	}
 

@@ -62,6 +62,10 @@ type Table struct {
 	Properties map[string]string
 	PrimaryKey []string
 	Columns    []Column
+	// PartitionBy, Comment and Guarded matter when the table is rewritten. Guarded says that it has a row filter or a column mask.
+	PartitionBy []string
+	Comment     string
+	Guarded     bool
 	// SelfOptimizing says that the store compacts the table by itself.
 	SelfOptimizing bool
 }
@@ -72,6 +76,7 @@ type Column struct {
 	Type     string // as SQL, in either case
 	Nullable bool
 	Filled   bool // has a default, or is generated or an identity
+	Comment  string
 }
 
 // Column returns the column of that name, in any case.

@@ -23,6 +23,10 @@ type catalogColumn struct {
 	Nullable *bool  `json:"nullable"`
 	TypeText string `json:"type_text"`
 	TypeJSON string `json:"type_json"`
+	Comment  string `json:"comment"`
+
+	Partition *int `json:"partition_index"`
+	Mask      any  `json:"mask"`
 }
 
 // filled looks for the marks that Spark and Delta leave in a field's metadata.
@@ -50,6 +54,8 @@ func (c *Client) Table(ctx context.Context, name Name) (*Table, error) {
 		Type        string            `json:"table_type"`
 		Format      string            `json:"data_source_format"`
 		Properties  map[string]string `json:"properties"`
+		Comment     string            `json:"comment"`
+		RowFilter   any               `json:"row_filter"`
 		Columns     []catalogColumn   `json:"columns"`
 		Constraints []struct {
 			PrimaryKey struct {
@@ -66,14 +72,22 @@ func (c *Client) Table(ctx context.Context, name Name) (*Table, error) {
 	}
 
 	table := &Table{ID: reply.ID, Type: reply.Type, Format: reply.Format, Properties: reply.Properties}
-	table.SelfOptimizing = reply.Predictive.Value == "ENABLE"
+	table.SelfOptimizing, table.Comment, table.Guarded = reply.Predictive.Value == "ENABLE", reply.Comment, reply.RowFilter != nil
 	for _, constraint := range reply.Constraints {
 		table.PrimaryKey = append(table.PrimaryKey, constraint.PrimaryKey.Columns...)
 	}
 	slices.SortStableFunc(reply.Columns, func(a, b catalogColumn) int { return a.Position - b.Position })
 	for _, column := range reply.Columns {
 		nullable := column.Nullable == nil || *column.Nullable
-		table.Columns = append(table.Columns, Column{Name: column.Name, Type: column.TypeText, Nullable: nullable, Filled: column.filled()})
+		table.Columns = append(table.Columns, Column{
+			Name: column.Name, Type: column.TypeText, Nullable: nullable, Filled: column.filled(), Comment: column.Comment,
+		})
+		table.Guarded = table.Guarded || column.Mask != nil
+	}
+	partitions := slices.DeleteFunc(reply.Columns, func(c catalogColumn) bool { return c.Partition == nil })
+	slices.SortFunc(partitions, func(a, b catalogColumn) int { return *a.Partition - *b.Partition })
+	for _, column := range partitions {
+		table.PartitionBy = append(table.PartitionBy, column.Name)
 	}
 	return table, nil
 }
@@ -108,10 +122,14 @@ func parseDescription(rows [][]*string) *Table {
 		case value == "" && (name == "" || name[0] == '#'): // a column has a type, even if its name begins with #
 			section = name
 		case section == "columns":
-			table.Columns = append(table.Columns, Column{Name: name, Type: value, Nullable: true})
+			table.Columns = append(table.Columns, Column{Name: name, Type: value, Nullable: true, Comment: cell(row, 2)})
+		case section == "# Partition Information" && name[0] != '#':
+			table.PartitionBy = append(table.PartitionBy, name)
 		case section != "# Detailed Table Information":
 		case name == "Type":
 			table.Type = strings.ToUpper(value)
+		case name == "Comment":
+			table.Comment = value
 		case name == "Provider":
 			table.Format = strings.ToUpper(value)
 		}

@@ -72,6 +72,9 @@ func (t *Topic) NamesBySource() bool {
 	return strings.Contains(strings.Join(t.Target[:], "."), "{source.")
 }
 
+// Heals reports whether the topic's tables heal by themselves. No repair can give an append table the events that it lacks.
+func (t *Topic) Heals() bool { return t.Heal.On() && t.Mode != Append }
+
 // HidesColumns reports whether the topic's records may hold values that must not be stored anywhere.
 func (t *Topic) HidesColumns() bool { return len(t.Hiding) > 0 || len(t.Columns.Include) > 0 }
 

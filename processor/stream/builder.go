@@ -228,7 +228,7 @@ func (b *Builder) add(u unit) (Outcome, error) {
 	var err error
 	switch {
 	case timing == late:
-		err = &LateTruncateError{time.UnixMicro(e.Timestamp)}
+		err = &LateTruncateError{e.Place(), time.UnixMicro(e.Timestamp)}
 	case u.partner != nil:
 		outcome, err = b.batch.Move(&e.Event, &u.partner.Event)
 	default:

@@ -113,12 +113,16 @@ func (c *cursor) addTruncate(truncate *Event, t timing) {
 	c.Latest = moment{}
 }
 
-// LateTruncateError stops a topic at a truncate that would remove later changes.
+// LateTruncateError comes before a truncate that would remove later changes. The topic must be read again From before it.
 type LateTruncateError struct {
+	At   Place
 	Time time.Time // of its record
 }
 
+// From returns the time to rewind to. Records have their producer's clock, which may have stepped.
+func (e *LateTruncateError) From() time.Time { return e.Time.Add(-time.Minute) }
+
 func (e *LateTruncateError) Error() string {
 	return fmt.Sprintf("a truncate arrived after later changes from other partitions were applied, and would remove them. "+
-		"Rewind the topic to %s or earlier, so that it is read again in order", e.Time.Add(-time.Minute).UTC().Format(time.RFC3339))
+		"Reading the topic again from %s did not put it in order, so rewind it further", e.From().UTC().Format(time.RFC3339))
 }

@@ -56,6 +56,9 @@ func (b *Batch) Add(e *Event) (Outcome, error) {
 	if m == nil || err != nil {
 		return Taken, err
 	}
+	if m.keyless {
+		return b.addCopy(t, m, e, &r)
+	}
 	oldKey, err := b.planner.shaper.oldKey(m, e, r.Cells)
 	if err != nil {
 		return Taken, err
@@ -201,6 +204,7 @@ func (b *Batch) partFor(t *target, e *Event, r *Row) (*openPart, Outcome, error)
 		return nil, outcome, err
 	}
 	p.notBeforeClear(r)
+	p.offered = r.approximated
 	return p, Taken, nil
 }
 
@@ -229,6 +233,7 @@ func (b *Batch) enter(p *openPart, e *Event) {
 // count takes note of an event that the part has taken.
 func (b *Batch) count(p *openPart, e *Event) {
 	p.took(e)
+	p.Approximated, p.offered = p.Approximated+p.offered, 0
 	b.planner.answer = nil // one that is left over would be out of date by the time that it is used
 	if e.inSnapshot() {
 		b.bulk++
@@ -259,7 +264,7 @@ func (b *Batch) Loading() bool { return b.bulk > 0 && b.streamed == 0 }
 func (b *Batch) Memory() int64 {
 	var n int64
 	for _, p := range b.parts {
-		n += int64(len(p.fold.latest)*indexEntrySize + cap(p.Rows.spool.buffer))
+		n += int64((len(p.fold.latest)+2*len(p.fold.copies))*indexEntrySize + cap(p.Rows.spool.buffer))
 	}
 	return n
 }
@@ -325,7 +330,7 @@ func (b *Batch) Seal(caughtUp bool) *Sealed {
 	}
 	b.parts = nil
 	for name, t := range planner.targets {
-		if len(t.pending.marks) > 0 && len(t.pending.fills) == 0 && !t.empty() {
+		if len(t.pending.marks) > 0 && !t.pending.changesRows() && !t.empty() {
 			s.TableMarks[name], t.pending.marks = t.pending.marks, nil
 		}
 	}

@@ -1,7 +1,6 @@
 package batch
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 
@@ -26,48 +25,37 @@ const maxClusterColumns = 4
 type DDL struct {
 	// Create creates the table unless it exists, clustered by ClusterBy. Its properties are Set, and whichever
 	// its columns need.
-	Create     []Column
-	PrimaryKey []string
+	Create []Column
 
 	// Fence makes sure that no earlier write of the topic to the table can still commit.
 	Fence      bool
 	Set        map[string]string
 	Unset      []string
+	DropKey    bool     // the primary key, if there is one
+	Relax      []string // columns that may be NULL from now on
+	Rename     []Rename
 	Add, Widen []Column
 	// NullToFalse names a column in which the stored rows get false in place of NULL.
 	NullToFalse string
+	Require     []string // columns that become NOT NULL
+	PrimaryKey  []string
 	ClusterBy   []string // nil leaves the clustering as it is, and empty removes it
-}
-
-// Fill gives a column its value in the live rows from before it was added.
-type Fill struct {
-	Column    Column
-	Value     schema.Cell
-	From      string // a column to copy, in all rows, in place of a value
-	Overwrite bool   // rows that are not NULL get it too: they hold what an earlier column of that name left
-}
-
-// Upgrade brings a table up to a Part. The properties which say that this has been done are set last, so that what a
-// failure leaves undone is done again.
-type Upgrade struct {
-	Before DDL
-	Fills  []Fill
-	After  []DDL
 }
 
 // Create returns the DDL for a table that does not exist.
 func (p *Part) Create() DDL {
 	layout := p.Rows.Layout
-	d := DDL{Create: slices.Concat(layout.Columns, modeColumns(p.Topic.Topic)), Set: p.identity(nil), ClusterBy: p.clusterColumns()}
+	d := DDL{Create: layout.all(p.Topic.Topic), Set: p.identity(nil), ClusterBy: p.clusterColumns()}
 	key := layout.Keys
-	if n := len(d.Create); p.Topic.KeepsEvents() {
-		key = []int{n - 3, n - 2, n - 1} // the record's place
-		for _, i := range key {
-			d.Create[i].Required = true
+	if p.Topic.KeepsEvents() {
+		key = nil
+		for _, c := range placeColumns(p.Topic.Topic) {
+			i := (&Layout{Columns: d.Create}).index(c.Name)
+			key, d.Create[i].Required = append(key, i), true
 		}
 	}
 	if !slices.ContainsFunc(key, func(i int) bool { return !d.Create[i].Required }) {
-		d.PrimaryKey = (&Layout{d.Create, key}).keyNames()
+		d.PrimaryKey = (&Layout{Columns: d.Create, Keys: key}).keyNames()
 	}
 
 	maps.Copy(d.Set, p.upgraded(nil))
@@ -90,7 +78,7 @@ func (p *Part) clusterColumns() []string {
 	}
 	var names []string
 	for _, i := range layout.Keys {
-		if isOrdered(layout.Columns[i].Type.Kind) && len(names) < maxClusterColumns {
+		if IsOrdered(layout.Columns[i].Type.Kind) && len(names) < maxClusterColumns {
 			names = append(names, layout.Columns[i].Name)
 		}
 	}
@@ -104,7 +92,7 @@ func (p *Part) identity(table *catalog.Table) map[string]string {
 		return want
 	}
 	want[catalog.PropFormat] = catalog.Format
-	if owner := table.Property(catalog.PropTopic); owner == "" || owner == topic.Name {
+	if owner := table.Property(catalog.PropTopic); !p.outline && (owner == "" || owner == topic.Name) {
 		want[catalog.PropTopic], want[catalog.PropTopicID] = topic.Name, topic.ID
 		maps.Copy(want, topic.Ownership())
 	}
@@ -140,64 +128,6 @@ func (p *Part) upgraded(table *catalog.Table) map[string]string {
 func lacking(table *catalog.Table, want map[string]string) map[string]string {
 	maps.DeleteFunc(want, func(key, value string) bool { return table.Property(key) == value })
 	return want
-}
-
-// Upgrade returns what a table needs before it can take the part's rows. It fails if the settings do not allow that.
-func (p *Part) Upgrade(table *catalog.Table) (Upgrade, error) {
-	topic, stored := p.Topic, storedSchema(table)
-	u := Upgrade{Before: DDL{Set: p.identity(table)}}
-	for _, c := range slices.Concat(p.Rows.Layout.Columns, modeColumns(topic.Topic)) {
-		if err := p.upgradeColumn(&u.Before, table, c); err != nil {
-			return u, err
-		}
-	}
-	if !topic.Repair && topic.Mode == policy.SoftDelete && (stored == nil || table.Property(catalog.PropMode) != string(topic.Mode)) {
-		u.Before.NullToFalse = topic.Columns.Deleted
-	}
-	if !topic.Repair && p.schema.revision() > stored.revision() {
-		u.Fills = p.fills
-	}
-	if u.Before.NullToFalse == "" && len(u.Fills) == 0 {
-		maps.Copy(u.Before.Set, p.upgraded(table))
-	} else {
-		u.After = []DDL{{Set: p.upgraded(table)}}
-	}
-	if cluster := clusterProperty(topic.ClusterBy); topic.ClusterBy != nil && table.Property(catalog.PropCluster) != cluster {
-		u.After = append(u.After, DDL{ClusterBy: topic.ClusterBy}, DDL{Set: map[string]string{catalog.PropCluster: cluster}})
-	}
-	return u, nil
-}
-
-// upgradeColumn adds to d what it takes for the table to have a column.
-func (p *Part) upgradeColumn(d *DDL, table *catalog.Table, c Column) error {
-	topic, features := p.Topic, featuresOf(c)
-	switch stored, storedType, ok := storedColumn(table, c.Name); {
-	case !ok && !topic.Evolve:
-		return unresolvedColumn(p.Table, c.Name)
-	case !ok:
-		d.Add = append(d.Add, Column{Name: c.Name, Type: c.Type})
-	case stored.Type.Equal(c.Type), schema.Widens(c.Type, stored.Type):
-		return nil
-	case IsModeColumn(topic.Topic, c.Name):
-		return fmt.Errorf("column %s is %s, but %s mode needs it as %s; choose another name with its column.name setting",
-			c.Name, storedType, topic.Mode, c.Type)
-	case schema.Widens(stored.Type, c.Type) && topic.mayWiden(table):
-		features[featureWidening] = "true"
-		d.Widen = append(d.Widen, Column{Name: stored.Name, Type: c.Type})
-	default:
-		return WithKind(fmt.Errorf("column %s is now %s, not %s", c.Name, storedType, c.Type), ErrStale)
-	}
-	for key, value := range features {
-		if hasFeature(table, key) {
-			continue
-		}
-		if !topic.mayEnableFeatures(table) {
-			return fmt.Errorf("column %s (%s) needs the Delta feature %s, which older readers cannot read. "+
-				"Set table.features.allow=true, or give the column another name or type", c.Name, c.Type, key)
-		}
-		d.Set[key] = value
-	}
-	return nil
 }
 
 // featuresOf returns the properties that an existing table needs before it can have the column.

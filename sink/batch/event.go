@@ -34,6 +34,8 @@ type Event struct {
 	Overtaken bool
 	// Outdated says that the event is from before a snapshot that has been taken.
 	Outdated bool
+
+	outline bool // it stands for an Outline, and has no values
 }
 
 // inSnapshot reports whether the event is a row of a snapshot that has a start and an end.

@@ -75,12 +75,14 @@ func (p *Part) CheckCounts(c Counts) error {
 	x, mode, found, repeated := &p.expected, p.Topic.Mode, c.Updated+c.Deleted, c.Repeated || p.Repeat
 	rows, upserts := p.Rows.Count()
 	// Where rows are added by offset, a repeat adds none, so the staged count is only an upper bound.
-	byOffset := p.Topic.KeepsEvents()
+	byOffset := p.Topic.KeepsEvents() || p.Rows.Layout.Keyless
 	switch {
 	case c.Unknown:
 	case c.Inserted > upserts, !byOffset && c.Inserted+c.Updated < upserts:
 		return fmt.Errorf("%d rows were staged, but the warehouse inserted %d and updated %d, so the offsets stay where they are. "+
 			"Check for a row filter on the table, and that the warehouse can read the staging area", upserts, c.Inserted, c.Updated)
+	case p.Rows.Layout.Keyless:
+		p.checkCopies(c, rows-upserts)
 	case byOffset && c.Inserted < upserts: // some events were in the table already
 	case p.Clear != nil && p.Clear.guessed && found == 0 && !repeated:
 		last := p.Clear.Only[len(p.Clear.Only)-1]

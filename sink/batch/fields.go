@@ -21,6 +21,7 @@ type field struct {
 	added    func(e *Event, dst []byte) []byte // appends text; none is NULL
 	isKey    bool
 	exact    bool // no value may be rounded, even into a float
+	round    bool // column.round
 	hashed   bool
 	redacted *policy.Redaction
 }
@@ -30,6 +31,7 @@ type reader struct {
 	at      int // -1: it is not there
 	source  schema.Column
 	convert converter
+	lenient bool // it is from before a change of type, so a value that does not fit is NULL
 }
 
 type converter = func(dst, value []byte) ([]byte, error)
@@ -100,7 +102,7 @@ func sourcedField(settings *policy.Columns, c schema.Column) *field {
 	if rule.Name == "" {
 		return nil
 	}
-	f := &field{name: rule.Name, natural: c, row: reader{at: -1}, key: reader{at: -1}, redacted: rule.Redact}
+	f := &field{name: rule.Name, natural: c, row: reader{at: -1}, key: reader{at: -1}, redacted: rule.Redact, round: rule.Round}
 	if rule.Hash {
 		f.hashed, f.natural = true, text
 		f.natural.Optional = c.Optional
@@ -121,15 +123,12 @@ func (f *field) origin() string {
 
 // bind prepares the field's readers to fill a column of the given type. A hidden value is replaced here,
 // before it can reach a spool.
-func (f *field) bind(to schema.Type, hashKey secret.Text) (err error) {
+func (f *field) bind(to schema.Type, hashKey secret.Text, approximated *int64) (err error) {
 	if f.added != nil {
 		f.row.convert, err = schema.Converter(text, to)
 		return err
 	}
-	converterOf := schema.Converter
-	if f.isKey || f.exact {
-		converterOf = schema.KeyConverter
-	}
+	options := schema.ConvertOptions{Key: f.isKey || f.exact && !f.round, Round: f.round, Approximated: approximated}
 	for _, r := range []*reader{&f.row, &f.key} {
 		switch {
 		case r.at < 0:
@@ -141,10 +140,13 @@ func (f *field) bind(to schema.Type, hashKey secret.Text) (err error) {
 			if to.Kind != schema.String {
 				return errors.New("a hash needs a STRING column")
 			}
-			r.convert, err = converterOf(r.source, text.Type)
+			r.convert, err = schema.ConverterWith(r.source, text.Type, options)
 			r.convert = hashing(r.convert, Hasher(hashKey))
 		default:
-			r.convert, err = converterOf(r.source, to)
+			r.convert, err = schema.ConverterWith(r.source, to, options)
+		}
+		if refusal := err; refusal != nil && r.lenient {
+			r.convert, err = func(_, _ []byte) ([]byte, error) { return nil, refusal }, nil
 		}
 		if err != nil {
 			return err

@@ -21,6 +21,7 @@ type fold struct {
 	latest  map[keyID]slot
 	alive   bits               // the records after which their key has a row, by ordinal
 	carried map[keyID]struct{} // keys whose stored rows give values to another key
+	copies  map[keyID][]slot   // in place of those, where there is no key: the live rows that the batch has added
 	txn     transaction
 	closing slot // in history mode, the last record that ended a version
 

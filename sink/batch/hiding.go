@@ -115,6 +115,7 @@ type Exposure struct {
 // Exposures returns the table's columns that were written before the rule that hides them.
 func (t *Topic) Exposures(table *catalog.Table) ([]Exposure, error) {
 	hidden, s := storedHidden(table), schemaOf(table, t.Topic)
+	t = t.following(s)
 	var found []Exposure
 	for _, c := range s.Columns {
 		stored, _, ok := storedColumn(table, c.Into)

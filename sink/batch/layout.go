@@ -22,7 +22,10 @@ type Column struct {
 type Layout struct {
 	Columns []Column
 	Keys    []int // into Columns; none in append mode, or before the first keyed event
+	Keyless bool  // the source has no key, so Keys has all its columns, and a table may have equal rows
 }
+
+func (l *Layout) clone() *Layout { return &Layout{slices.Clone(l.Columns), l.Keys, l.Keyless} }
 
 func (l *Layout) index(name string) int {
 	return slices.IndexFunc(l.Columns, func(c Column) bool { return strings.EqualFold(c.Name, name) })
@@ -51,16 +54,35 @@ func (l *Layout) routerKey() int {
 
 // extends reports whether l is o with more columns, or none, at its end. Rows made for o are then good for l.
 func (l *Layout) extends(o *Layout) bool {
-	return slices.Equal(l.Keys, o.Keys) && slices.EqualFunc(l.Columns[:len(o.Columns)], o.Columns, func(a, b Column) bool {
-		return a.Required == b.Required && a.Type.Equal(b.Type)
-	})
+	alike := func(a, b Column) bool { return a.Name == b.Name && a.Required == b.Required && a.Type.Equal(b.Type) }
+	return slices.Equal(l.Keys, o.Keys) && l.Keyless == o.Keyless && slices.EqualFunc(l.Columns[:len(o.Columns)], o.Columns, alike)
+}
+
+// all returns the layout's columns, and those that a table has beside them.
+func (l *Layout) all(t *policy.Topic) []Column {
+	all := slices.Concat(l.Columns, modeColumns(t))
+	if !l.Keyless {
+		return all
+	}
+	if t.Mode != policy.History {
+		all = append(all, placeColumns(t)...)
+	}
+	return append(all, columnOf(StampColumn, schema.String))
+}
+
+func columnOf(name string, kind schema.Kind) Column {
+	return Column{Name: name, Type: schema.Type{Kind: kind}}
+}
+
+// placeColumns returns those that say which record a row came from.
+func placeColumns(t *policy.Topic) []Column {
+	c := t.Columns
+	return []Column{columnOf(c.TopicID, schema.String), columnOf(c.Partition, schema.Int), columnOf(c.Offset, schema.BigInt)}
 }
 
 // modeColumns returns the columns that the topic's mode adds to a table.
 func modeColumns(t *policy.Topic) []Column {
-	of := func(name string, kind schema.Kind) Column { return Column{Name: name, Type: schema.Type{Kind: kind}} }
-	c := t.Columns
-	place := []Column{of(c.TopicID, schema.String), of(c.Partition, schema.Int), of(c.Offset, schema.BigInt)}
+	c, of, place := t.Columns, columnOf, placeColumns(t)
 	switch t.Mode {
 	case policy.SoftDelete:
 		return []Column{of(c.Deleted, schema.Boolean), of(c.OpTime, schema.Timestamp)}

@@ -15,6 +15,7 @@ type mapper struct {
 	target  *target
 	mapping *mapping
 	shapes  mappingKey
+	newest  bool // see target.isNewest
 }
 
 // plan gives the mapping its fields and a layout of its own. It returns false for a delete that lacks a column of table.keys.
@@ -28,7 +29,11 @@ func (p mapper) plan() (bool, error) {
 		return false, err
 	}
 	if t.topic.Mode != policy.Append && p.shapes.role != truncatesTable {
-		fields, err = p.chooseKey(fields)
+		if m.keyless {
+			err = p.chooseAll(fields)
+		} else {
+			fields, err = p.chooseKey(fields)
+		}
 		if m.keys == nil || err != nil {
 			return false, err
 		}
@@ -37,7 +42,7 @@ func (p mapper) plan() (bool, error) {
 		return false, err
 	}
 
-	m.layout = &Layout{Columns: slices.Clone(t.layout.Columns), Keys: t.layout.Keys}
+	m.layout = t.layout.clone()
 	for _, f := range fields {
 		if f.column, err = p.columnFor(f); err != nil {
 			return false, err
@@ -46,15 +51,17 @@ func (p mapper) plan() (bool, error) {
 			continue
 		}
 		c := m.layout.Columns[f.column]
-		if err := f.bind(c.Type, t.topic.Columns.HashKey); err != nil {
-			return false, fmt.Errorf("column %s of %s is %s and cannot take the source's %s: %w. Add a column of a fitting type "+
-				"and send the values there with column.rename, or leave it out with column.exclude",
-				c.Name, t.name, c.Type, f.natural.Type, err)
+		if err := f.bind(c.Type, t.topic.Columns.HashKey, &t.planner.approximated); err != nil && p.shapes.role != truncatesTable { // which has no values
+			return false, fmt.Errorf("column %s of %s is %s and cannot take the source's %s: %w. %s",
+				c.Name, t.name, c.Type, f.natural.Type, err, retypeAdvice)
 		}
 		m.fields = append(m.fields, f)
 	}
 	return true, p.setKey()
 }
+
+const retypeAdvice = "Give it a fitting type with column.types (in a table that you made, also set table.features.allow=true), " +
+	"or leave it out with column.exclude"
 
 // keyNames returns the columns that identify a row: table.keys, else the record's key, else the table's primary key.
 func (p mapper) keyNames(fields []*field) ([]string, error) {
@@ -77,6 +84,9 @@ func (p mapper) keyNames(fields []*field) ([]string, error) {
 	}
 	if len(names) == 0 && t.found != nil {
 		names = slices.DeleteFunc(slices.Clone(t.found.PrimaryKey), func(name string) bool { return IsModeColumn(t.topic.Topic, name) })
+	}
+	if len(names) == 0 && !t.topic.Repair {
+		names = t.schema.Key // a rewrite may have lost the primary key
 	}
 	if len(names) == 0 {
 		return nil, fmt.Errorf("%s has no key: the record's key names no columns, and the table has no PRIMARY KEY. "+
@@ -153,7 +163,10 @@ func (p mapper) setKey() error {
 	}
 	// Producers of JSON without schemas need not keep the order of a key's fields.
 	slices.SortStableFunc(keys, func(a, b *field) int { return slices.Index(l.Keys, a.column) - slices.Index(l.Keys, b.column) })
-	l.Keys = nil
+	l.Keys, l.Keyless = nil, p.mapping.keyless
+	for i := range l.Columns {
+		l.Columns[i].Required = l.Columns[i].Required && !p.leavesKey(l.Columns[i].Name)
+	}
 	for _, key := range keys {
 		if key.column < 0 {
 			return badRecord("key column %s is NULL and has no known type; give it one in column.types", key.name)
@@ -162,12 +175,22 @@ func (p mapper) setKey() error {
 		if err := p.checkComparable(*c); err != nil {
 			return err
 		}
-		if p.target.empty() {
+		if p.target.empty() && !l.Keyless {
 			c.Required = !key.natural.Optional
 		}
 		l.Keys = append(l.Keys, key.column)
 	}
 	return nil
+}
+
+// leavesKey reports whether a column is NOT NULL only for having been in the key of a table that we made. See Part.rekey.
+func (p mapper) leavesKey(column string) bool {
+	t, m := p.target, p.mapping
+	inKey := !m.keyless && findField(m.keys, column) != nil
+	if p.newest && !m.byRecord && t.created() && policy.ContainsName(t.schema.Key, column) && !inKey {
+		return true
+	}
+	return t.created() && policy.ContainsName(t.leftKey, column) && !inKey
 }
 
 // checkComparable refuses a key column whose values the table would not compare as we do.
@@ -192,7 +215,7 @@ func (p mapper) checkFilled(fields []*field) error {
 		return nil
 	}
 	for _, c := range t.found.Columns {
-		if !c.Nullable && !c.Filled && findField(fields, c.Name) == nil && !IsModeColumn(t.topic.Topic, c.Name) {
+		if !c.Nullable && !c.Filled && findField(fields, c.Name) == nil && !IsModeColumn(t.topic.Topic, c.Name) && !p.leavesKey(c.Name) {
 			return fmt.Errorf("column %s of %s is NOT NULL, and nothing in the topic fills it. Give it a default, "+
 				"drop the constraint, or fill it with column.rename or column.add", c.Name, t.name)
 		}
@@ -223,17 +246,15 @@ func (p mapper) columnFor(f *field) (int, error) {
 	}
 
 	c := &l.Columns[i]
-	if wider, ok := widened(c.Type, want); ok && (pinned || !f.natural.Inferred) && t.topic.mayWiden(t.found) {
-		c.Type = wider
-	}
+	p.settleType(f, c, want, pinned)
 	// Nobody chose a float for this source's values: it is left from the type that the source had before.
 	f.exact = floatBits[c.Type.Kind] > 0 && floatBits[want.Kind] == 0 && !f.natural.Inferred && t.created()
 	if pinned {
 		c.Type.TimeOfDay = want.TimeOfDay // a table shows it as STRING
 	}
 	if pinned && !c.Type.Equal(want) {
-		t.warn("type of "+c.Name, fmt.Sprintf("column %s is %s, not the %s of column.types, and stays so. To change it, add a column of "+
-			"the new type, fill it, and send the values there with column.rename", c.Name, c.Type, want))
+		t.warn("type of "+c.Name, fmt.Sprintf("column %s is %s, not the %s of column.types, and stays so. lakesink changes a type only with "+
+			"schema.evolution=add, in a table that it made or with table.features.allow=true, and not under masks, filters or defaults", c.Name, c.Type, want))
 	}
 	return i, nil
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/lakesink/lakesink/internal/mark"
+	"github.com/lakesink/lakesink/internal/policy"
 	"github.com/lakesink/lakesink/schema"
 )
 
@@ -21,6 +22,9 @@ type mapping struct {
 	bare     bool // the record's key is a single value without a name, used only where the row lacks the column
 	ownKey   bool // the table's key is not the record's
 	byRecord bool // rows are found by the record's key in place of the table's own
+	keyless  bool // see Layout
+
+	retypes map[string]retypeCause // the columns whose types it changes, in lower case
 
 	// It holds only for events that are older than the table's schema, or that lack these cells of their shape.
 	older  bool
@@ -83,7 +87,11 @@ func (t *target) mappingFor(e *Event, byRecord bool) (*mapping, error) {
 	if m := t.mappings[key]; m != nil && m.suits(t.schema, e) {
 		return m, nil
 	}
-	m := &mapping{byRecord: byRecord}
+	m := &mapping{byRecord: byRecord, older: t.hasSchema(e) && t.schema.isAfter(e), retypes: map[string]retypeCause{}}
+	m.keyless = t.topic.Mode != policy.Append && key.role != truncatesTable && t.mayBeKeyless(e)
+	if m.older || e.Row == nil && key.role == deletesRow {
+		e = t.underCurrentNames(e)
+	}
 	var g *migration
 	if key.role != truncatesTable && !t.topic.Repair {
 		g = newMigration(t, m, e)
@@ -91,7 +99,7 @@ func (t *target) mappingFor(e *Event, byRecord bool) (*mapping, error) {
 			return nil, err
 		}
 	}
-	if hasKey, err := (mapper{t, m, key}).plan(); !hasKey || err != nil {
+	if hasKey, err := (mapper{t, m, keyOf(e, byRecord), t.isNewest(e)}).plan(); !hasKey || err != nil {
 		return nil, err
 	}
 	if err := checkLiftedRules(t, m); err != nil {
@@ -104,6 +112,9 @@ func (t *target) mappingFor(e *Event, byRecord bool) (*mapping, error) {
 		}
 		t.migrate(g)
 	}
+	for name, cause := range m.retypes {
+		t.retype(name, cause)
+	}
 	if len(m.layout.Columns) == len(t.layout.Columns) && m.layout.extends(t.layout) {
 		m.layout = t.layout
 	}
@@ -114,10 +125,26 @@ func (t *target) mappingFor(e *Event, byRecord bool) (*mapping, error) {
 	return m, nil
 }
 
+// underCurrentNames returns an event from before a rename as it would be after it.
+func (t *target) underCurrentNames(e *Event) *Event {
+	shape, _ := rowOrKey(e)
+	names, translated := namesOf(shape), *e
+	if e.Row == nil { // a key alone does not show which names were in use
+		names = nil
+		if !slices.ContainsFunc(shape.Columns, func(c schema.Column) bool { return !t.schema.named(c.Name).current() }) {
+			return e
+		}
+	}
+	translated.Shape, translated.KeyShape = t.schema.underCurrentNames(e.Shape, names), t.schema.underCurrentNames(e.KeyShape, names)
+	return &translated
+}
+
 // migrate takes on what a migration has planned, and warns of the columns that the topic no longer fills.
 func (t *target) migrate(g *migration) {
 	if g.next != nil {
-		t.schema, t.mappings = g.next, nil
+		t.leftKey = append(t.leftKey, without(t.schema.Key, g.next.Key)...)
+		t.keyRequired = !g.next.Keyless && !slices.ContainsFunc(g.mapping.keys, func(f *field) bool { return f.natural.Optional })
+		t.setSchema(g.next)
 	}
 	t.pending.fills = append(t.pending.fills, g.fills...)
 	t.mark(g.marks...)

@@ -32,8 +32,27 @@ type migration struct {
 
 // tableWork is what must be done to a table before rows of a new schema are written.
 type tableWork struct {
-	fills []Fill
-	marks mark.List
+	renames []Rename
+	retypes map[string]retypeCause // by column, in lower case
+	fills   []Fill
+	marks   mark.List
+}
+
+// changesRows reports whether the rows from before the work must be stored first.
+func (w *tableWork) changesRows() bool { return len(w.renames)+len(w.retypes)+len(w.fills) > 0 }
+
+func (w *tableWork) retype(column string, cause retypeCause) {
+	if w.retypes == nil {
+		w.retypes = map[string]retypeCause{}
+	}
+	w.retypes[column] = cmp.Or(w.retypes[column], cause)
+}
+
+func (w *tableWork) add(more tableWork) {
+	w.renames, w.fills = append(w.renames, more.renames...), append(w.fills, more.fills...)
+	for column, cause := range more.retypes {
+		w.retype(column, cause)
+	}
 }
 
 func newMigration(t *target, m *mapping, e *Event) *migration {
@@ -102,7 +121,7 @@ func (g *migration) checkHidden() error {
 
 // plan fills in the rest of the migration. Its next is nil if the table has nothing new to remember.
 func (g *migration) plan() error {
-	if g.whole() && g.was.Revision > 0 && g.was.isAfter(g.event) {
+	if g.mapping.older {
 		g.planOlder()
 		return nil
 	}
@@ -114,6 +133,7 @@ func (g *migration) plan() error {
 			}
 		}
 		g.checkOrder()
+		g.checkSwap()
 		if err := g.planKey(); err != nil {
 			return err
 		}
@@ -139,7 +159,7 @@ func (g *migration) blankDropped(s *sourceSchema) {
 
 // planOlder is for an event that is read again, or comes late, from before the source's last change of columns.
 func (g *migration) planOlder() {
-	g.mapping.older, g.mapping.beforeReturn = true, g.was.returnedSince(g.event)
+	g.mapping.beforeReturn = g.was.returnedSince(g.event)
 	if g.topic.Mode == policy.Append {
 		return
 	}
@@ -154,6 +174,11 @@ func (g *migration) planOlder() {
 		case lacks && c.Since >= g.event.SourceTime && c.FillType == "": // it began as NULL
 		default:
 			g.mark(mark.Column, c.Into, "changes from before column %s was added or renamed were applied after it", c.Into)
+		}
+	}
+	for _, f := range g.mapping.fields {
+		if now := g.was.filling(f.name); f.row.lenient && !keepsValues(f.row.source.Type.String(), now.Type) {
+			g.mark(mark.Type, f.name, "changes from before column %s changed its type were applied after it", f.name)
 		}
 	}
 	for _, name := range g.added {
@@ -183,6 +208,9 @@ func (g *migration) remember() {
 		if was := g.was.filling(now.Into); now.Into != "" && was.current() {
 			now.Since, now.Returned, now.Fill, now.FillType = was.Since, was.Returned, was.Fill, was.FillType
 		}
+		if was := g.was.named(c.Name); was.current() {
+			now.Formerly = was.Formerly
+		}
 		if known := next.named(c.Name); known != nil {
 			*known = now
 		} else {
@@ -191,11 +219,13 @@ func (g *migration) remember() {
 	}
 	for _, c := range g.was.Columns {
 		if c.Into != "" && g.whole() && g.was.Revision > 0 && next.filling(c.Into) == nil {
-			next.Columns = append(next.Columns, sourceColumn{Name: c.Name, Into: c.Into, Dropped: true})
+			next.Columns = append(next.Columns, sourceColumn{Name: c.Name, Into: c.Into, Dropped: true, Formerly: c.Formerly})
 		}
 	}
-	next.Key = g.was.Key
-	if !g.mapping.byRecord && (!g.shared || len(next.Key) == 0) {
+	next.Key, next.Keyless = g.was.Key, g.mapping.keyless
+	if next.Keyless {
+		next.Key = nil
+	} else if !g.mapping.byRecord && (!g.shared || len(next.Key) == 0) {
 		next.Key = g.mapping.layout.keyNames()
 	}
 	next.Rules = slices.Clone(g.was.Rules)
@@ -211,7 +241,7 @@ func (g *migration) planColumn(f *field) {
 	source, was := f.row.source, g.was.filling(f.name)
 	switch {
 	case was.current() && (strings.EqualFold(was.Name, source.Name) || policy.ContainsName(g.gone, was.Name) || g.was.Revision == 0):
-		if g.whole() && !keepsValues(was.Type, source.Type) {
+		if g.whole() && !keepsValues(was.Type, source.Type.String()) {
 			g.mark(mark.Type, f.name, "the source changed column %s from %s to %s, and sends no events for the values that this rewrote",
 				source.Name, was.Type, source.Type)
 		}
@@ -233,15 +263,9 @@ func (g *migration) planAdded(f *field, returns bool) {
 	source, to := f.row.source, Fill{Column: g.mapping.layout.Columns[f.column], Overwrite: returns}
 	remembered := g.next.named(source.Name)
 	remembered.Returned = returns
-	old, sure := g.renamedFrom(source)
-	switch {
-	case sure && g.holdsAlike(old, f):
-		to.From = old.Into
-		g.fills = append(g.fills, to)
-		return
-	case old != nil:
-		g.mark(mark.Column, f.name, "column %s is new and %s is gone. If the source renamed it, older rows lack its values",
-			source.Name, old.Name)
+	switch old := g.mayHaveBeen(source); {
+	case old != "":
+		g.mark(mark.Column, f.name, "column %s is new and %s is gone. If the source renamed it, older rows lack its values", source.Name, old)
 	case !source.HasDefault && source.Optional && g.before(f).State != schema.Present:
 		remembered.Since = g.event.SourceTime
 	case !source.HasDefault, g.shared, source.DefaultIsZero() && isGenerated(source):
@@ -284,58 +308,46 @@ func isGenerated(c schema.Column) bool {
 		c.Type.Kind == schema.String && c.Default != "" && c.Default != "{}" && strings.Trim(c.Default, "0.") != ""
 }
 
-// renamedFrom returns a column that is gone and may be this one under its old name. PostgreSQL keeps a renamed
-// column's place and adds new ones last, so there the answer is sure unless both are at the end.
-func (g *migration) renamedFrom(c schema.Column) (old *sourceColumn, sure bool) {
+// mayHaveBeen returns a column that is gone and may be this one under its old name, though followRenames could not be sure.
+func (g *migration) mayHaveBeen(c schema.Column) string {
 	if len(g.gone) == 0 || !g.whole() || g.was.Revision == 0 && !g.target.found.Is(catalog.PropCreated) {
-		return nil, false
+		return ""
 	}
 	if !g.event.Position.InPostgreSQL() || g.was.Revision == 0 {
-		return g.was.named(g.gone[0]), false
+		return g.gone[0]
 	}
-	var now, before []string
-	for _, c := range g.columns {
-		now = append(now, c.Name)
+	// There a renamed column keeps its place, and a new one goes last.
+	was, later := g.was.currentNames(), namesOf(g.event.Shape)
+	later = later[slices.Index(later, c.Name):]
+	if len(without(later, g.added)) > 0 {
+		return g.gone[0]
 	}
-	for _, c := range g.was.Columns {
-		if !c.Dropped {
-			before = append(before, c.Name)
-		}
+	if last := was[len(was)-1]; policy.ContainsName(g.gone, last) {
+		return last
 	}
-	// The run of new columns around c, and the run of old ones before the same surviving neighbour.
-	from, to := runAround(now, slices.Index(now, c.Name), g.added)
-	end := len(before)
-	if to < len(now) {
-		end = slices.IndexFunc(before, func(name string) bool { return strings.EqualFold(name, now[to]) })
-	}
-	if end == 0 || !policy.ContainsName(g.gone, before[end-1]) {
-		if to < len(now) {
-			return g.was.named(g.gone[0]), false // it is not where PostgreSQL adds one
-		}
-		return nil, false
-	}
-	first, _ := runAround(before, end-1, g.gone)
-	old = g.was.named(before[end-1])
-	return old, to < len(now) && to-from == 1 && end-first == 1 && old.Type == c.Type.String()
+	return ""
 }
 
-// runAround returns the bounds of the longest run around names[at] that has only members.
-func runAround(names []string, at int, members []string) (from, to int) {
-	from, to = at, at+1
-	for from > 0 && policy.ContainsName(members, names[from-1]) {
-		from--
+// checkSwap is for a common way to change a column: fill a new one, drop the old, and give the new one its name. If the two are
+// neighbours, or the source is not PostgreSQL, the events show only a drop. That is too slight a doubt for a mark that stays.
+func (g *migration) checkSwap() {
+	inPostgreSQL := g.event.Position.InPostgreSQL()
+	if !g.whole() || !g.topic.Heals() || (inPostgreSQL || g.event.outline) && g.topic.Heal.Source != "" { // its catalog tells
+		return
 	}
-	for to < len(names) && policy.ContainsName(members, names[to]) {
-		to++
+	was := g.was.currentNames()
+	for i, name := range was {
+		if !policy.ContainsName(g.gone, name) {
+			continue
+		}
+		for _, c := range g.columns {
+			into, near := g.topic.Columns.Rule(c.Name).Name, !inPostgreSQL || i > 0 && strings.EqualFold(was[i-1], c.Name)
+			if near && into != "" && c.Type.String() == g.was.named(name).Type && !policy.ContainsName(g.was.Key, into) {
+				g.mark(mark.Column, into, "column %s is gone, and may have taken the place of %s", name, c.Name)
+				break
+			}
+		}
 	}
-	return from, to
-}
-
-// holdsAlike reports whether the old column's stored values are what the field would write.
-func (g *migration) holdsAlike(old *sourceColumn, f *field) bool {
-	stored, ok := g.target.column(g.mapping.layout, old.Into)
-	return ok && stored.Type.Equal(g.mapping.layout.Columns[f.column].Type) && !g.target.isMarked(old.Into) &&
-		hiddenAs(&g.topic.Columns, old.Name) == hiddenAs(&g.topic.Columns, f.row.source.Name)
 }
 
 // checkOrder looks for a column that PostgreSQL dropped and added again, which is all that moves one there.
@@ -357,7 +369,8 @@ func (g *migration) checkOrder() {
 // planKey stops at a new key unless the stored rows hold its values, as they would never match again.
 func (g *migration) planKey() error {
 	for _, f := range g.mapping.keys {
-		if len(g.was.Key) == 0 || policy.ContainsName(g.was.Key, f.name) || g.mapping.byRecord || g.rowsHold(f) {
+		known := len(g.was.Key) > 0 || g.was.Keyless
+		if !known || policy.ContainsName(g.was.Key, f.name) || g.mapping.byRecord || g.mapping.keyless || g.rowsHold(f) {
 			continue
 		}
 		reason := mark.New(mark.Key, []string{f.name},
@@ -385,9 +398,10 @@ func (g *migration) mark(cause mark.Cause, column, format string, args ...any) {
 }
 
 // keepsValues reports whether a source can change a column's type so without being told how to convert its values.
-func keepsValues(was string, now schema.Type) bool {
-	from, err := schema.ParseType(was)
-	if err != nil {
+func keepsValues(was, is string) bool {
+	from, fromErr := schema.ParseType(was)
+	now, nowErr := schema.ParseType(is)
+	if fromErr != nil || nowErr != nil {
 		return true // it is not known
 	}
 	exact := func(t schema.Type) bool {

@@ -1,6 +1,11 @@
 package batch
 
-import "github.com/lakesink/lakesink/schema"
+import (
+	"slices"
+	"time"
+
+	"github.com/lakesink/lakesink/schema"
+)
 
 // Outline is a source table as something other than its events describes it: its database's catalog, or a schema change.
 type Outline struct {
@@ -9,4 +14,66 @@ type Outline struct {
 	Columns []schema.Column
 	Key     []string
 	Renamed map[string]string // for each column that is known to have been renamed, the name that the table knows it by
+}
+
+// Conform returns a part without rows that gives a table the outline's columns. Its outcome is as that of Batch.Add.
+func (p *Planner) Conform(o Outline, now time.Time) (*Part, Outcome, error) {
+	t, outcome, err := p.route(&o.Source, nil)
+	if t == nil {
+		return nil, outcome, err
+	}
+	e := o.event(t, now)
+	p.SetRenames(o.Renamed)
+	p.followRenames(t, e)
+	e.Shape = o.shapeFor(t)
+	e.KeyShape = o.keyIn(e.Shape)
+	if _, err := t.mappingFor(e, false); err != nil {
+		return nil, Taken, err
+	}
+	part := newPart(t, e, Options{})
+	part.Rows.setLayout(t.layout)
+	part.takePending()
+	part.Emitted, part.outline = now.UnixNano(), true
+	return part.Part, Taken, nil
+}
+
+// event returns one that has the outline's columns, all NULL.
+func (o Outline) event(t *target, now time.Time) *Event {
+	e := &Event{outline: true, Change: schema.Change{Op: schema.Insert, Source: &o.Source, Shape: &schema.Shape{Columns: o.Columns}}}
+	if !t.empty() { // every event is news to a new table, whatever its time
+		e.SourceTime, e.Emitted = max(now.UnixMicro(), t.schema.Time+1), now.UnixNano()
+	}
+	for range o.Columns {
+		e.Row = e.Row.AppendState(schema.Null)
+	}
+	return e
+}
+
+func (o Outline) keyIn(shape *schema.Shape) *schema.Shape {
+	key := slices.DeleteFunc(slices.Clone(shape.Columns), func(c schema.Column) bool { return !slices.Contains(o.Key, c.Name) })
+	if len(key) == 0 {
+		return nil
+	}
+	slices.SortFunc(key, func(a, b schema.Column) int { return slices.Index(o.Key, a.Name) - slices.Index(o.Key, b.Name) })
+	return &schema.Shape{Columns: key}
+}
+
+// shapeFor returns the outline's columns as far as they are to be believed. Debezium's settings may give a column another
+// type than the outline does, so it keeps the one that its events had, unless that cannot hold the new one's values.
+func (o Outline) shapeFor(t *target) *schema.Shape {
+	shape := &schema.Shape{Columns: slices.Clone(o.Columns)}
+	for i := range shape.Columns {
+		c := &shape.Columns[i]
+		was := t.schema.named(c.Name)
+		if !was.current() {
+			c.Optional = c.Optional && t.empty() // nothing says what older rows hold in it
+			continue
+		}
+		known, err := schema.ParseType(was.Type)
+		outgrown := c.Type.Kind == schema.String && known.Kind != schema.Binary || schema.Widens(known, c.Type)
+		if err == nil && !outgrown {
+			c.Type = known
+		}
+	}
+	return shape
 }

@@ -25,6 +25,8 @@ type Part struct {
 	Rebuilds   bool  // it begins to apply all the records that its topic ever had, to a table that exists
 	Emitted    int64 // when its first event was
 
+	Approximated int64 // how many of its values are the nearest that Delta can hold
+
 	Marks    mark.List
 	Confirms bool // its events show that the defaults which older rows were given are real
 	Mixed    bool // it has rows from before a change of schema that it is marked for
@@ -39,7 +41,9 @@ type Part struct {
 	source      string
 	otherTopics bool // of the connector feed the table
 	schema      *sourceSchema
-	fills       []Fill
+	work        tableWork
+	keyRequired bool // the source's key has no column that may be NULL
+	outline     bool // it has no rows, and does not make the table its topic's
 	expected    expectation
 }
 
@@ -83,6 +87,9 @@ func (p *Part) SharesWithOthers(table *catalog.Table) bool {
 	return p.otherTopics || p.Topic.shares(table, p.source)
 }
 
+// MayRewrite reports whether the part may have its table replaced by a copy.
+func (p *Part) MayRewrite() bool { return len(p.work.retypes)+len(p.work.renames) > 0 }
+
 // Revision returns that of the source's schema, as the table must remember it with the part.
 func (p *Part) Revision() int { return p.schema.revision() }
 
@@ -93,6 +100,8 @@ type openPart struct {
 	fold   fold
 	size   int  // of its rows, by the store's measure
 	closed bool // it takes no more events
+
+	offered int64 // what the row that is being added adds to Approximated
 }
 
 func newPart(t *target, first *Event, options Options) *openPart {
@@ -117,7 +126,7 @@ func (p *openPart) makeRoom(r *Row) Outcome {
 		p.closed, p.EndsSnapshot = false, false
 	}
 	// A new column is filled in the stored rows, so those from before it must be stored first.
-	changes := len(t.pending.fills) > 0 || p.Rows.Layout != t.layout && !t.layout.extends(p.Rows.Layout)
+	changes := t.pending.changesRows() || p.Rows.Layout != t.layout && !t.layout.extends(p.Rows.Layout)
 	if p.closed || p.hasRows() && changes {
 		return Cut
 	}
@@ -208,13 +217,11 @@ func (p *openPart) confirmDefaults(r *Row) {
 // took takes note of an event whose row has been added.
 func (p *openPart) took(e *Event) {
 	t := p.target
-	t.written, p.schema = true, t.schema
-	if len(t.pending.fills)+len(t.pending.marks) > 0 {
-		p.Mixed = p.Mixed || len(p.Last) > 0 && p.hasRows()
-		p.fills = append(p.fills, t.pending.fills...)
-		p.Mark(t.pending.marks...)
-		t.pending = tableWork{}
+	if !t.written {
+		t.checkFirst(e)
 	}
+	t.written = true
+	p.takePending()
 	p.expected.mayLose = p.expected.mayLose || !e.Reread && !e.MaybeApplied
 	p.expected.neverNull = e.Position.InPostgreSQL()
 	switch {
@@ -232,12 +239,24 @@ func (p *openPart) took(e *Event) {
 	p.NewKeys = p.NewKeys && e.inSnapshot()
 }
 
+// takePending makes it the part's job to bring the table up to its target.
+func (p *openPart) takePending() {
+	t := p.target
+	p.Topic, p.schema, p.keyRequired = t.topic, t.schema, t.keyRequired
+	if t.pending.changesRows() || len(t.pending.marks) > 0 {
+		p.Mixed = p.Mixed || len(p.Last) > 0 && p.hasRows()
+		p.Mark(t.pending.marks...)
+		p.work.add(t.pending)
+		t.pending = tableWork{}
+	}
+}
+
 // seal completes the Part, with the marks that all the topic's tables get.
 func (p *openPart) seal(marks mark.List) {
 	t := p.target
 	p.source, p.Shared, p.otherTopics = t.sources.first(), t.shared(), t.hasOtherTopics()
 	p.Rebuilds = fromStart(p.Start) && t.found != nil && !p.Shared
-	p.NewKeys = p.NewKeys && p.Clear == nil
+	p.NewKeys = p.NewKeys && p.Clear == nil && !p.Rows.Layout.Keyless
 	p.fold.enter(nil)
 	p.Mark(slices.Concat(p.fold.contradictions(), p.lostValues(), marks)...)
 	p.Marks = slices.DeleteFunc(p.Marks, func(r mark.Reason) bool { return r.Cause == mark.Default && len(t.unconfirmed) == 0 })

@@ -2,6 +2,7 @@ package batch
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/lakesink/lakesink/internal/catalog"
@@ -25,10 +26,13 @@ type Planner struct {
 	snapshots  snapshotTracker
 	shaper     shaper
 	warnings   map[string]string
+	// approximated is where converters count the values that Delta cannot hold, in the row that is being shaped.
+	approximated int64
 
 	lookup  Lookup
 	answer  *describedTable
 	matched map[policy.HidingRule]bool
+	renames map[string]string
 }
 
 // Neighbours is what the connector's other topics mean for this one.
@@ -45,6 +49,8 @@ type Resume struct {
 	MidRewind bool       // some of the events that are being read again have been applied again
 	// Applied is the last offset of each partition that a table holds already, if that is past the committed ones.
 	Applied map[catalog.Name]map[int32]int64
+	// Mixed has the columns whose values have turned out to fit no type but text. See ErrUnfit.
+	Mixed map[catalog.Name][]string
 }
 
 // TableMemory is what a topic stores with its offsets to notice what others do to its table. Its JSON is stored data.
@@ -89,6 +95,12 @@ func (p *Planner) SetTable(name catalog.Name, table *catalog.Table) {
 // SetMatched answers a Lookup, or spares one.
 func (p *Planner) SetMatched(rule policy.HidingRule, matched bool) { p.matched[rule] = matched }
 
+// SetRenames answers a Lookup with the old name of each column that is sure to have been renamed, by its new one.
+func (p *Planner) SetRenames(renames map[string]string) {
+	p.renames = map[string]string{}
+	maps.Copy(p.renames, renames)
+}
+
 // Warnings returns, by subject, what has come up since its last call that needs a person but stops nothing. An empty
 // text withdraws an earlier one.
 func (p *Planner) Warnings() map[string]string {
@@ -117,7 +129,7 @@ func (p *Planner) refresh(t *target) (Outcome, error) {
 	if outcome != Taken {
 		return outcome, nil
 	}
-	t.found = found
+	t.read, t.found = found, withRenames(found, t.planned.renames...)
 	return Taken, t.checkTable()
 }
 
@@ -170,6 +182,9 @@ func (p *Planner) admit(e *Event) (*target, Outcome, error) {
 	if e.Reread && t.truncated.covers(e) && !t.shared() {
 		return nil, Taken, nil
 	}
+	if outcome := p.followRenames(t, e); outcome != Taken {
+		return nil, outcome, nil
+	}
 	if outcome, err := p.checkRules(t, e); outcome != Taken || err != nil {
 		return nil, outcome, err
 	}
@@ -181,17 +196,14 @@ func (p *Planner) checkRules(t *target, e *Event) (Outcome, error) {
 	if e.Row == nil || e.Shape == t.checked || t.mappings[keyOf(e, false)] != nil {
 		return Taken, nil
 	}
-	var names []string
-	for _, c := range e.Shape.Columns {
-		names = append(names, c.Name)
-	}
+	names := namesOf(e.Shape)
 	if check := p.Neighbours.CheckOverrides; check != nil {
 		if err := check(names); err != nil {
 			return Taken, WithKind(err, ErrUnmatchedRule)
 		}
 	}
 	for _, rule := range p.topic.Hiding {
-		covers := func(c schema.Column) bool { return rule.Covers(&p.topic.Columns, c.Name) }
+		covers := func(c schema.Column) bool { return rule.Covers(&t.topic.Columns, c.Name) }
 		inEvent := slices.ContainsFunc(e.Shape.Columns, covers) || e.KeyShape != nil && slices.ContainsFunc(e.KeyShape.Columns, covers)
 		// Without a schema, a table's column may be one that few records have.
 		inTable := t.schema.named(rule.Column) != nil && (t.schema.Revision > 0 || isInferred(e.Shape))
@@ -220,6 +232,11 @@ func (p *Planner) rowOf(t *target, e *Event) (*mapping, Row, error) {
 	}
 	p.shaper.reset()
 	r, err := p.shape(t, m, e)
+	if err != nil {
+		if grown := t.outgrow(m, err); grown {
+			return p.rowOf(t, e)
+		}
+	}
 	if err != nil || p.topic.Mode != policy.Append || t.listsUnchanged || !r.hasPlaceholders() {
 		return m, r, err
 	}
@@ -233,10 +250,11 @@ func (p *Planner) rowOf(t *target, e *Event) (*mapping, Row, error) {
 }
 
 func (p *Planner) shape(t *target, m *mapping, e *Event) (Row, error) {
+	p.approximated = int64(e.Approximated)
 	cells, err := p.shaper.shape(m, e, roleOf(e.Op) == writesRow || p.topic.Mode == policy.Append)
 	r := Row{
 		Op: e.Op, Partition: e.Partition, Offset: e.Offset, Time: e.SourceTime, Cells: cells,
-		before: presenceBefore(t, e), reread: e.Reread, maybeApplied: e.MaybeApplied,
+		approximated: p.approximated, before: presenceBefore(t, e), reread: e.Reread, maybeApplied: e.MaybeApplied,
 	}
 	before := e.Before
 	if before == nil && e.Op == schema.Delete {

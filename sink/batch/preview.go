@@ -1,8 +1,8 @@
 package batch
 
 import (
+	"fmt"
 	"maps"
-	"slices"
 
 	"github.com/lakesink/lakesink/internal/catalog"
 	"github.com/lakesink/lakesink/schema"
@@ -48,18 +48,22 @@ func previewOf(t *target) Preview {
 	if !t.written {
 		return v
 	}
-	v.Keys, v.Columns = t.layout.keyNames(), slices.Concat(t.layout.Columns, modeColumns(t.topic.Topic))
+	v.Keys, v.Columns = t.layout.keyNames(), t.layout.all(t.topic.Topic)
 	p := &Part{
 		Topic: t.topic, Table: t.name, Rows: NewRows(t.layout, nil),
-		source: t.sources.first(), Shared: t.shared(), schema: t.schema, Emitted: t.schema.Emitted,
+		source: t.sources.first(), Shared: t.shared(), work: t.planned, schema: t.schema, Emitted: t.schema.Emitted,
 	}
 	if !v.Exists {
 		v.DDL = []DDL{p.Create()}
 		return v
 	}
-	upgrade, err := p.Upgrade(t.found)
+	upgrade, err := p.Upgrade(t.read)
 	if err == nil {
 		v.DDL = append([]DDL{upgrade.Before}, upgrade.After...)
+		for _, c := range upgrade.Conversions {
+			t.warn("rewrite "+c.To.Name, fmt.Sprintf("it would be rewritten, for column %s %s to become %s %s",
+				c.From.Name, c.From.Type, c.To.Name, c.To.Type))
+		}
 	}
 	v.Refusal = err
 	return v

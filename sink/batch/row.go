@@ -38,6 +38,7 @@ type Row struct {
 
 	// What its event says, which is not spooled.
 	before               presence
+	approximated         int64
 	reread, maybeApplied bool
 	image                func() image // nil if it has no before-image
 }

@@ -127,7 +127,7 @@ func (b *Bound) include(kind schema.Kind, c schema.Cell) {
 		b.Null = true
 		return
 	}
-	if !isOrdered(kind) {
+	if !IsOrdered(kind) {
 		return
 	}
 	if !b.Known || compareValues(kind, c.Value, b.Low) < 0 {
@@ -139,8 +139,8 @@ func (b *Bound) include(kind schema.Kind, c schema.Cell) {
 	b.Known = true
 }
 
-// isOrdered reports whether Delta keeps statistics of the kind, in an order that is surely ours.
-func isOrdered(kind schema.Kind) bool {
+// IsOrdered reports whether Delta keeps statistics of the kind, in an order that is surely ours.
+func IsOrdered(kind schema.Kind) bool {
 	switch kind {
 	case schema.TinyInt, schema.SmallInt, schema.Int, schema.BigInt, schema.Decimal, schema.String,
 		schema.Date, schema.Timestamp, schema.TimestampNTZ:

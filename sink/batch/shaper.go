@@ -59,7 +59,7 @@ func (s *shaper) shape(m *mapping, e *Event, whole bool) ([]schema.Cell, error) 
 		c := &m.layout.Columns[f.column]
 		var err error
 		if cells[f.column], err = s.convert(r, cell, c, isKey); err != nil {
-			return nil, err
+			return nil, &unfitError{err, f, r, cell.Value}
 		}
 		if cell.State == schema.Null && c.Required && e.Op != schema.Truncate {
 			return nil, badRecord("column %s is NULL, but the table's column is NOT NULL; drop that constraint", c.Name)
@@ -142,9 +142,10 @@ func (s *shaper) convert(r *reader, cell schema.Cell, to *Column, isKey bool) (s
 	}
 	from := len(s.values)
 	values, err := r.convert(s.values, cell.Value)
-	if err != nil {
-		return cell, badRecord("column %s (%s): %w. Widen the column, or send the values to another with column.rename and column.types",
-			to.Name, to.Type, err)
+	if err != nil && r.lenient {
+		return schema.Cell{State: schema.Null}, nil
+	} else if err != nil {
+		return cell, badRecord("column %s (%s): %w. %s", to.Name, to.Type, err, retypeAdvice)
 	}
 	s.values, cell.Value = values, values[from:]
 	if isKey && (to.Type.Kind == schema.Float || to.Type.Kind == schema.Double) {

@@ -51,6 +51,7 @@ const (
 	doubtSkipped  = "skipped"
 	doubtLoss     = "loss"
 	doubtNoFiles  = "literals"
+	doubtKeyless  = "keyless"
 )
 
 // Doubts has the words for each reason to doubt a snapshot.
@@ -63,6 +64,7 @@ var Doubts = map[string]string{
 	doubtSkipped:  "one of its records was set aside",
 	doubtLoss:     "some of its records may have expired",
 	doubtNoFiles:  "staging=none has no place for its keys",
+	doubtKeyless:  "the source has no key by which its rows could be matched with the table's, and it is not known to be whole",
 }
 
 // mildDoubts are those despite which the rows that a snapshot lacks can be counted, from the least to the gravest.
@@ -203,6 +205,14 @@ func (k *snapshotTracker) planReplacing(s *Snapshot, p *openPart, e *Event) {
 	switch {
 	case t.shared():
 		s.doubt(DoubtShared)
+	case t.layout.Keyless && !noRows && !spares && (s.Replaces || !e.Initial):
+		// Its rows can only take the place of all that the table has, or be passed over.
+		s.Replaces = false
+		if whole := e.OpensRun || e.Initial || topic.Replace == "truncate"; whole && topic.Replaces() && !p.hasRows() && !e.Reread {
+			p.clear(Clear{At: e.SourceTime})
+		} else {
+			s.Doubt = doubtKeyless
+		}
 	case s.Replaces && s.Doubt == "" && topic.Replace == "truncate" && !e.Reread: // a rewind empties no table, so it sweeps instead
 		p.clear(Clear{At: e.SourceTime})
 		s.Replaces, noRows = false, true

@@ -6,6 +6,7 @@ import (
 
 	"github.com/lakesink/lakesink/internal/catalog"
 	"github.com/lakesink/lakesink/internal/policy"
+	"github.com/lakesink/lakesink/schema"
 )
 
 // sourceSchema is the source's last columns and key, which a table remembers so that a change shows after a restart
@@ -127,6 +128,30 @@ func (s *sourceSchema) find(match func(sourceColumn) bool) *sourceColumn {
 }
 
 func (c *sourceColumn) current() bool { return c != nil && !c.Dropped }
+
+// after returns a copy to change, as the next revision, which an event is the first to have.
+func (s *sourceSchema) after(e *Event) *sourceSchema {
+	next := *s
+	next.Columns, next.Revision, next.Time, next.Emitted = slices.Clone(s.Columns), s.Revision+1, e.SourceTime, e.Emitted
+	return &next
+}
+
+// underCurrentNames returns an earlier shape with the names that its columns have been given since.
+func (s *sourceSchema) underCurrentNames(shape *schema.Shape, row []string) *schema.Shape {
+	if shape == nil {
+		return nil
+	}
+	translated := &schema.Shape{Columns: slices.Clone(shape.Columns)}
+	for i, c := range shape.Columns {
+		renamed := s.find(func(now sourceColumn) bool {
+			return policy.ContainsName(now.Formerly, c.Name) && !policy.ContainsName(row, now.Name)
+		})
+		if renamed != nil {
+			translated.Columns[i].Name = renamed.Name
+		}
+	}
+	return translated
+}
 
 // isAfter reports whether the event is from before the source had these columns.
 func (s *sourceSchema) isAfter(e *Event) bool {

@@ -14,21 +14,27 @@ import (
 // target is a table as it will be once all the batches that have been planned are written.
 type target struct {
 	planner *Planner
-	topic   *Topic
+	topic   *Topic // with the rules that follow the table's renamed columns
 	name    catalog.Name
-	found   *catalog.Table // as it was when last read; nil if it did not exist
+	read    *catalog.Table // as it was when last read; nil if it did not exist
+	found   *catalog.Table // the same, with the names that its columns have been given since
 	sources sources
 	written bool // a batch has had rows for it
 
 	layout         *Layout
 	mappings       map[mappingKey]*mapping // to layout
 	checked        *schema.Shape           // the last that checkRules has passed
+	followed       *schema.Shape           // the same for followRenames
 	listsUnchanged bool                    // it has unchangedColumn
 
 	schema  *sourceSchema
 	stored  *sourceSchema // as the table had it
 	marks   mark.List     // those that it had, and those raised here since
 	pending tableWork     // for the part that takes the next row
+	planned tableWork     // all its renames and changes of type
+
+	leftKey     []string // the columns that have left its key since it was read
+	keyRequired bool     // see Part
 	// unconfirmed holds the defaults of zero that older rows were given, until an event shows that one is real.
 	unconfirmed map[string][]byte
 
@@ -39,11 +45,12 @@ type target struct {
 
 func newTarget(p *Planner, name catalog.Name, found *catalog.Table) *target {
 	t := &target{
-		planner: p, topic: p.topic, name: name, found: found, layout: &Layout{}, schema: schemaOf(found, p.topic.Topic),
+		planner: p, name: name, read: found, found: found, layout: &Layout{},
 		unconfirmed: map[string][]byte{}, rewritten: rewrittenRows{all: found == nil, partial: p.resume.MidRewind},
 		digests: digestsOf(name),
 	}
-	t.stored = t.schema
+	t.stored = schemaOf(found, p.topic.Topic)
+	t.setSchema(t.stored)
 	t.truncated, _ = catalog.Decode[lastTruncate](found, catalog.PropTruncated)
 	if found != nil {
 		t.marks = mark.Read(found.Properties)
@@ -55,6 +62,31 @@ func newTarget(p *Planner, name catalog.Name, found *catalog.Table) *target {
 		}
 	}
 	return t
+}
+
+func (t *target) setSchema(s *sourceSchema) {
+	t.schema, t.mappings, t.topic = s, nil, t.planner.topic.following(s)
+}
+
+func (t *target) retype(column string, cause retypeCause) {
+	t.pending.retype(column, cause)
+	t.planned.retype(column, cause)
+}
+
+// hasSchema reports whether an event has every column of the table's source, and the table knows those that it had before.
+func (t *target) hasSchema(e *Event) bool {
+	return !isInferred(e.Shape) && t.schema.Revision > 0 && !t.topic.Repair && !t.shared()
+}
+
+// isNewest reports whether what an event's columns differ in is a change of its source.
+func (t *target) isNewest(e *Event) bool { return t.hasSchema(e) && !t.schema.isAfter(e) }
+
+// checkFirst has a table healed that begins with a change, as that of a source table which was renamed does.
+func (t *target) checkFirst(e *Event) {
+	heals := t.topic.Heals() && (!t.layout.Keyless || t.topic.Heal.Source != "")
+	if heals && t.created() && t.found.Property(catalog.PropTopic) == "" && !e.inSnapshot() && e.Op != schema.Truncate {
+		t.mark(mark.New(mark.NoSnapshot, nil, "the topic does not begin with a snapshot, so its source may have earlier rows"))
+	}
 }
 
 // empty reports whether the table is sure to have no rows.
@@ -91,9 +123,9 @@ func (t *target) isMarked(column string) bool {
 	return slices.ContainsFunc(t.marks, func(r mark.Reason) bool { return r.Cause != mark.Default && policy.ContainsName(r.Columns, column) })
 }
 
-// stop returns the error that comes before a doubtful write, or nil if an operator has accepted its cause.
+// stop returns the error that comes before a doubtful write, or nil if the table heals or an operator has accepted its cause.
 func (t *target) stop(reason mark.Reason, advice string) error {
-	if t.marks.Accepts(reason.Cause) {
+	if t.marks.Accepts(reason.Cause) || t.topic.Heals() {
 		t.mark(reason)
 		return nil
 	}

@@ -96,7 +96,7 @@ func (t *Topic) CheckOwner(name catalog.Name, table *catalog.Table) error {
 	}
 	text := fmt.Sprintf("connector %s, under another consumer group, already writes this topic to the table",
 		table.Property(catalog.PropConnector))
-	if shown := shownBy(&t.Columns, table); len(shown) > 0 {
+	if shown := shownBy(&Following(t.Topic, table).Columns, table); len(shown) > 0 {
 		return errors.New(name.String() + ": " + text + ", and hides " + commas(shown) + ", which this one would not. " +
 			"Give this connector the same rules, or another table with table.name")
 	}
@@ -139,6 +139,27 @@ func (t *Topic) mayEnableFeatures(table *catalog.Table) bool {
 
 func (t *Topic) mayWiden(table *catalog.Table) bool {
 	return t.Evolve && (t.mayEnableFeatures(table) || table.Is(featureWidening))
+}
+
+func (t *Topic) mayRename(table *catalog.Table) bool {
+	return t.Evolve && (t.mayEnableFeatures(table) || hasFeature(table, featureMapping))
+}
+
+// mayRewrite reports whether we may replace a table by a copy, which would lack its masks, filters and generated columns.
+func (t *Topic) mayRewrite(table *catalog.Table) bool {
+	return t.Evolve && t.mayEnableFeatures(table) &&
+		(table == nil || !table.Guarded && !slices.ContainsFunc(table.Columns, func(c catalog.Column) bool { return c.Filled }))
+}
+
+// following returns the topic with the settings that Following gives.
+func (t *Topic) following(s *sourceSchema) *Topic {
+	settings := s.following(t.Topic)
+	if settings == t.Topic || t.Repair {
+		return t
+	}
+	followed := *t
+	followed.Topic = settings
+	return &followed
 }
 
 // WithRemedy returns the reasons with a way out that suits the topic's mode.

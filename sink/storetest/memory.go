@@ -32,7 +32,6 @@ type Memory struct {
 
 type memoryTable struct {
 	catalog.Table
-	types   map[string]schema.Type
 	rows    []row
 	history []sink.Commit // oldest first
 }
@@ -180,7 +179,8 @@ func isExposed(r row, x batch.Exposure) bool {
 func (s memoryStore) HasRows(_ context.Context, name catalog.Name, filter sink.Filter) (some bool, _ error) {
 	err := s.memory.with(name, func(t *memoryTable) error {
 		some = slices.ContainsFunc(t.rows, func(r row) bool {
-			return (!filter.Live || isLive(s.topic, r)) && (filter.Exposed == nil || isExposed(r, *filter.Exposed))
+			return (!filter.Live || isLive(s.topic, r)) && (filter.Exposed == nil || isExposed(r, *filter.Exposed)) &&
+				(filter.Unfit == nil || isUnfit(r, *filter.Unfit))
 		})
 		return nil
 	})
@@ -197,7 +197,7 @@ func (s memoryStore) Alter(_ context.Context, name catalog.Name, ddl batch.DDL) 
 		described := catalog.Table{
 			ID: batch.NewID(), Type: "MANAGED", Format: "DELTA", Properties: map[string]string{}, PrimaryKey: ddl.PrimaryKey,
 		}
-		m.tables[name] = &memoryTable{Table: described, types: map[string]schema.Type{}}
+		m.tables[name] = &memoryTable{Table: described}
 	}
 	m.mu.Unlock()
 	return m.commit("Alter", "ALTER", name, func(t *memoryTable) error {
@@ -206,23 +206,27 @@ func (s memoryStore) Alter(_ context.Context, name catalog.Name, ddl batch.DDL) 
 			t.Properties[catalog.PropFence] = batch.NewID()
 		}
 		maps.DeleteFunc(t.Properties, func(key, _ string) bool { return slices.Contains(ddl.Unset, key) })
+		for _, c := range ddl.Rename {
+			t.rename(c.From, c.To)
+		}
 		for _, c := range slices.Concat(ddl.Create, ddl.Add, ddl.Widen) {
 			if i := slices.IndexFunc(t.Columns, func(o catalog.Column) bool { return o.Name == c.Name }); i >= 0 {
 				t.Columns[i].Type = c.Type.String()
 			} else {
 				t.Columns = append(t.Columns, catalog.Column{Name: c.Name, Type: c.Type.String(), Nullable: !c.Required})
 			}
-			t.types[c.Name] = c.Type
 		}
 		for i := 0; i < len(t.rows) && ddl.NullToFalse != ""; i++ {
 			t.rows[i][ddl.NullToFalse] = cmp.Or(t.rows[i][ddl.NullToFalse], "false")
 		}
+		t.constrain(ddl)
 		return nil
 	})
 }
 
 func (memoryStore) Explain(_ catalog.Name, d batch.DDL) []string {
-	if len(d.Create)+len(d.Set)+len(d.Unset)+len(d.Add)+len(d.Widen)+len(d.NullToFalse) == 0 && !d.Fence && d.ClusterBy == nil {
+	columns := len(d.Create) + len(d.Add) + len(d.Widen) + len(d.Rename) + len(d.Relax) + len(d.Require) + len(d.PrimaryKey)
+	if columns+len(d.Set)+len(d.Unset)+len(d.NullToFalse) == 0 && !d.Fence && !d.DropKey && d.ClusterBy == nil {
 		return nil
 	}
 	return []string{fmt.Sprintf("%+v", d)}

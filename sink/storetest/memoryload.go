@@ -114,7 +114,11 @@ func (l *memoryLoad) end(r row, at int64, counts *batch.Counts) {
 }
 
 func (l *memoryLoad) write(call string, change func(*memoryTable) error) error {
-	return l.memory.commit(call, "MERGE", l.Table, func(t *memoryTable) error {
+	return l.commit(call, "MERGE", change)
+}
+
+func (l *memoryLoad) commit(call, operation string, change func(*memoryTable) error) error {
+	return l.memory.commit(call, operation, l.Table, func(t *memoryTable) error {
 		if !l.memory.staged[l.file] {
 			return batch.WithKind(errors.New("the staged rows are gone"), sink.ErrTransient)
 		}
@@ -134,9 +138,12 @@ func (l *memoryLoad) Apply(context.Context) (counts batch.Counts, _ error) {
 		}
 		matched := map[int]bool{}
 		err := l.Rows.Each(func(staged *batch.Row) error {
-			if l.Topic.KeepsEvents() {
+			switch {
+			case l.Rows.Layout.Keyless:
+				l.applyCopy(t, staged, before, matched, &counts)
+			case l.Topic.KeepsEvents():
 				l.applyEvent(t, staged, before, &counts)
-			} else {
+			default:
 				l.applyRow(t, staged, before, matched, &counts)
 			}
 			return nil
@@ -178,6 +185,44 @@ func (l *memoryLoad) applyRow(t *memoryTable, staged *batch.Row, before []row, m
 		t.rows = append(t.rows, written(nil))
 		counts.Inserted++
 	}
+}
+
+// applyCopy is for a table without a key.
+func (l *memoryLoad) applyCopy(t *memoryTable, staged *batch.Row, before []row, matched map[int]bool, counts *batch.Counts) {
+	names, isCopy := l.Topic.Columns, func(r row) bool { return l.keyOf(r) == l.stagedKey(staged, false) }
+	if staged.Action == batch.Remove {
+		done, ended := slices.ContainsFunc(before, func(r row) bool { return isCopy(r) && r[batch.StampColumn] == l.Stamp() }), false
+		for i, r := range before {
+			if done || !isCopy(r) {
+				continue
+			}
+			t.rows[i][batch.StampColumn] = l.Stamp()
+			if !ended && !matched[i] && isLive(l.Topic, r) {
+				ended, matched[i] = true, true
+				l.end(t.rows[i], staged.Time, counts)
+			} else if matched[i] && l.Topic.Mode == policy.Mirror {
+				clear(t.rows[i])
+			}
+		}
+		return
+	}
+	if i := slices.IndexFunc(before, func(r row) bool { return isCopy(r) && l.isFrom(r, staged) }); i >= 0 {
+		matched[i] = true
+		return
+	}
+	r := l.values(staged, row{batch.StampColumn: l.Stamp()}, nil)
+	r[names.TopicID], r[names.Partition], r[names.Offset] = l.Topic.ID, fmt.Sprint(staged.Partition), fmt.Sprint(staged.Offset)
+	switch l.Topic.Mode {
+	case policy.SoftDelete:
+		r[names.Deleted], r[names.OpTime] = fmt.Sprint(staged.Action != batch.Upsert), fmt.Sprint(staged.Time)
+	case policy.History:
+		r[names.ValidFrom] = fmt.Sprint(staged.Time)
+	}
+	if staged.Closed {
+		r[names.ValidTo] = fmt.Sprint(staged.Until)
+	}
+	t.rows = append(t.rows, r)
+	counts.Inserted++
 }
 
 var opNames = map[schema.Op]string{

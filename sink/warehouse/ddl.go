@@ -41,6 +41,15 @@ func ddlStatements(name catalog.Name, ddl batch.DDL) (statements []ddlStatement)
 	if len(ddl.Unset) > 0 {
 		alter(writes, "UNSET TBLPROPERTIES IF EXISTS (%s)", joined(ddl.Unset, databricks.Quote))
 	}
+	if ddl.DropKey {
+		alter(changesSchema, "DROP PRIMARY KEY IF EXISTS")
+	}
+	for _, column := range ddl.Relax {
+		alter(changesSchema, "ALTER COLUMN %s DROP NOT NULL", databricks.Ident(column))
+	}
+	for _, c := range ddl.Rename {
+		alter(changesSchema, "RENAME COLUMN %s TO %s", databricks.Ident(c.From), databricks.Ident(c.To))
+	}
 	if len(ddl.Add) > 0 {
 		alter(changesSchema, "ADD COLUMNS (%s)", joined(ddl.Add, func(c batch.Column) string { return columnDef(c).SQL() }))
 	}
@@ -50,6 +59,12 @@ func ddlStatements(name catalog.Name, ddl batch.DDL) (statements []ddlStatement)
 	if column := databricks.Ident(ddl.NullToFalse); column != "" {
 		update := fmt.Sprintf("UPDATE %s SET %s = false WHERE %[2]s IS NULL", name.SQL(), column)
 		statements = append(statements, ddlStatement{writes, update})
+	}
+	for _, column := range ddl.Require {
+		alter(changesSchema, "ALTER COLUMN %s SET NOT NULL", databricks.Ident(column))
+	}
+	if len(ddl.PrimaryKey) > 0 && !databricks.InHiveMetastore(name.Catalog) {
+		alter(changesSchema, "ADD PRIMARY KEY (%s)", databricks.IdentList(ddl.PrimaryKey))
 	}
 	if len(ddl.ClusterBy) > 0 {
 		alter(changesSchema, "CLUSTER BY (%s)", databricks.IdentList(ddl.ClusterBy))

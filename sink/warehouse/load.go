@@ -57,7 +57,11 @@ func (l *load) statement() *statement { return newStatement(l.part, l.relation) 
 
 // write runs a statement that changes rows. If it may yet commit, or has lost its file, the rows must be staged again.
 func (l *load) write(ctx context.Context, sql string) (*databricks.Result, error) {
-	result, err := l.store.run(ctx, writes, l.part.Table, sql)
+	return l.run(ctx, writes, sql)
+}
+
+func (l *load) run(ctx context.Context, k kind, sql string) (*databricks.Result, error) {
+	result, err := l.store.run(ctx, k, l.part.Table, sql)
 	switch {
 	case err != nil && !databricks.Settled(err):
 		l.relation, err = "", batch.WithKind(err, sink.ErrUnsettled)

@@ -120,7 +120,7 @@ func stagedColumns(p *batch.Part, split bool) []stagedColumn {
 	if mode == policy.Append {
 		columns = append(columns, stagedColumn{"op", textType, func(r *batch.Row) schema.Cell { return present(opNames[r.Op]) }})
 	}
-	if p.Topic.KeepsEvents() {
+	if p.Topic.KeepsEvents() || layout.Keyless {
 		columns = append(columns,
 			numberColumn("part", schema.Int, func(r *batch.Row) (int64, bool) { return int64(r.Partition), true }),
 			numberColumn("pos", schema.BigInt, func(r *batch.Row) (int64, bool) { return r.Offset, true }))

@@ -31,7 +31,8 @@ type statement struct {
 	Table, Staged, TopicID string
 	Mode                   policy.Mode
 	Rows, Upserts          int64
-	Carries                bool // some row takes values from the stored row of another key
+	Stamp                  string // where there is no key
+	Carries                bool   // some row takes values from the stored row of another key
 
 	Columns  []column // those that the part sets
 	Keys     []column
@@ -39,7 +40,7 @@ type statement struct {
 	Metadata []column // those that a soft delete sets
 	WithGaps []column
 	// The columns that a mode adds.
-	Deleted, Op, OpTime, ValidFrom, ValidTo, TopicIDColumn, Partition, Offset databricks.Ident
+	Deleted, Op, OpTime, ValidFrom, ValidTo, TopicIDColumn, Partition, Offset, StampColumn databricks.Ident
 
 	// Conditions on the table. Each is empty if it holds for all rows.
 	Bounds      string // the rows within the range of the part's keys
@@ -50,13 +51,15 @@ type statement struct {
 	Only        string // those that the part's Clear is confined to
 
 	// What only some statements have.
-	Piece    string // confines the staged rows to one piece
-	Clears   bool   // the statement also ends the rows that the part does not have
-	EndAt    string // the time of that, or of a sweep
-	Fill     *fill
-	Sweeps   bool
-	KeyFiles []string
-	Expected int64
+	Piece      string // confines the staged rows to one piece
+	Clears     bool   // the statement also ends the rows that the part does not have
+	EndAt      string // the time of that, or of a sweep
+	Fill       *fill
+	Rewrite    *rewrite
+	FormerKeys []column
+	Sweeps     bool
+	KeyFiles   []string
+	Expected   int64
 }
 
 // column is column N of the layout, and key column K if it is one.
@@ -88,6 +91,9 @@ func newStatement(p *batch.Part, relation string) *statement {
 		Live:   liveCondition(p.Topic),
 	}
 	s.Rows, s.Upserts = p.Rows.Count()
+	if layout.Keyless {
+		s.Stamp, s.StampColumn = databricks.Quote(p.Stamp()), batch.StampColumn
+	}
 
 	columnAt := func(i int) column {
 		c := layout.Columns[i]
@@ -182,6 +188,8 @@ func (s *statement) apply(piece, pieces int) string {
 		s.Clears, s.Only = true, and(only...)
 	}
 	switch {
+	case p.Rows.Layout.Keyless && s.Rows > 0:
+		return s.render("merge copies")
 	case s.Clears && s.Mode == policy.Mirror && p.ClearsAll() && len(s.Columns) > 0:
 		return s.render("overwrite")
 	case s.Clears && s.Rows == 0:

@@ -127,6 +127,8 @@ func (s *store) HasRows(ctx context.Context, name catalog.Name, filter sink.Filt
 	where := ""
 	if filter.Exposed != nil {
 		where = " WHERE " + exposed(*filter.Exposed)
+	} else if filter.Unfit != nil {
+		where = " WHERE " + unfit(*filter.Unfit)
 	} else if live := liveCondition(s.topic); filter.Live && live != "" {
 		where = " WHERE " + live
 	}

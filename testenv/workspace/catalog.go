@@ -156,6 +156,9 @@ func describeTable(t *lakehouse.Table) object {
 		column := describeColumn(c.Name, i, c.Type, c.Type.Lower())
 		field, _ := json.Marshal(jsonField(c.Name, c.Type, !c.NotNull)) // maps of strings always marshal
 		column["nullable"], column["type_json"] = !c.NotNull, string(field)
+		if c.Comment != "" {
+			column["comment"] = c.Comment
+		}
 		if at := slices.Index(t.PartitionBy, c.Name); at >= 0 {
 			column["partition_index"] = at
 		}

@@ -12,6 +12,33 @@ import (
 
 // Create implements lakehouse.Engine.
 func (e *Engine) Create(ctx context.Context, t *lakehouse.Table) error {
+	return e.define(ctx, t, "CREATE TABLE", func(tx tx) error { return create(ctx, tx, t) })
+}
+
+// Replace implements lakehouse.Engine.
+func (e *Engine) Replace(ctx context.Context, t *lakehouse.Table, query sqltree.Nodes, _ func() error) error {
+	return e.define(ctx, t, "CREATE OR REPLACE TABLE AS SELECT", func(tx tx) error {
+		exec := func(statements ...sqltree.Nodes) (err error) {
+			for i := 0; i < len(statements) && err == nil; i++ {
+				_, err = tx.exec(ctx, statements[i])
+			}
+			return err
+		}
+		table := t.Name.Physical()
+		if err := exec(sqltree.Join("CREATE TEMP TABLE replacement AS", query), sqltree.Join("DROP TABLE", table)); err != nil {
+			return err
+		}
+		if err := create(ctx, tx, t); err != nil {
+			return err
+		}
+		if err := exec(sqltree.Join("INSERT INTO", table, "SELECT * FROM replacement"), sqltree.Join("DROP TABLE replacement")); err != nil {
+			return err
+		}
+		return checkRows(ctx, tx, t)
+	})
+}
+
+func create(ctx context.Context, tx tx, t *lakehouse.Table) error {
 	var definitions []sqltree.Nodes
 	for i, column := range t.Columns {
 		if t.Index(column.Name) != i {
@@ -22,10 +49,8 @@ func (e *Engine) Create(ctx context.Context, t *lakehouse.Table) error {
 		}
 		definitions = append(definitions, defineColumn(column))
 	}
-	return e.define(ctx, t, "CREATE TABLE", func(tx tx) error {
-		_, err := tx.exec(ctx, "CREATE TABLE", t.Name.Physical(), sqltree.Parens(definitions))
-		return err
-	})
+	_, err := tx.exec(ctx, "CREATE TABLE", t.Name.Physical(), sqltree.Parens(definitions))
+	return err
 }
 
 func defineColumn(column lakehouse.Column) sqltree.Nodes {
@@ -173,12 +198,13 @@ func (a *alteration) renameColumn(ctx context.Context) {
 	}
 	column := a.column(a.Cursor)
 	a.Expect("TO")
-	old := column.Name
-	column.Name = a.Ident()
-	for _, names := range [][]string{a.t.Key, a.t.ClusterBy} {
-		if i := slices.Index(names, old); i >= 0 {
-			names[i] = column.Name
-		}
+	old, name := column.Name, a.Ident()
+	if a.t.Index(name) >= 0 {
+		a.Stop(sqltree.Errorf("FIELD_ALREADY_EXISTS", "Cannot rename column, because `%s` already exists.", name))
+	}
+	column.Name = name
+	if i := slices.Index(a.t.ClusterBy, old); i >= 0 {
+		a.t.ClusterBy[i] = column.Name
 	}
 	a.exec(ctx, "RENAME COLUMN", sqltree.Name(old), "TO", sqltree.Name(column.Name))
 }

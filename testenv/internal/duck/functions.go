@@ -47,10 +47,11 @@ var macros = map[string]string{
 	"timestamp_millis": "(n) AS make_timestamptz(CAST(n AS BIGINT) * 1000)",
 	"to_json": "(x) AS CASE WHEN x IS NULL THEN NULL WHEN typeof(x) = " + variantType +
 		" THEN to_json(x) ->> '" + variantField + "' ELSE CAST(to_json(x) AS VARCHAR) END",
-	"unbase64":    "(s) AS from_base64(s)",
-	"unix_date":   "(d) AS CAST(d - DATE '1970-01-01' AS INT)",
-	"unix_micros": "(t) AS epoch_us(t)",
-	"unix_millis": "(t) AS epoch_ms(t)",
+	"try_parse_json": "(s) AS CASE WHEN json_valid(s) THEN {'" + variantField + "': normalize_json(s)} END",
+	"unbase64":       "(s) AS from_base64(s)",
+	"unix_date":      "(d) AS CAST(d - DATE '1970-01-01' AS INT)",
+	"unix_micros":    "(t) AS epoch_us(t)",
+	"unix_millis":    "(t) AS epoch_ms(t)",
 }
 
 func defineFunctions(ctx context.Context, db *sql.DB) error {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/lakesink/lakesink/testenv/internal/sqltree"
@@ -27,6 +28,10 @@ func (j *Job) alter(c *sqltree.Cursor) action {
 		if err != nil {
 			return nil, err
 		}
+		// "Any primary keys and foreign keys using the column will be dropped", says the reference of RENAME COLUMN.
+		if slices.ContainsFunc(t.Key, func(name string) bool { return t.Index(name) < 0 }) {
+			t.KeyName, t.Key = "", nil
+		}
 		if !maps.Equal(old.Properties, t.Properties) || !reflect.DeepEqual(old.Columns, t.Columns) {
 			t.revision++
 		}
@@ -48,6 +53,12 @@ func (l *Lakehouse) alterKey(t *Table, change sqltree.Nodes) (bool, error) {
 		t.Key != nil && c.Accept("DROP CONSTRAINT") && strings.EqualFold(change.At(len(change)-1).Text, t.KeyName):
 		t.KeyName, t.Key = "", nil
 		return true, nil
+	}
+	if c.Accept("ALTER COLUMN") {
+		name := c.Ident()
+		if c.Accept("DROP NOT NULL") && slices.ContainsFunc(t.Key, func(key string) bool { return strings.EqualFold(key, name) }) {
+			return true, sqltree.Errorf("INVALID_PARAMETER_VALUE", "The column `%s` is in the primary key, and cannot be nullable.", name)
+		}
 	}
 	return false, nil
 }

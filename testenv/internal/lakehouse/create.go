@@ -49,6 +49,9 @@ func (j *Job) create(ctx context.Context, c *sqltree.Cursor) action {
 		c.Stop(err)
 		t.Query = written.String()
 	}
+	if old := j.lake.Table(t.Name); replace && query != nil && old != nil && !old.View && !t.View {
+		return j.replace(c, old, t, query)
+	}
 
 	return func(ctx context.Context) (*Result, error) {
 		defer j.lake.lock(t.Name)()
@@ -72,6 +75,38 @@ func (j *Job) create(ctx context.Context, c *sqltree.Cursor) action {
 		}
 		return nil, j.lake.createTable(ctx, t, query)
 	}
+}
+
+// replace is CREATE OR REPLACE TABLE … AS for a table that exists, which keeps its id and its history.
+func (j *Job) replace(c *sqltree.Cursor, old, t *Table, query sqltree.Nodes) action {
+	c.Stop(j.need("MODIFY", t.Name))
+	j.Target, t.ID, t.revision = t.Name, old.ID, old.revision+1
+	return func(ctx context.Context) (_ *Result, err error) {
+		if !j.lake.engine.Concurrent() {
+			defer j.lake.lock(t.Name)()
+		}
+		if err := j.lake.checkUnchanged(old); err != nil {
+			return nil, err
+		}
+		if t.Columns, err = j.lake.columnsOf(ctx, query); err != nil {
+			return nil, err
+		}
+		if err = j.lake.engine.Replace(ctx, t, query, j.req.Pause); err == nil {
+			j.lake.put(t)
+		}
+		return nil, err
+	}
+}
+
+func (l *Lakehouse) columnsOf(ctx context.Context, query sqltree.Nodes) (columns []Column, _ error) {
+	shape, err := l.engine.Run(ctx, sqltree.Join("SELECT * FROM", sqltree.Parens(query), "LIMIT", number(0)))
+	if err != nil {
+		return nil, err
+	}
+	for _, f := range shape.Columns {
+		columns = append(columns, Column{Name: f.Name, Type: f.Type})
+	}
+	return columns, nil
 }
 
 func (j *Job) createContainer(c *sqltree.Cursor, kind Kind) action {
@@ -169,17 +204,12 @@ func (l *Lakehouse) checkKey(t *Table) error {
 }
 
 // createTable makes a table or a view; from a query, if there is one.
-func (l *Lakehouse) createTable(ctx context.Context, t *Table, query sqltree.Nodes) error {
+func (l *Lakehouse) createTable(ctx context.Context, t *Table, query sqltree.Nodes) (err error) {
 	if query != nil {
-		shape, err := l.engine.Run(ctx, sqltree.Join("SELECT * FROM", sqltree.Parens(query), "LIMIT", number(0)))
-		if err != nil {
+		if t.Columns, err = l.columnsOf(ctx, query); err != nil {
 			return err
 		}
-		for _, f := range shape.Columns {
-			t.Columns = append(t.Columns, Column{Name: f.Name, Type: f.Type})
-		}
 	}
-	var err error
 	if t.View {
 		_, err = l.engine.Run(ctx, sqltree.Join("CREATE VIEW", t.Name.Physical(), "AS", query))
 	} else if err = l.engine.Create(ctx, t); err == nil && query != nil {

@@ -25,6 +25,9 @@ type Engine interface {
 	Create(ctx context.Context, t *Table) error
 	Alter(ctx context.Context, t *Table, action sqltree.Nodes) error
 	Drop(ctx context.Context, t *Table) error
+	// Replace gives a table another definition and the rows of a query, which may read it, in one commit. t has that
+	// query's columns. pause is as for Write.
+	Replace(ctx context.Context, t *Table, query sqltree.Nodes, pause func() error) error
 	// Concurrent reports whether statements may change one table at once.
 	Concurrent() bool
 	Close() error

@@ -163,12 +163,20 @@ func (j *Job) write(ctx context.Context, c *sqltree.Cursor, verb string) action 
 		if !j.lake.engine.Concurrent() {
 			defer j.lake.lock(t.Name)()
 		}
-		if now := j.lake.Table(t.Name); now == nil || now.ID != t.ID || now.revision != t.revision {
-			return nil, sqltree.Errorf("DELTA_METADATA_CHANGED",
-				"MetadataChangedException: The metadata of the Delta table has been changed by a concurrent update. Please try the operation again.")
+		if err := j.lake.checkUnchanged(t); err != nil {
+			return nil, err
 		}
 		return j.lake.engine.Write(ctx, t, stmt, j.req.Pause)
 	}
+}
+
+// checkUnchanged fails a write whose table is no longer as it was when the write started.
+func (l *Lakehouse) checkUnchanged(t *Table) error {
+	if now := l.Table(t.Name); now == nil || now.ID != t.ID || now.revision != t.revision {
+		return sqltree.Errorf("DELTA_METADATA_CHANGED",
+			"MetadataChangedException: The metadata of the Delta table has been changed by a concurrent update. Please try the operation again.")
+	}
+	return nil
 }
 
 // name consumes a name, and completes it to so many parts.

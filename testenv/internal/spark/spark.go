@@ -86,7 +86,7 @@ func lastInserted(history *lakehouse.Result) int64 {
 
 // Create implements lakehouse.Engine.
 func (e *Engine) Create(ctx context.Context, t *lakehouse.Table) error {
-	var columns, properties []sqltree.Nodes
+	var columns []sqltree.Nodes
 	for _, column := range t.Columns {
 		definition := sqltree.Join(sqltree.Name(column.Name), sqltree.Node{Kind: sqltree.Symbol, Text: column.Type.String()}, column.Options)
 		if column.NotNull {
@@ -97,12 +97,26 @@ func (e *Engine) Create(ctx context.Context, t *lakehouse.Table) error {
 		}
 		columns = append(columns, definition)
 	}
+	stmt := sqltree.Join("CREATE TABLE", t.Name.Physical(), sqltree.Parens(columns), clauses(t))
+	return e.define(ctx, t, stmt)
+}
+
+// Replace implements lakehouse.Engine.
+func (e *Engine) Replace(ctx context.Context, t *lakehouse.Table, query sqltree.Nodes, pause func() error) error {
+	stmt := sqltree.Join("CREATE OR REPLACE TABLE", t.Name.Physical(), clauses(t), "AS", query)
+	if _, err := e.driver.run(context.WithoutCancel(ctx), stmt.String(), pause); err != nil {
+		return err
+	}
+	return e.readBack(context.WithoutCancel(ctx), t)
+}
+
+func clauses(t *lakehouse.Table) sqltree.Nodes {
+	var properties []sqltree.Nodes
 	for _, key := range slices.Sorted(maps.Keys(t.Properties)) {
 		properties = append(properties, sqltree.Join(sqltree.Literal(key), "=", sqltree.Literal(t.Properties[key])))
 	}
-	stmt := sqltree.Join("CREATE TABLE", t.Name.Physical(), sqltree.Parens(columns), "USING DELTA",
+	return sqltree.Join("USING DELTA",
 		clause("CLUSTER BY", names(t.ClusterBy)), clause("PARTITIONED BY", names(t.PartitionBy)), clause("TBLPROPERTIES", properties))
-	return e.define(ctx, t, stmt)
 }
 
 func names(columns []string) []sqltree.Nodes {
@@ -149,6 +163,10 @@ func (e *Engine) define(ctx context.Context, t *lakehouse.Table, stmt sqltree.No
 	if _, err := e.Run(ctx, stmt); err != nil {
 		return err
 	}
+	return e.readBack(ctx, t)
+}
+
+func (e *Engine) readBack(ctx context.Context, t *lakehouse.Table) error {
 	shape, err := e.driver.run(ctx, "SELECT * FROM "+t.Name.Physical().String()+" LIMIT 0", nil)
 	if err != nil {
 		return err
