@@ -1,5 +1,5 @@
-// Package check tests a config against Kafka, the schema registry and the workspace, and reports every problem
-// in one pass. It only reads: it joins no group, commits no offset, stages no file and starts no warehouse.
+// Package check tests a config against Kafka, the schema registry, the workspace and what healing needs, and reports every
+// problem in one pass. It only reads: it joins no group, commits no offset, stages no file and starts no warehouse.
 package check
 
 import (
@@ -14,12 +14,14 @@ import (
 
 // Run checks each connector of a config, and writes the report to w as it goes. ok is false if a check failed;
 // warnings do not count.
-func Run(ctx context.Context, file *config.File, w io.Writer) (ok bool, err error) {
+func Run(ctx context.Context, file *config.File, connect Connect, w io.Writer) (ok bool, err error) {
 	out := &printer{w: w, counts: map[level]int{}}
-	out.print(checkWorker(file))
-	claims := claims{}
+	worker := checkWorker(file)
+	s := surroundings{spoolDir: file.SpoolDir, sources: file.API.Sources, claims: claims{}}
+	s.debezium, s.hasConnect = checkConnect(ctx, connect, worker)
+	out.print(worker)
 	for _, c := range file.Connectors {
-		sections := checkConnector(ctx, c, file.SpoolDir, claims)
+		sections := checkConnector(ctx, c, s)
 		if ctx.Err() != nil { // what failed since then says nothing of the set-up
 			return false, fmt.Errorf("the check was interrupted: %w", ctx.Err())
 		}
@@ -27,6 +29,15 @@ func Run(ctx context.Context, file *config.File, w io.Writer) (ok bool, err erro
 	}
 	out.summarize()
 	return out.counts[failed] == 0, out.err
+}
+
+// surroundings are what the checks of a connector know of everything outside it.
+type surroundings struct {
+	spoolDir   string
+	sources    map[string]config.Secret // nil if they are not known
+	claims     claims
+	debezium   []*debezium
+	hasConnect bool // debezium has been read
 }
 
 func checkWorker(file *config.File) *section {
@@ -44,7 +55,7 @@ func checkWorker(file *config.File) *section {
 	return s
 }
 
-func checkConnector(ctx context.Context, c *config.Connector, spoolDir string, claims claims) []*section {
+func checkConnector(ctx context.Context, c *config.Connector, s surroundings) []*section {
 	if c.Plugin == config.Source {
 		return []*section{checkExport(ctx, c)}
 	}
@@ -54,10 +65,10 @@ func checkConnector(ctx context.Context, c *config.Connector, spoolDir string, c
 		t.decode(ctx)
 	}
 	checkRegistries(ctx, c, topics, head)
-	checkCollisions(c, topics, claims)
+	checkCollisions(c, topics, s.claims)
 	checkOverrides(c, topics)
 
-	ws := openWorkspace(ctx, c, spoolDir, head)
+	ws := openWorkspace(ctx, c, s.spoolDir, head)
 	if ws != nil {
 		defer ws.close()
 	}
@@ -70,13 +81,17 @@ func checkConnector(ctx context.Context, c *config.Connector, spoolDir string, c
 	if ws != nil {
 		ws.checkGrants(ctx)
 	}
+	checkHealing(ctx, s.sources, topics, head)
+	if s.hasConnect {
+		sections = append(sections, checkDebezium(s.debezium, topics, head)...)
+	}
 	return append(sections, checkSources(c, topics))
 }
 
 // Connector is Run for one connector.
 func Connector(ctx context.Context, c *config.Connector, spoolDir string) []*Finding {
 	var all []*Finding
-	for _, s := range checkConnector(ctx, c, spoolDir, claims{}) {
+	for _, s := range checkConnector(ctx, c, surroundings{spoolDir: spoolDir, claims: claims{}}) {
 		all = append(all, s.findings...)
 	}
 	return all

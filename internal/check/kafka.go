@@ -43,6 +43,7 @@ func checkKafka(ctx context.Context, c *config.Connector, report *section) []*to
 	topics := k.findTopics(metadata)
 	committed := k.checkGroup(ctx)
 	k.checkDeadLetters(ctx)
+	k.checkSignals(ctx, topics)
 	if len(topics) > 0 { // given no names, kadm would ask about every topic
 		k.checkOffsets(ctx, topics, committed)
 		k.checkRetention(ctx, topics)

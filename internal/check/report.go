@@ -16,7 +16,7 @@ const (
 	noted   level = "note"   // worth knowing, and may be as intended
 	unknown level = "unsure" // could not be checked, or not for sure
 	warned  level = "warn"   // a run would go on, and something may be lost
-	failed  level = "FAIL"   // a run would stop, or not start
+	failed  level = "FAIL"   // a run would stop, not start, or not heal as it is set to
 )
 
 // Finding is one line of the report, and those that belong under it.

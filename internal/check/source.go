@@ -208,6 +208,6 @@ func mayMissTruncates(all []*traits) bool {
 	}
 	return slices.ContainsFunc(all, func(h *traits) bool {
 		return !seen[h.newest.Source.Name] && !h.flattened && h.connector != "sqlserver" && h.connector != "db2" &&
-			slices.Contains(h.topic.settings.Operations, "truncate")
+			!h.topic.settingsKnown && slices.Contains(h.topic.settings.Operations, "truncate")
 	})
 }

@@ -34,6 +34,9 @@ type topic struct {
 	unread        bool  // the sample could not be taken or decoded, which has been reported
 	registryUsed  bool  // some value was decoded by a registry's schema
 	registryFault error // or could not be, through the registry's fault
+
+	maySignal     bool // its signal and notification topics can be used
+	settingsKnown bool // Kafka Connect has shown those of its Debezium connector
 }
 
 // target is the topic's table, with any placeholders for the source left in.
