@@ -50,6 +50,8 @@ services:
     command: [/opt/kafka/bin/connect-standalone.sh, /etc/debezium/worker.properties, /etc/debezium/connector.properties]
     environment:
       KAFKA_BOOTSTRAP_SERVERS: kafka:9092
+      # Connect's API has no sign-in, so it stays inside the container.
+      CONNECT_LISTENER: http://127.0.0.1:8083
       PGHOST: postgres
       PGPORT: 5432
     volumes:

@@ -3,6 +3,7 @@ package e2e
 import (
 	"encoding/base64"
 	"encoding/hex"
+	"encoding/json"
 	"math/big"
 	"strings"
 	"testing"
@@ -137,4 +138,35 @@ func TestValuesThatDebeziumDisguises(t *testing.T) {
 	s.Update(1, -2, wrapped, hex.EncodeToString([]byte("__debezium_unavailable_value")))
 	f.sync(config, s)
 	f.expect("SELECT big, CAST(`until` AS STRING), `blob` FROM $odd", "18446744073709551614 | 9999-12-31 23:59:59.999999 | 00ff")
+}
+
+func TestYearsOutsideTheUsualAndBrokenText(t *testing.T) {
+	for _, route := range []string{"volume", "none"} {
+		t.Run(route, func(t *testing.T) {
+			t.Parallel()
+			f := newFixture(t)
+			s := f.source("years", 1, "z string io.debezium.time.ZonedTimestamp, d int32 io.debezium.time.Date, "+
+				"n int64 io.debezium.time.MicroTimestamp, far string? io.debezium.time.ZonedTimestamp, v string?")
+			s.Key = []string{"z", "d", "n"}
+			config := f.config(settings{"staging": route})
+			keys := []row{
+				{"-4712-01-01T00:00:00Z", -2440550, -210863520000000000},
+				{"0000-12-31T22:00:00Z", -719163, -62135604000000000},
+				{"+20000-01-01T00:00:00Z", 2145042905, 568971820800000000},
+			}
+			for _, key := range keys {
+				s.Insert(append(key, nil, "old")...)
+			}
+			f.sync(config, s)
+			for _, key := range keys {
+				s.Update(append(key, "+294276-12-31T23:59:59Z", json.RawMessage(`"cut \ud83d"`))...)
+			}
+			f.sync(config, s)
+			const rest = " | 9223372035999999999 | cut \uFFFD"
+			f.expect("SELECT unix_micros(z), unix_date(d), unix_micros(CAST(n AS TIMESTAMP)), unix_micros(far), v FROM $years",
+				"-210863520000000000 | -2440550 | -210863520000000000"+rest, "-62135604000000000 | -719163 | -62135604000000000"+rest,
+				"568971820800000000 | 2145042905 | 568971820800000000"+rest)
+			f.start("diff", "-c", config, "--source", "kafka").expectExit(0)
+		})
+	}
 }

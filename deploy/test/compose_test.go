@@ -82,7 +82,7 @@ func TestComposeWritesToTheStandInUnlessGivenAWorkspace(t *testing.T) {
 	} {
 		s, dir := compose(t, given...)["lakesink"], t.TempDir()
 		local := strings.NewReplacer(s.Volumes[0].Target, dir, public, standIn["DATABRICKS_HOST"], "kafka:9092", other["KAFKA_BOOTSTRAP_SERVERS"],
-			`shop\.public`, `.*\.public`).Replace
+			`shop\.public`, `.*\.public`, "heal.", "# heal.").Replace // there is no PostgreSQL or Debezium here
 		for _, file := range []string{"lakesink.yaml", "stand-in.databrickscfg"} {
 			write(t, filepath.Join(dir, file), local(read(t, filepath.Join(s.Volumes[0].Source, file))))
 		}

@@ -172,9 +172,13 @@ func (d *debezium) check(topics []*topic) *section {
 			break
 		}
 	}
+	keepsNull := slices.ContainsFunc(topics, func(t *topic) bool {
+		sample := traitsOf(t)
+		return sample != nil && sample.keepsNull
+	})
 	said := map[string]bool{}
 	for _, t := range topics {
-		for _, r := range settingRules(d, t) {
+		for _, r := range settingRules(d, t, keepsNull) {
 			if l, text := r.judge(d); text != "" && !said[text] {
 				said[text] = true
 				report.add(l, r.subject, "%s", text)

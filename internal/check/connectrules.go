@@ -97,19 +97,20 @@ var lossRules = []settingRule{
 		"each partition of a table has its own topic, unless the publication has publish_via_partition_root"},
 }
 
-// settingRules returns the rules for a connector that writes a topic.
-func settingRules(d *debezium, t *topic) []settingRule {
+// settingRules returns the rules for a connector that writes a topic. keepsNull says that some record has shown a NULL
+// where there is a default.
+func settingRules(d *debezium, t *topic, keepsNull bool) []settingRule {
 	const standard = "__debezium_unavailable_value"
 	ours := cmp.Or(t.settings.Format.Placeholder, standard)
 	placeholder := settingRule{warned, "placeholder", "", "unavailable.value.placeholder", standard, otherThan(ours), ours,
 		"it is not lakesink's unavailable.value.placeholder, so it would be stored in place of unchanged values"}
-	return slices.Concat(converterRules(d, t), flatteningRules(d), lossRules, []settingRule{placeholder}, healingRules(d, t.settings))
+	return slices.Concat(converterRules(d, t, keepsNull), flatteningRules(d), lossRules, []settingRule{placeholder}, healingRules(d, t.settings))
 }
 
 const nullsReplaced = "a NULL in a column with a default arrives as that default"
 
 // converterRules allow for Connect ignoring a connector's converter settings unless it names the converter too.
-func converterRules(d *debezium, t *topic) (rules []settingRule) {
+func converterRules(d *debezium, t *topic, keepsNull bool) (rules []settingRule) {
 	for _, side := range []string{"key.converter", "value.converter"} {
 		switch class := d.config[side]; {
 		case strings.HasSuffix(class, ".JsonConverter") || class == "JsonConverter" || class == "Json":
@@ -120,7 +121,7 @@ func converterRules(d *debezium, t *topic) (rules []settingRule) {
 				settingRule{warned, "defaults", "", side + ".ignore.default.for.nullables", "false", oneOf("false"), "true", nullsReplaced})
 		}
 	}
-	if sample := traitsOf(t); d.config["value.converter"] != "" || sample != nil && sample.keepsNull {
+	if d.config["value.converter"] != "" || keepsNull {
 		return rules
 	}
 	key, value := "replace.null.with.default", "false"

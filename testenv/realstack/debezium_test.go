@@ -3,6 +3,7 @@
 package realstack
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -73,7 +74,8 @@ func TestOneWorkerHealsBothSources(t *testing.T) {
 	must(t, mariadb.Exec(ctx, fmt.Sprintf("CREATE TABLE items (id int PRIMARY KEY, n int); INSERT INTO items SELECT seq, 0 FROM seq_1_to_%d", rows)))
 
 	connectors := map[string]Connector{
-		"public.items": {Prefix: "pg", Source: postgres, Heals: true}, "shop.items": {Prefix: "maria", Source: mariadb, Heals: true},
+		"public.items": {Prefix: "pg", Source: postgres, Heals: true, Settings: map[string]string{"table.exclude.list": `public\.items_0`}},
+		"shop.items":   {Prefix: "maria", Source: mariadb, Heals: true},
 	}
 	d, err := StartConnectors(ctx, t.TempDir(), []string{kafka.Address}, connectors["public.items"], connectors["shop.items"])
 	must(t, err)
@@ -102,7 +104,11 @@ func TestOneWorkerHealsBothSources(t *testing.T) {
 		start := time.Now()
 		meanwhile()
 		for table, c := range connectors {
-			r.await(t, c.Prefix+"."+table, `"snapshot":"incremental"`, snapshots*(rows-1))
+			// A row that changes meanwhile is left to its event.
+			s := r.await(t, c.Prefix+"."+table, `"snapshot":"incremental"`, snapshots*(rows-1))[0].Source
+			if cmp.Or(s.Schema, s.Database)+"."+s.Table != table {
+				t.Errorf("a row of %s comes from %+v", table, s)
+			}
 			notice := r.await(t, c.SignalTopic(), fmt.Sprintf(`"id":"ask-%d","type":"COMPLETED"`, snapshots), 1)
 			if notice[0].Op != schema.Ignore {
 				t.Errorf("a notification decodes as %+v", notice[0])
@@ -121,7 +127,10 @@ func TestOneWorkerHealsBothSources(t *testing.T) {
 			time.Sleep(20 * time.Millisecond)
 		}
 	})
-	r.await(t, "pg.public.items", `"op":"u"`, 100) // not under the partition's name
+	r.await(t, "pg.public.items", `"op":"u"`, 100)
+	if r.records["pg.public.items_0"] != nil {
+		t.Error("a partition has a topic")
+	}
 
 	d.Kill()
 	must(t, d.Start(ctx))

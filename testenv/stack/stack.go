@@ -37,8 +37,10 @@ type Stack struct {
 	Postgres      *realstack.Postgres
 	Worker        *testenv.Worker
 	PrometheusURL string
+	ConnectURL    string // of the Kafka Connect that runs Debezium
 
-	stops []func()
+	environ []string // of the worker
+	stops   []func()
 }
 
 // Start puts PostgreSQL and Debezium before the environment's Kafka, and lakesink and Prometheus after it. The
@@ -75,18 +77,24 @@ func Start(ctx context.Context, env *testenv.Env, opts Options) (_ *Stack, err e
 		return nil, err
 	}
 
+	address, err := realstack.FreeAddress()
+	if err != nil {
+		return nil, err
+	}
+	s.ConnectURL = "http://" + address
 	brokers := "KAFKA_BOOTSTRAP_SERVERS=" + strings.Join(env.Brokers, ",")
 	debezium, err := realstack.StartDebeziumFrom(ctx, dir, filepath.Join(compose, "debezium"), s.Postgres,
-		brokers, "PGHOST="+s.Postgres.Host, "PGPORT="+s.Postgres.Port)
+		brokers, "CONNECT_LISTENER="+s.ConnectURL, "PGHOST="+s.Postgres.Host, "PGPORT="+s.Postgres.Port)
 	if err != nil {
 		return nil, err
 	}
 	s.stops = append(s.stops, debezium.Kill)
 
-	s.Worker, err = testenv.StartWorker(ctx, opts.Lakesink, filepath.Join(compose, "lakesink", "lakesink.yaml"), dir, append([]string{
+	s.environ = append([]string{
 		brokers, "SHOP_URL=" + s.Postgres.URL, "DATABRICKS_CATALOG=main", "LAKESINK_STORAGE_KEY=" + rand.Text() + rand.Text(),
 		fmt.Sprint("LAKESINK_LISTENER=http://127.0.0.1:", opts.Port), "LAKESINK_PASSWORD=" + Password,
-	}, opts.Environ...))
+	}, opts.Environ...)
+	s.Worker, err = testenv.StartWorker(ctx, opts.Lakesink, filepath.Join(compose, "lakesink", "lakesink.yaml"), dir, s.environ)
 	if err != nil {
 		return nil, err
 	}

@@ -121,6 +121,23 @@ func TestThePipelineOfComposeRuns(t *testing.T) {
 			return err
 		})
 	})
+
+	t.Run("check finds that the tables can heal, and that Debezium loses nothing", func(t *testing.T) {
+		check := exec.Command(binary, "check", "-c", deploy+"/compose/lakesink/lakesink.yaml", "--connect-url", s.ConnectURL)
+		check.Env = s.environ
+		output, err := check.CombinedOutput()
+		t.Log(string(output))
+		must(t, err)
+		_, settings, found := strings.Cut(string(output), "Debezium connector shop\n")
+		settings, _, _ = strings.Cut(settings, "\n\n")
+		if !found || regexp.MustCompile(`(?m)^  (warn|unsure) `).MatchString(settings) {
+			t.Error("Debezium's settings are not all sound")
+		}
+		if !regexp.MustCompile(`ok +signals +shop-signal`).Match(output) || strings.Count(string(output), "\nTopic ") != 3 ||
+			strings.Count(string(output), "from the source shop, and by signals on shop-signal") != 3 {
+			t.Error("the shop's three tables, and no others, do not heal in both ways")
+		}
+	})
 }
 
 func monitoring(t *testing.T, name string) string {

@@ -20,3 +20,5 @@ connectors:
     flush.interval: 5s
     diff.source: shop
     diff.interval: 30s
+    heal.source: shop
+    heal.signal.topic: shop-signal

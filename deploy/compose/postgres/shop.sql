@@ -1,3 +1,9 @@
+-- Debezium's own tables, in a schema whose topics lakesink does not mirror.
+CREATE SCHEMA debezium;
+CREATE TABLE debezium.signals (id varchar(64) PRIMARY KEY, type varchar(32) NOT NULL, data text);
+CREATE TABLE debezium.heartbeat (id integer PRIMARY KEY, beat timestamptz NOT NULL);
+INSERT INTO debezium.heartbeat VALUES (1, now());
+
 CREATE TABLE customers (
     id        serial PRIMARY KEY,
     email     text NOT NULL,
