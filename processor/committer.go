@@ -97,6 +97,9 @@ func (c *Committer) Flush(j *stream.Job) Flush { return Flush{j, c.writer.Write(
 func (c *Committer) Write(ctx context.Context, f Flush) error {
 	o, began, tables := &c.options, time.Now(), f.Batch.Tables()
 	if len(tables) > 0 {
+		if err := c.writer.Monitor().Bequeath(ctx, f.Batch, f.From.BequeathedMarks()); err != nil {
+			return err
+		}
 		file, err := f.Stage(ctx)
 		if err != nil {
 			return err

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/lakesink/lakesink/internal/mark"
 	"github.com/lakesink/lakesink/internal/policy"
 	"github.com/lakesink/lakesink/processor/stream"
@@ -54,6 +56,8 @@ type replayer struct {
 	runner *runner
 	broker *broker
 	at     *stream.Checkpoint
+	// wantsKeys has a letter whose value cannot be read decoded for its key alone.
+	wantsKeys bool
 
 	letters  []*stream.Letter // those that are not settled, in order
 	setAside map[Place]bool   // the places of all
@@ -118,7 +122,7 @@ func (p *replayer) collect(ctx context.Context) error {
 			l.Partition, l.Offset, l.Timestamp, l.Source = d.Partition, d.Offset, d.Time.UnixMicro(), &schema.Source{}
 			l.Fail(d.Stage, errors.New("its topic no longer has it; "+mark.Repair))
 			withheld[d.Place] = l
-		} else if err := pipeline.decode(ctx, d.record, l.Event); err != nil {
+		} else if err := p.decode(ctx, pipeline, d.record, l.Event); err != nil {
 			return err
 		}
 		p.letters = append(p.letters, l)
@@ -127,6 +131,15 @@ func (p *replayer) collect(ctx context.Context) error {
 		return cmp.Or(int(a.Partition-b.Partition), cmp.Compare(a.Offset, b.Offset))
 	})
 	return p.fetchWithheld(ctx, withheld)
+}
+
+func (p *replayer) decode(ctx context.Context, pipeline *Pipeline, r *kgo.Record, e *stream.Event) error {
+	if err := pipeline.decode(ctx, r, e); err != nil || e.Err == nil || !p.wantsKeys {
+		return err
+	}
+	key := *r
+	key.Value = nil
+	return pipeline.decode(ctx, &key, e)
 }
 
 // fetchWithheld gives letters the records that they stand for.
@@ -142,7 +155,7 @@ func (p *replayer) fetchWithheld(ctx context.Context, letters map[Place]*stream.
 		}
 		if l := letters[Place{Partition: r.Partition, Offset: r.Offset}]; l != nil {
 			l.Event = new(stream.Event)
-			if err := pipeline.decode(ctx, r, l.Event); err != nil {
+			if err := p.decode(ctx, pipeline, r, l.Event); err != nil {
 				return err
 			}
 		}

@@ -52,6 +52,7 @@ type TopicStatus struct {
 	// Incomplete says in one text why the tables may differ from their source. Reasons has the details.
 	Incomplete string        `json:"incomplete,omitempty"`
 	Reasons    []sink.Reason `json:"reasons,omitempty"`
+	Healing    []Healing     `json:"healing,omitempty"` // by table
 	Warnings   []string      `json:"warnings,omitempty"`
 }
 
@@ -64,6 +65,8 @@ type Counts struct {
 	Retries          int64   `json:"retries"`
 	SetAside         int64   `json:"set_aside"`    // records sent to the dead-letter topic
 	Approximated     int64   `json:"approximated"` // values stored as the nearest that Delta can hold
+	Heals            int64   `json:"heals"`        // attempts to heal a table that cleared a mark
+	FailedHeals      int64   `json:"failed_heals"`
 }
 
 // Place names a record of a topic.

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/lakesink/lakesink/internal/mark"
+	"github.com/lakesink/lakesink/internal/policy"
 	"github.com/lakesink/lakesink/processor/stream"
 )
 
@@ -50,6 +51,9 @@ func startTask(p *Processor, topic string, paused bool, before *task) *task {
 		t.status, t.orders, t.truncatedLog = before.status, before.next, before.truncatedLog
 	}
 	t.status.restart(paused)
+	if settings, err := p.connector.Topic(topic); err == nil {
+		t.status.report.SetHeals(!p.once && settings.Heal.On() && settings.Mode != policy.Append)
+	}
 	var reading, writing context.Context
 	writing, t.abort = context.WithCancel(context.Background())
 	reading, t.quit = context.WithCancel(writing)

@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"errors"
 	"log/slog"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
+	"github.com/lakesink/lakesink/internal/mark"
 	"github.com/lakesink/lakesink/internal/policy"
 	"github.com/lakesink/lakesink/processor/stream"
 	"github.com/lakesink/lakesink/sink"
@@ -30,19 +32,21 @@ type tracker struct {
 	log    *slog.Logger
 	report *sink.Report
 
-	mu            sync.Mutex
-	status        TopicStatus
-	paused        bool
-	stopped       error
-	heldUp        [2]string // by side, the transient failure that is being retried
-	offsets, ends []int64
-	oldest        time.Time // of the records that are not committed, if known
-	retention     time.Duration
-	flushes       []FlushRecord // newest first; a list that has been handed out never changes
+	mu                 sync.Mutex
+	status             TopicStatus
+	paused             bool
+	stopped            error
+	heldUp             [2]string // by side, the transient failure that is being retried
+	offsets, ends      []int64
+	midway, recovering bool               // the committed checkpoint is in a snapshot or a rewind; it has an intent
+	healing            map[string]Healing // by table
+	oldest             time.Time          // of the records that are not committed, if known
+	retention          time.Duration
+	flushes            []FlushRecord // newest first; a list that has been handed out never changes
 }
 
 func newTracker(topic string, log *slog.Logger) *tracker {
-	return &tracker{log: log, report: sink.NewReport(log), status: TopicStatus{Topic: topic}}
+	return &tracker{log: log, report: sink.NewReport(log), status: TopicStatus{Topic: topic}, healing: map[string]Healing{}}
 }
 
 func (t *tracker) locked(do func()) {
@@ -59,6 +63,14 @@ func (t *tracker) snapshot() TopicStatus {
 	s.Tables, s.Error = slices.Clone(s.Tables), cmp.Or(t.heldUp[whileWriting], t.heldUp[whileReading])
 	s.Warnings, s.Reasons, s.Incomplete = summary.Warnings, summary.Reasons, summary.Incomplete
 	s.Statements, s.StatementSeconds, s.Approximated = summary.Statements, summary.StatementSeconds, summary.Approximated
+	for _, table := range slices.Sorted(maps.Keys(t.healing)) {
+		s.Healing = append(s.Healing, t.healing[table])
+	}
+	for i, r := range s.Reasons {
+		if h, shown := t.healing[cmp.Or(r.Table, s.Target)]; shown && !h.GivenUp && r.Cause != mark.Rewinding {
+			s.Reasons[i].Remedy = mark.Healing
+		}
+	}
 	switch {
 	case t.stopped != nil:
 		s.State, s.Error = Stopped, t.stopped.Error()
@@ -132,6 +144,7 @@ func (t *tracker) reached(c stream.Checkpoint) {
 	defer t.mu.Unlock()
 	t.report.SetPending(t.status.Target, c.PendingMarks())
 	t.status.DeadLetters, t.status.LastWrite = c.DeadLetters, c.LastWrite
+	t.midway, t.recovering = c.Midway(), c.HasIntent()
 	if offsets := c.Offsets(); !slices.Equal(offsets, t.offsets) {
 		t.offsets, t.oldest = offsets, time.Time{}
 	}
@@ -154,6 +167,34 @@ func (t *tracker) wrote(j *stream.Job, began time.Time) {
 }
 
 func (t *tracker) setAside(records int) { t.locked(func() { t.status.SetAside += int64(records) }) }
+
+func (t *tracker) position() (offsets []int64, midway bool) {
+	t.locked(func() { offsets, midway = t.offsets, t.midway || t.recovering })
+	return offsets, midway
+}
+
+func (t *tracker) isRecovering() (recovering bool) {
+	t.locked(func() { recovering = t.recovering })
+	return recovering
+}
+
+func (t *tracker) setHealing(table string, h *Healing) {
+	t.locked(func() {
+		if delete(t.healing, table); h != nil {
+			t.healing[table] = *h
+		}
+	})
+}
+
+func (t *tracker) countHeal(finished bool) {
+	t.locked(func() {
+		if finished {
+			t.status.Heals++
+		} else {
+			t.status.FailedHeals++
+		}
+	})
+}
 
 func (t *tracker) setEnds(ends []int64) { t.locked(func() { t.ends = ends }) }
 

@@ -220,6 +220,18 @@ func (m *Monitor) Mark(ctx context.Context, reasons ...mark.Reason) error {
 	return m.eachFound(ctx, func(t *table, _ *catalog.Table) error { return t.mark(ctx, reasons...) })
 }
 
+// Describe returns a table as it is now, or nil if there is none.
+func (m *Monitor) Describe(ctx context.Context, name catalog.Name) (*catalog.Table, error) {
+	return m.writer.store.Describe(ctx, name)
+}
+
+// OthersHave reports whether any of the topic's known tables but one has a cause.
+func (m *Monitor) OthersHave(name catalog.Name, cause mark.Cause) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(m.writer.tables)), func(t *table) bool {
+		return t.name != name && t.exists && t.marks.Has(cause)
+	})
+}
+
 // ErrNoTable means that a table which was named is not there.
 var ErrNoTable = errors.New("there is no such table")
 

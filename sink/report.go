@@ -24,6 +24,7 @@ type Report struct {
 	log *slog.Logger
 
 	mu         sync.Mutex
+	heals      bool
 	warnings   map[string]string    // by subject
 	marks      map[string]mark.List // by table
 	pending    mark.List            // for the tables that lack it
@@ -121,6 +122,20 @@ func (r *Report) ClearWarnings() {
 	clear(r.warnings)
 }
 
+// Marks returns those of one table.
+func (r *Report) Marks(table string) mark.List {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.marks[table]
+}
+
+// SetHeals says whether the topic's tables heal by themselves, so that the log asks nobody to act.
+func (r *Report) SetHeals(heals bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.heals = heals
+}
+
 // SetPending records the reasons that are stored with the topic's offsets until its target has them.
 func (r *Report) SetPending(target string, reasons mark.List) {
 	r.mu.Lock()
@@ -145,6 +160,9 @@ func (r *Report) announce(table string, before, now mark.List) mark.List {
 	now = slices.Clone(now)
 	for i, reason := range now {
 		if was, _ := before.Find(reason.Cause); was.Text != reason.Text {
+			if r.heals {
+				reason.Remedy = mark.Healing
+			}
 			r.log.Warn("incomplete", "table", table, "reason", reason.Text, "to_clear", reason.Remedy)
 		} else {
 			now[i].Since = was.Since

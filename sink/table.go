@@ -22,6 +22,7 @@ type table struct {
 	exists     bool // or did
 	created    bool // by this writer
 	needsFence bool
+	attempted  bool      // it has catalog.PropHeal
 	streaming  bool      // sql.before.stream has run, and sql.after.stream has not
 	ready      readiness // what it was last brought up to
 	marks      mark.List
@@ -56,7 +57,7 @@ func (t *table) warn(subject, text string) {
 
 // refresh takes note of the table as it has just been read.
 func (t *table) refresh(found *catalog.Table) {
-	t.exists, t.connector = true, batch.SourceConnector(found)
+	t.exists, t.connector, t.attempted = true, batch.SourceConnector(found), found.Property(catalog.PropHeal) != ""
 	t.setMarks(mark.Read(found.Properties))
 	warning := ""
 	if since := found.Property(catalog.PropOrphaned); since != "" {
@@ -159,6 +160,9 @@ func (t *table) clear(ctx context.Context, clears func(mark.Cause) bool) error {
 		} else {
 			kept = append(kept, r)
 		}
+	}
+	if t.attempted && len(kept) == 0 && len(ddl.Unset) > 0 {
+		ddl.Unset = append(ddl.Unset, catalog.PropHeal)
 	}
 	err := t.alter(ctx, ddl)
 	if err == nil {

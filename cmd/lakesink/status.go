@@ -77,6 +77,9 @@ func printStatus(w io.Writer, s worker.Status) error {
 			for _, r := range t.Reasons {
 				note("incomplete", t.Topic, fmt.Sprintf("%s (since %s)", r, r.Since.Format(time.RFC3339)))
 			}
+			for _, h := range t.Healing {
+				note("healing", t.Topic, healingLine(h))
+			}
 			note("warning", t.Topic, t.Warnings...)
 		}
 	}
@@ -88,6 +91,23 @@ func printStatus(w io.Writer, s worker.Status) error {
 		return err
 	}
 	return table.Flush()
+}
+
+func healingLine(h processor.Healing) string {
+	line := h.Table + ": " + h.Phase
+	switch {
+	case h.Total > 0:
+		line += fmt.Sprintf(", %d of %d rows", h.Done, h.Total)
+	case h.Done > 0:
+		line += fmt.Sprintf(", %d rows", h.Done)
+	}
+	if h.Way != "" && h.Attempt > 0 {
+		line += fmt.Sprintf(" (by %s, attempt %d)", h.Way, h.Attempt)
+	}
+	if h.Error != "" {
+		line += ": " + h.Error
+	}
+	return line
 }
 
 func topicLine(t worker.TopicStatus) string {
@@ -102,6 +122,9 @@ func topicLine(t worker.TopicStatus) string {
 	state := string(t.State)
 	if t.Incomplete != "" {
 		state += ", incomplete"
+	}
+	if t.IsHealing() {
+		state += ", healing"
 	}
 	return fmt.Sprintf("%s\t%s\t%d\t%s\t%d\t%d\t%s\t%s\t%s",
 		t.Topic, state, t.Lag, time.Duration(t.LagSeconds)*time.Second, t.Events, t.DeadLetters, lastWrite, rows.Printable(t.Worker), table)

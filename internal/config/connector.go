@@ -38,6 +38,9 @@ type Connector struct {
 	pattern        *regexp.Regexp
 	reserved       []string // the workers' own topics
 	hidingPatterns []hidingPattern
+	heals          bool
+	signalTopics   []string          // where Debezium is asked for snapshots, and answers
+	sources        map[string]Secret // the worker's, without their URLs
 
 	inputs      inputs // beside those of its file
 	needsWrites bool
@@ -54,22 +57,26 @@ func (c *Connector) Kafka() kafka.Cluster { return c.kafka() }
 // Listed returns the topics that the setting topics names, or nothing if the connector has a pattern.
 func (c *Connector) Listed() []string { return slices.Clone(c.listed) }
 
-// Matches reports whether the connector reads a topic. It never reads its own dead letters, or the workers' topics.
+// Matches reports whether the connector reads a topic. It never reads its own dead letters, the workers' topics, or
+// those of Debezium's signals.
 func (c *Connector) Matches(topic string) bool {
-	return topic != c.DeadLetterTopic && !slices.Contains(c.reserved, topic) &&
+	return topic != c.DeadLetterTopic && !slices.Contains(c.reserved, topic) && !slices.Contains(c.signalTopics, topic) &&
 		(slices.Contains(c.listed, topic) || c.pattern != nil && c.pattern.MatchString(topic))
 }
 
 // Topic returns a topic's settings, which are the caller's to keep. It fails if the topic's name makes no table
 // name, or if the overrides that match it do not go together.
 func (c *Connector) Topic(name string) (*policy.Topic, error) {
-	r := &report{file: c.file}
+	r := &report{file: c.file, sources: c.sources}
 	d := buildTopic(name, c.entries(name), r)
 	if err := r.err(); err != nil {
 		return nil, err
 	}
 	return &d.topic, nil
 }
+
+// Heals reports whether any of the connector's topics has a way to heal.
+func (c *Connector) Heals() bool { return c.heals }
 
 // Settings returns the connector's settings as they were written, with secrets masked.
 func (c *Connector) Settings() map[string]string { return c.settings() }

@@ -77,6 +77,10 @@ func (d *connectorDraft) finishTopics(start entry, l layer) {
 	// Every topic's settings are checked now, so that no mistake waits for its topic to appear.
 	d.finishStaging(start, buildTopic("", l.settings, r).catalog)
 	overrides := overrideReader{d.parser, c, d.aliases}.read(l)
+	d.noteHealing(l.settings)
+	for _, o := range overrides {
+		d.noteHealing(o.entries)
+	}
 	c.entries = func(topic string) map[string]entry {
 		entries := maps.Clone(l.settings)
 		for _, o := range overrides {
@@ -88,6 +92,25 @@ func (d *connectorDraft) finishTopics(start entry, l layer) {
 	}
 	for _, topic := range c.listed {
 		buildTopic(topic, c.entries(topic), r)
+	}
+}
+
+// noteHealing takes note of the heal.* settings of the connector, or of an override.
+func (d *connectorDraft) noteHealing(entries map[string]entry) {
+	c := &d.connector
+	if source := entries["heal.source"].value; !source.empty() {
+		c.heals = true
+		put(&c.sources, source.String(), "")
+	}
+	for _, key := range []string{"heal.signal.topic", "heal.notification.topic"} {
+		topic := entries[key].value.String()
+		switch {
+		case topic == "":
+		case slices.Contains(c.listed, topic), topic == c.DeadLetterTopic:
+			d.problem(entries[key], "is one of the connector's own topics: name the one that Debezium uses for this")
+		default:
+			c.heals, c.signalTopics = true, append(c.signalTopics, topic)
+		}
 	}
 }
 

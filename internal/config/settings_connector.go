@@ -103,7 +103,7 @@ func (d *connectorDraft) diffSettings() section {
 		{"diff.interval", durationOrOff(&c.DiffInterval), "off",
 			"How often each table is compared with `diff.source`. The result is in the status and in the metrics."},
 		{"diff.source", text(&c.DiffSource), "",
-			"The name of one of the worker's `sources.<name>` to compare with. The default is the table's own topic."},
+			"The name of one of the worker's `sources.<name>` to compare with. The default is a topic's `heal.source`, or else the topic itself."},
 	}}
 }
 

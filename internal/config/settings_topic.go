@@ -116,9 +116,9 @@ func (d *topicDraft) healSettings() section {
 	return section{"Healing", topicScope, "See [Healing](healing.md).", []setting{
 		{"heal.source", text(&h.Source), "",
 			"The name of one of the worker's `sources.<name>`. A table that is incomplete is compared with it and repaired."},
-		{"heal.signal.topic", text(&h.SignalTopic), "",
+		{"heal.signal.topic", checked("text", &h.SignalTopic, checkTopicName), "",
 			"Debezium's `signal.kafka.topic`. Debezium is asked there for the rows of a table that is incomplete."},
-		{"heal.notification.topic", text(&h.NotificationTopic), "",
+		{"heal.notification.topic", checked("text", &h.NotificationTopic, checkTopicName), "",
 			"Debezium's `notification.sink.topic.name`, where it says that it has sent them. The default is the signal topic."},
 	}}
 }
@@ -164,6 +164,7 @@ func buildTopic(name string, entries map[string]entry, r *report) *topicDraft {
 	d.formats.finish(d.parser, &t.Format)
 	d.finishProperties()
 	d.finishHiding()
+	d.checkHeal()
 	routed := d.transforms.apply(d.parser, t)
 	if name != "" {
 		d.finishTarget(routed)
@@ -185,6 +186,19 @@ func buildTopic(name string, entries map[string]entry, r *report) *topicDraft {
 		d.problem(d.at("operations", d.entries["transforms"]), "leaves no operation to apply")
 	}
 	return d
+}
+
+func (d *topicDraft) checkHeal() {
+	h := d.topic.Heal
+	if _, known := d.sources[h.Source]; !known && h.Source != "" {
+		d.problem(d.entries["heal.source"], "the worker has no such source: set sources.%s to its URL", h.Source)
+	}
+	if h.NotificationTopic != "" && h.SignalTopic == "" {
+		d.problem(d.entries["heal.notification.topic"], "has no effect until heal.signal.topic is set")
+	}
+	if h.SignalTopic != "" && slices.Contains(d.reserved, h.SignalTopic) {
+		d.problem(d.entries["heal.signal.topic"], "is the workers' own topic: name the one in Debezium's signal.kafka.topic")
+	}
 }
 
 func (d *topicDraft) finishProperties() {

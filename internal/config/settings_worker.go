@@ -113,7 +113,8 @@ func (d *workerDraft) apiSettings() section {
 		{"rest.max.body.bytes", size(&a.MaxBodyBytes), "512KiB", "The largest request body."},
 		{"rest.allow.writes", boolean(&a.AllowWrites), "false",
 			"Lets the console and the API run statements that write, create tables and repair, " +
-				"and lets a connector from the API set `sql.*`, `table.properties.*` and `table.features.allow`."},
+				"and lets a connector from the API set `sql.*`, `table.properties.*`, `table.features.allow`, `heal.source` and " +
+				"`heal.signal.topic`."},
 		{"sources.<name>", syntax{name: "secret", secret: true}, "",
 			"The URL of a database that the console and scheduled diffs can compare tables with, as `lakesink diff --source` takes it."},
 	}, prefixed("listeners.https.", identity))}

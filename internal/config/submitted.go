@@ -67,7 +67,8 @@ func (f *File) Connector(settings map[string]string) (*Connector, []string, erro
 	return c, r.warningTexts(), nil
 }
 
-// writes reports whether a setting runs SQL of its writer's choosing, or alters a table beyond what its rows need.
+// writes reports whether a setting runs SQL of its writer's choosing, or alters a table beyond what its rows need. Healing
+// copies rows out of the worker's sources, or has Debezium read them, for whichever table a topic's records name.
 // The SQL of a source connector is not among them, as each of its statements is checked to be read-only.
 func (e entry) writes() bool {
 	if e.key == "table.features.allow" {
@@ -75,7 +76,8 @@ func (e entry) writes() bool {
 		return boolean(&allow).store(e.value) == nil && allow
 	}
 	// What a reference gives can change.
-	return !e.raw.empty() && (strings.HasPrefix(e.key, "sql.") || strings.HasPrefix(e.key, "table.properties."))
+	return !e.raw.empty() && (strings.HasPrefix(e.key, "sql.") || strings.HasPrefix(e.key, "table.properties.") ||
+		e.key == "heal.source" || e.key == "heal.signal.topic")
 }
 
 // NeedsWrites reports whether a connector from the API has a setting that only rest.allow.writes permits.

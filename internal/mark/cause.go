@@ -35,6 +35,9 @@ const (
 // Repair is the remedy for most causes.
 const Repair = "run lakesink diff --repair against the source database"
 
+// Healing is shown in place of any remedy while a table heals by itself.
+const Healing = "let it heal by itself"
+
 const backfill = "run lakesink backfill --blocking, or lakesink diff --repair against the source database"
 
 var remedies = map[Cause]string{

@@ -27,6 +27,8 @@ type Reason struct {
 	Accepted bool `json:"accepted,omitempty"`
 	// Sweep is set if the rows in doubt are known, and lakesink sweep can remove them.
 	Sweep *Sweep `json:"sweep,omitempty"`
+	// Attempt is the id of an attempt to heal that began after the cause last came up. No other attempt may clear the reason.
+	Attempt string `json:"attempt,omitempty"`
 }
 
 // Sweep lists the rows that a snapshot lacked: those that are in none of its key files, and have not changed since.
@@ -91,7 +93,7 @@ func (l List) Accepts(cause Cause) bool {
 }
 
 // With returns a new list that has the reasons too. One whose cause is there already adds only what is new in it, so
-// that a doubt which comes up in every batch costs no statement.
+// that a doubt which comes up in every batch costs no statement, but for one that takes an attempt's id off it.
 func (l List) With(reasons ...Reason) List {
 	l = slices.Clone(l)
 	for _, r := range reasons {
@@ -116,6 +118,7 @@ func (r Reason) with(later Reason) Reason {
 		r.Text += "; " + later.Text
 	}
 	r.Columns, r.Accepted = append(slices.Clip(r.Columns), added...), r.Accepted || later.Accepted
+	r.Attempt = later.Attempt
 	return r
 }
 

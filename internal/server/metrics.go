@@ -80,6 +80,12 @@ var (
 			func(t *processor.TopicStatus) *float64 { return truth(t.State == processor.Paused) }),
 		perTopic(gauge, "lakesink_topic_incomplete", "1 if the topic's tables may differ from their source.",
 			func(t *processor.TopicStatus) *float64 { return truth(t.Incomplete != "") }),
+		perTopic(gauge, "lakesink_topic_healing", "1 if the topic's tables are being healed, and none has been given up on.",
+			func(t *processor.TopicStatus) *float64 { return truth(t.IsHealing()) }),
+		perTopic(counter, "lakesink_heals_total", "Attempts to heal a table that cleared a mark.",
+			func(t *processor.TopicStatus) *float64 { return number(t.Heals) }),
+		perTopic(counter, "lakesink_heals_failed_total", "Attempts to heal a table that cleared none.",
+			func(t *processor.TopicStatus) *float64 { return number(t.FailedHeals) }),
 		perTopic(gauge, "lakesink_topic_warnings", "Warnings that the topic has.",
 			func(t *processor.TopicStatus) *float64 { return number(int64(len(t.Warnings))) }),
 	}

@@ -386,6 +386,7 @@ components:
         text: {type: string}
         remedy: {type: string, description: What would clear it}
         accepted: {type: boolean}
+        attempt: {type: string, description: The id of the attempt to heal that may clear it}
         sweep:
           type: object
           description: Set if a sweep can remove the rows in doubt
@@ -418,9 +419,12 @@ components:
         retries: {type: integer}
         set_aside: {type: integer}
         approximated: {type: integer, description: Values stored as the nearest that Delta can hold}
+        heals: {type: integer, description: Attempts to heal a table that cleared a mark}
+        failed_heals: {type: integer, description: Those that cleared none}
         dead_letters: {type: integer, description: "Not yet replayed, whoever set them aside"}
         incomplete: {type: string, description: Why its tables may differ from their source}
         reasons: {type: array, items: {$ref: "#/components/schemas/Reason"}}
+        healing: {type: array, items: {$ref: "#/components/schemas/Healing"}}
         warnings: {$ref: "#/components/schemas/Texts"}
         diff:
           type: object
@@ -439,6 +443,21 @@ components:
             against: {$ref: "#/components/schemas/Texts"}
             doubts: {$ref: "#/components/schemas/Texts"}
             error: {type: string, description: Why the latest failed. Any counts are from an earlier one.}
+    Healing:
+      type: object
+      description: How the healing of one table is going
+      required: [table, causes, phase, done, total, attempt, since]
+      properties:
+        table: {type: string}
+        way: {type: string, enum: [source, signal]}
+        causes: {$ref: "#/components/schemas/Texts"}
+        phase: {type: string, description: "What is being done, in words"}
+        done: {type: integer, description: Rows of this phase}
+        total: {type: integer, description: "0 if unknown, and an estimate during a snapshot"}
+        attempt: {type: integer, description: Its number since a mark was last cleared}
+        since: {$ref: "#/components/schemas/Time"}
+        error: {type: string, description: "The last failure, or what it is held up by"}
+        given_up: {type: boolean, description: Nothing more is tried until the topic is retried or the table has a new reason}
     Side:
       type: object
       required: [from]

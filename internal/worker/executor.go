@@ -10,14 +10,16 @@ import (
 	"time"
 
 	"github.com/lakesink/lakesink/internal/diff"
+	"github.com/lakesink/lakesink/internal/heal"
 	"github.com/lakesink/lakesink/processor"
 )
 
 // executor does this worker's part of a request, whichever worker sent it.
 type executor struct {
-	store *store
-	local *supervisor
-	level *logLevel
+	store  *store
+	local  *supervisor
+	level  *logLevel
+	healer *heal.Healer
 }
 
 func (e *executor) perform(ctx context.Context, r request) *answer {
@@ -74,6 +76,7 @@ func (e *executor) do(ctx context.Context, r request) (any, error) {
 	case running == nil:
 		return nil, processor.ErrElsewhere
 	case r.Action == Retry:
+		defer e.healer.Retry(r.Connector, r.Topic)
 		return nil, running.Retry(r.Topic)
 	}
 	p, ok := running.(*processor.Processor)

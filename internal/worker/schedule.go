@@ -1,18 +1,24 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
 	"maps"
+	"slices"
 	"strings"
 	"sync"
 	"time"
 
+	"github.com/lakesink/lakesink/internal/catalog"
 	"github.com/lakesink/lakesink/internal/config"
 	"github.com/lakesink/lakesink/internal/diff"
+	"github.com/lakesink/lakesink/internal/heal"
+	"github.com/lakesink/lakesink/internal/mark"
 	"github.com/lakesink/lakesink/internal/policy"
 	"github.com/lakesink/lakesink/processor"
+	"github.com/lakesink/lakesink/sink/batch"
 )
 
 // Diff is what the scheduled diffs of a topic's tables have found.
@@ -83,28 +89,29 @@ func (s *diffScheduler) compareOwned(ctx context.Context, c connector, topics []
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(c.task.ctx, cancel)()
-	request := Comparison{Source: Side{From: fromKafka}, Target: Side{From: "connector:" + c.name}}
-	if c.config.DiffSource != "" {
-		request.Source.From = fromSource + c.config.DiffSource
-	}
-	before, found := s.results.of(c.name), map[string]Diff{}
+	before, found, bySource := s.results.of(c.name), map[string]Diff{}, map[string][]string{}
 	for _, t := range topics {
 		switch {
 		case t.State == processor.Unassigned, t.Mode == string(policy.Append):
 		case t.State == processor.Running:
-			request.Topics = append(request.Topics, t.Topic)
+			from := comparedWith(c.config, t.Topic)
+			bySource[from] = append(bySource[from], t.Topic)
 		default:
 			found[t.Topic] = before[t.Topic].unproven(fmt.Sprintf("The topic is %s, so it was not compared.", t.State))
 		}
 	}
-	if len(request.Topics) > 0 {
+	for from, compared := range bySource {
+		request := Comparison{Source: Side{From: from}, Target: Side{From: "connector:" + c.name}, Topics: compared}
 		report, err := s.comparer.Compare(ctx, request, func(diff.Progress) {})
 		if ctx.Err() != nil {
 			return
 		}
 		maps.Copy(found, byTopic(request.Topics, before, report, err))
+		if err == nil && from != fromKafka {
+			s.markDifferent(ctx, c, report)
+		}
 	}
-	for _, topic := range request.Topics {
+	for _, topic := range slices.Concat(slices.Collect(maps.Values(bySource))...) {
 		if d := found[topic]; d.Error != "" {
 			s.log.Warn("the scheduled diff failed", "connector", c.name, "topic", topic, "error", d.Error)
 		} else if d.Verdict == diff.Different {
@@ -116,6 +123,43 @@ func (s *diffScheduler) compareOwned(ctx context.Context, c connector, topics []
 	}
 	s.results.set(c.name, found)
 	s.changed()
+}
+
+// comparedWith returns the side that a topic's scheduled diff takes for its source.
+func comparedWith(c *config.Connector, topic string) string {
+	name := c.DiffSource
+	if settings, err := c.Topic(topic); err == nil {
+		name = cmp.Or(name, settings.Heal.Source)
+	}
+	if name == "" {
+		return fromKafka
+	}
+	return fromSource + name
+}
+
+// markDifferent has the tables repaired that differ from their database, if they heal and are not marked already.
+func (s *diffScheduler) markDifferent(ctx context.Context, c connector, report *diff.Report) {
+	running, _ := c.task.state()
+	p, isSink := running.(*processor.Processor)
+	for _, t := range report.Tables {
+		settings, err := c.config.Topic(t.Topic)
+		if !isSink || err != nil || !heal.Heals(settings) || t.Error != "" || len(t.Incomplete) > 0 {
+			continue
+		}
+		rows := t.Differences()
+		if !(&batch.Topic{Topic: settings}).Replaces() {
+			rows -= t.Extra // those are kept on purpose
+		}
+		parts := strings.SplitN(strings.ReplaceAll(t.Target, `"`, ""), ".", 3)
+		if rows == 0 || len(parts) < 3 {
+			continue
+		}
+		reason := mark.New(mark.Differs, nil, "a scheduled diff found %d rows that differ from %s", rows, t.Against)
+		err = p.Topic(t.Topic).MarkTable(ctx, catalog.Name{Catalog: parts[0], Schema: parts[1], Table: parts[2]}, nil, reason)
+		if err != nil && ctx.Err() == nil {
+			s.log.Warn("the table differs, but could not be marked for a repair; the next diff tries again", "table", t.Target, "error", err)
+		}
+	}
 }
 
 // byTopic adds up each topic's tables. If one could not be compared, the topic keeps its counts from before.

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/lakesink/lakesink/internal/config"
+	"github.com/lakesink/lakesink/internal/heal"
 	"github.com/lakesink/lakesink/internal/kafka"
 )
 
@@ -33,6 +34,7 @@ type Worker struct {
 	store     *store
 	local     *supervisor
 	peers     *peers
+	healer    *heal.Healer
 	wake      signal                 // the config topic has changed
 	clusterID atomic.Pointer[string] // Kafka's, once known
 }
@@ -63,12 +65,14 @@ func New(ctx context.Context, id string, initial *config.File, log *slog.Logger,
 
 	w := &Worker{Jobs: newJobs(), log: log, level: &logLevel{LevelVar: level},
 		file: file, store: store, local: local, peers: peers, wake: wake}
-	executor := &executor{store, local, w.level}
+	executor := &executor{store: store, local: local, level: w.level}
 	w.Connectors = &Connectors{file, store, local}
 	w.Connections = &Connections{file, store, local, w.Connectors}
 	w.Monitor = &Monitor{file, store, local, peers, &diffResults{found: map[string]map[string]Diff{}}}
 	w.Control = &Control{store, local, w.Connectors, w.Monitor, peers, executor}
 	w.Comparer = &Comparer{file, log, local, w.Connections, w.Control, w.Jobs, make(chan struct{}, 1)}
+	w.healer = newHealer(file, w.Control, log)
+	executor.healer = w.healer
 	peers.report, peers.perform = w.Monitor.report, executor.perform
 	return w, nil
 }
@@ -117,6 +121,7 @@ func (w *Worker) Run(ctx context.Context) error {
 	w.local.starting.Store(false)
 	scheduler := &diffScheduler{w.log, w.local, w.Comparer, w.Monitor.diffs, w.peers.wake.notify}
 	w.local.tasks.Go(func() { scheduler.run(ctx) })
+	w.local.tasks.Go(func() { runHealer(ctx, w.healer, w.local) })
 	check := time.Tick(checkInterval)
 	for {
 		select {

@@ -70,6 +70,8 @@ type TopicState struct {
 	Snapshots   []batch.Snapshot `json:"snapshots,omitempty"`
 	Incomplete  string           `json:"incomplete,omitempty"` // a reason that the tables are still to get
 	DeadLetters int64            `json:"deadLetters,omitempty"`
+	// Bequest is a reason that only the tables which are made later are still to get.
+	Bequest string `json:"bequest,omitempty"`
 
 	Began    int64  `json:"began,omitempty"`    // when the topic's tables were empty, in seconds since 1970; 0 is long ago
 	Shifting string `json:"shifting,omitempty"` // see batch.Sealed
@@ -238,6 +240,9 @@ func (c *Checkpoint) Rewinding() bool {
 	return slices.ContainsFunc(c.Partitions, func(p Partition) bool { return p.Offset < p.AppliedTo })
 }
 
+// Midway reports whether the topic is in a snapshot or a rewind.
+func (c *Checkpoint) Midway() bool { return len(c.Snapshots) > 0 || c.Rewinding() }
+
 // untouched reports whether the topic has had no change yet.
 func (c *Checkpoint) untouched() bool {
 	return !slices.ContainsFunc(c.Partitions, func(p Partition) bool { return p.Newest != 0 })
@@ -306,4 +311,24 @@ func (c *Checkpoint) PendingMarks() mark.List {
 		return nil
 	}
 	return mark.List{reasonOf(c.Incomplete)}
+}
+
+// HandOver forgets the pending reason, once the topic's tables have it. If more tables may be made, it is kept for those.
+func (c *Checkpoint) HandOver(moreTables bool) {
+	if moreTables && (c.Bequest == "" || c.Incomplete != incompleteLetters) {
+		c.Bequest = c.Incomplete
+	}
+	c.Incomplete = ""
+}
+
+// BequeathedMarks returns the reason, if any, that a table gets as it is made.
+func (c *Checkpoint) BequeathedMarks() mark.List {
+	switch c.Bequest {
+	case "":
+		return nil
+	case incompleteLetters: // they may be settled by then
+		return mark.List{reasonOf(incompleteSkip)}
+	default:
+		return mark.List{reasonOf(c.Bequest)}
+	}
 }

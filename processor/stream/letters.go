@@ -101,8 +101,9 @@ func (c *LetterCheck) Finish() (apply []*Letter) {
 
 // SettleLetters records, after a replay, that only the letters which were left need be looked at again.
 func (c *Checkpoint) SettleLetters(letters []*Letter) {
-	pending := c.Incomplete
+	pending, bequest := c.Incomplete, c.Bequest
 	c.MarkComplete()
+	c.Bequest = bequest
 	for _, l := range letters {
 		if p := &c.Partitions[l.Partition]; l.Err != nil {
 			c.DeadLetters, p.SettledTo = c.DeadLetters+1, min(p.SettledTo, l.Offset)

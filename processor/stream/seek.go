@@ -145,7 +145,7 @@ func (c *Checkpoint) MoveTo(offsets []int64, mode policy.Mode, now time.Time) {
 
 // MarkComplete forgets the reasons to doubt the topic's tables, and its dead letters.
 func (c *Checkpoint) MarkComplete() {
-	c.Incomplete, c.DeadLetters = "", 0
+	c.Incomplete, c.Bequest, c.DeadLetters = "", "", 0
 	for i := range c.Partitions {
 		c.Partitions[i].SettledTo = c.Partitions[i].Offset
 	}
