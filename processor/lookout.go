@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/lakesink/lakesink/internal/catalog"
+	"github.com/lakesink/lakesink/internal/mark"
 	"github.com/lakesink/lakesink/internal/policy"
 	"github.com/lakesink/lakesink/schema"
 	"github.com/lakesink/lakesink/sink"
@@ -57,6 +58,36 @@ func (l Lookout) Target(ctx context.Context, settings *policy.Topic, source sche
 	}
 	table, err := l.store(settings).Describe(ctx, name)
 	return name, table, err
+}
+
+// Describe returns one of a topic's tables as it is now, or nil if there is none.
+func (l Lookout) Describe(ctx context.Context, settings *policy.Topic, name catalog.Name) (*catalog.Table, error) {
+	return l.store(settings).Describe(ctx, name)
+}
+
+// MarkTable is Controller's, for a topic that need not exist.
+func (l Lookout) MarkTable(ctx context.Context, settings *policy.Topic, name catalog.Name, properties map[string]string,
+	reasons ...mark.Reason) error {
+	return l.write(ctx, settings, func(w *sink.Writer) error { return w.Monitor().MarkTable(ctx, name, properties, reasons...) })
+}
+
+// Conform gives a table the columns of its source's outline, and creates it if there is none. It fails as Controller.Between does.
+func (l Lookout) Conform(ctx context.Context, settings *policy.Topic, outline batch.Outline) error {
+	return l.write(ctx, settings, func(w *sink.Writer) error { return w.Conform(ctx, outline) })
+}
+
+// write calls act between two batches of a topic, or at once if there is no such topic, and so no owner.
+func (l Lookout) write(ctx context.Context, settings *policy.Topic, act func(*sink.Writer) error) error {
+	p, topics := l.processor, l.processor.topics.load()
+	if !topics.has(settings.Name) {
+		return act(p.sink.Writer(sink.WriterOptions{Topic: settings, Cluster: topics.cluster}))
+	}
+	return p.Topic(settings.Name).Between(ctx, func(k *Keeper) error {
+		if err := act(k.writer); err != nil {
+			return err
+		}
+		return k.commit(ctx) // a table that has been rewritten may have another id
+	})
 }
 
 // Tail is the end of a topic.

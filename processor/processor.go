@@ -195,6 +195,9 @@ func (p *Processor) await(ctx context.Context) error {
 // Status returns the state of each topic that matches. It sends no request.
 func (p *Processor) Status() Status {
 	s := Status{Name: p.connector.Name, Error: p.faults.text(), BufferBytes: p.budget.batchBytes.Load(), Topics: []TopicStatus{}}
+	if warnings := p.warnings.Load(); warnings != nil {
+		s.Warnings = *warnings
+	}
 	topics, tasks := p.topics.load(), p.group.tasks()
 	for _, topic := range topics.names {
 		t := tasks[topic]

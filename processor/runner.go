@@ -197,15 +197,22 @@ func (r *runner) neighbours(topics *topicSet) batch.Neighbours {
 
 // answer gives a planner what it has asked for.
 func (r *runner) answer(ctx context.Context, writer *sink.Writer, planner *batch.Planner) error {
-	rule := planner.Lookup().Rule
-	if rule == nil {
+	switch lookup := planner.Lookup(); {
+	case lookup.Rule != nil:
+		matched, err := r.processor.rules.matches(ctx, *lookup.Rule)
+		if err == nil {
+			planner.SetMatched(*lookup.Rule, matched)
+		}
+		return err
+	case lookup.Renames != nil:
+		renames, err := r.renames(ctx, *lookup.Renames)
+		if err == nil {
+			planner.SetRenames(renames)
+		}
+		return err
+	default:
 		return writer.Describe(ctx, planner)
 	}
-	matched, err := r.processor.rules.matches(ctx, *rule)
-	if err == nil {
-		planner.SetMatched(*rule, matched)
-	}
-	return err
 }
 
 // setCompaction gives a builder what it has asked for.

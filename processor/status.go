@@ -25,6 +25,7 @@ type Status struct {
 	Error       string        `json:"error,omitempty"` // a fault that holds up all its topics
 	BufferBytes int64         `json:"buffer_bytes"`    // held by decoded events and open batches
 	Topics      []TopicStatus `json:"topics"`
+	Warnings    []string      `json:"warnings,omitempty"` // about its sources
 }
 
 // TopicStatus is one topic of a connector.

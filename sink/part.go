@@ -60,7 +60,7 @@ func (p *partWrite) prepare(ctx context.Context) error {
 	t.writesSinceHistory++
 	readsHistory := !p.Topic.Repair &&
 		(p.Rebuilds && t.ready.layout == nil || p.MayRewrite() || t.writesSinceHistory > historyWrites || time.Since(t.historyRead) > historyInterval)
-	ready := t.ready.layout == p.Rows.Layout && t.ready.shared == p.Shared && t.ready.revision >= p.Revision()
+	ready := t.ready.layout == p.Rows.Layout && t.ready.shared == p.Shared && t.ready.revision >= p.Revision() && !t.orphaned
 	if ready && !t.needsFence && p.Clear == nil && !readsHistory && len(t.marks.Changes(p.Marks...)) == 0 {
 		return nil
 	}
@@ -94,6 +94,9 @@ func (p *partWrite) prepare(ctx context.Context) error {
 	t.remember(u.found)
 	t.setMarks(t.marks.With(p.Marks...))
 	t.needsFence, t.connector, t.optimize.automatic = false, p.SourceConnector(), found.SelfOptimizing
+	if t.orphaned && !p.Topic.Repair {
+		t.setOrphaned("")
+	}
 	t.ready = readiness{p.Rows.Layout, p.Shared, p.Revision()}
 	return nil
 }

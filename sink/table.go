@@ -22,6 +22,7 @@ type table struct {
 	exists     bool // or did
 	created    bool // by this writer
 	needsFence bool
+	orphaned   bool      // it has catalog.PropOrphaned
 	attempted  bool      // it has catalog.PropHeal
 	streaming  bool      // sql.before.stream has run, and sql.after.stream has not
 	ready      readiness // what it was last brought up to
@@ -59,8 +60,12 @@ func (t *table) warn(subject, text string) {
 func (t *table) refresh(found *catalog.Table) {
 	t.exists, t.connector, t.attempted = true, batch.SourceConnector(found), found.Property(catalog.PropHeal) != ""
 	t.setMarks(mark.Read(found.Properties))
+	t.setOrphaned(found.Property(catalog.PropOrphaned))
+}
+
+func (t *table) setOrphaned(since string) {
 	warning := ""
-	if since := found.Property(catalog.PropOrphaned); since != "" {
+	if t.orphaned = since != ""; t.orphaned {
 		warning = fmt.Sprintf("orphaned since %s: its source table is gone, so it keeps the rows that it last had. "+
 			"Drop it when you no longer need it", since)
 	}

@@ -85,9 +85,11 @@ func TestWhatSendsNoEventsInMariaDBMarksTheTable(t *testing.T) {
 	})
 }
 
-func TestAQuietTableFollowsItsSourceButGetsNoColumnThatDebeziumLeavesOut(t *testing.T) {
+func TestAQuietTableFollowsItsSourceButGetsNoColumnThatDebeziumMayLeaveOut(t *testing.T) {
 	f := newFixture(t, "postgres")
-	f.sql("CREATE TABLE $t (id int PRIMARY KEY, secret text, ssn text, n int)", "INSERT INTO $t VALUES (1, 'x', '123', 5)")
+	f.sql("CREATE TABLE $t (id int PRIMARY KEY, ssn text, n int)", "INSERT INTO $t VALUES (1, '123', 5)",
+		"CREATE TABLE $filtered (id int PRIMARY KEY, secret text, n int)", "INSERT INTO $filtered VALUES (1, 'x', 5)")
+	f.topic("filtered", "id int32, n int32?").Snapshot(row{1, 5})
 	f.topic("t", "id int32, ssn string?, n int32?").Snapshot(row{1, "123", 5})
 	busy := f.loaded("busy")
 	f.start(map[string]string{"overrides": "t", "overrides.t.topics": `.*\.t`, "overrides.t.column.hash": "ssn", "column.hash.key": strings.Repeat("k", 32)})
@@ -95,7 +97,8 @@ func TestAQuietTableFollowsItsSourceButGetsNoColumnThatDebeziumLeavesOut(t *test
 	hashed := f.query("SELECT ssn FROM $t")
 
 	f.sql("ALTER TABLE $t RENAME ssn TO tax_id", "ALTER TABLE $t ALTER n TYPE text USING 'n' || n",
-		"ALTER TABLE $t ADD note text DEFAULT 'new', ADD twice int GENERATED ALWAYS AS (id * 2) STORED", "ALTER TABLE $busy ADD unsent int")
+		"ALTER TABLE $t ADD note text DEFAULT 'new', ADD twice int GENERATED ALWAYS AS (id * 2) STORED", "ALTER TABLE $busy ADD unsent int",
+		"ALTER TABLE $filtered ADD another text; ALTER TABLE $filtered RENAME n TO m")
 	f.look(1)
 	if report, err := f.heal("t"); err != nil || !report.LacksColumns() {
 		t.Fatalf("a heal did not wait for the columns: %+v, %v", report, err)
@@ -105,6 +108,7 @@ func TestAQuietTableFollowsItsSourceButGetsNoColumnThatDebeziumLeavesOut(t *test
 	f.sync()
 	f.look(2)
 	f.expectColumns("busy", "id int, n int")
+	f.expectColumns("filtered", "id int, m int")
 	f.expectColumns("t", "id int, tax_id string, n string, note string")
 	f.confirming()
 	f.expectHealed("t")

@@ -42,7 +42,8 @@ type looks map[schema.Source]*fingerprint.Look
 // database is a source, and the last look at its catalog.
 type database struct {
 	engine
-	conn *diff.Connection
+	url  string
+	conn *diff.Connection // nil until the next look, after a failure
 
 	tables []schema.Source
 	looks  looks // of the tables that were wanted; nil for one that is being changed
@@ -57,20 +58,36 @@ type database struct {
 // endings has tables by their dotted names, less Debezium's prefix.
 type endings map[string]schema.Source
 
-func connect(ctx context.Context, url string) (*database, error) {
-	conn, err := diff.Connect(ctx, url, statementLimit)
-	if err != nil {
-		return nil, err
+func newDatabase() *database {
+	return &database{earliest: map[schema.Source]*fingerprint.Fingerprint{}}
+}
+
+func (d *database) connect(ctx context.Context, url string) (err error) {
+	if d.conn != nil && d.url == url {
+		return nil
 	}
-	d := &database{engine: &mysql{conn: conn}, conn: conn, earliest: map[schema.Source]*fingerprint.Fingerprint{}}
-	if conn.Engine() == "postgres" {
-		d.engine = &postgres{conn: conn}
+	d.disconnect()
+	if d.conn, err = diff.Connect(ctx, url, statementLimit); err != nil {
+		return err
 	}
-	return d, nil
+	if d.url, d.engine = url, (&mysql{conn: d.conn}); d.conn.Engine() == "postgres" {
+		d.engine = &postgres{conn: d.conn}
+	}
+	return nil
+}
+
+func (d *database) disconnect() {
+	if d.conn != nil {
+		d.conn.Close()
+		d.conn = nil
+	}
 }
 
 // refreshList lists the tables again.
-func (d *database) refreshList(ctx context.Context) error {
+func (d *database) refreshList(ctx context.Context, url string) error {
+	if err := d.connect(ctx, url); err != nil {
+		return err
+	}
 	tables, err := d.list(ctx)
 	if err != nil {
 		return err
@@ -165,11 +182,11 @@ func Renames(ctx context.Context, url string, q batch.RenameQuery) map[string]st
 	if q.Source.Schema == "" {
 		return nil
 	}
-	d, err := connect(ctx, url)
-	if err != nil {
+	d := newDatabase()
+	if d.connect(ctx, url) != nil {
 		return nil
 	}
-	defer d.conn.Close()
+	defer d.disconnect()
 	table := q.Source
 	table.Name = ""
 	if found, _, err := d.describe(ctx, []schema.Source{table}); err == nil && found[table] != nil {

@@ -15,7 +15,7 @@ const healInterval = 250 * time.Millisecond
 
 func newHealer(file *configFile, control *Control, log *slog.Logger) *heal.Healer {
 	return heal.New(heal.Options{
-		SourceURL: func(name string) string { return string(file.get().API.Sources[name]) },
+		SourceURL: file.sourceURL,
 		SpoolDir:  func() string { return file.get().SpoolDir },
 		Control:   control, Log: log,
 	})

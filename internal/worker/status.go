@@ -160,7 +160,7 @@ func (m *Monitor) Topic(name, topic string) (TopicStatus, error) {
 }
 
 func (c connector) status(reports map[string]report) ConnectorStatus {
-	s := ConnectorStatus{Name: c.name, Type: c.plugin().Type, State: c.state, InFile: c.inFile, Warnings: c.warnings}
+	s := ConnectorStatus{Name: c.name, Type: c.plugin().Type, State: c.state, InFile: c.inFile, Warnings: slices.Clip(c.warnings)}
 	s.Tasks, s.Topics = []Task{}, []TopicStatus{}
 	if c.state == Stopped {
 		return s
@@ -177,6 +177,11 @@ func (c connector) status(reports map[string]report) ConnectorStatus {
 		tasks[t.State]++
 		if t.Error != "" && !slices.Contains(faults, t.Error) {
 			faults = append(faults, t.Error)
+		}
+		for _, warning := range t.Warnings {
+			if !slices.Contains(s.Warnings, warning) {
+				s.Warnings = append(s.Warnings, warning)
+			}
 		}
 		for _, topic := range t.Topics {
 			// A worker that has died still seems to own its topics for a while, so the later report counts.

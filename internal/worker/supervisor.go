@@ -229,6 +229,7 @@ func (s *supervisor) startTask(c *config.Connector, desired desiredState, previo
 	s.tasks.Go(func() {
 		t.run(previous, taskHooks{
 			open:    func(ctx context.Context) (runner, error) { return s.newRunner(ctx, c, 0, false) },
+			beside:  func(ctx context.Context, r runner) { s.file.watchSources(ctx, c, r) },
 			started: s.changed,
 			failed: func(err error) {
 				if !s.starting.Load() || s.store.durable() { // otherwise Worker.Run returns the error

@@ -58,8 +58,9 @@ func newTask(c *config.Connector, desired desiredState) *task {
 // taskHooks are a task's effects.
 type taskHooks struct {
 	open    func(context.Context) (runner, error)
-	started func()      // is called after the first attempt
-	failed  func(error) // is not called for the same error twice in a row
+	beside  func(context.Context, runner) // runs for as long as the runner does
+	started func()                        // is called after the first attempt
+	failed  func(error)                   // is not called for the same error twice in a row
 }
 
 // run is the task's goroutine.
@@ -74,7 +75,7 @@ func (t *task) run(previous *task, hooks taskHooks) {
 	for t.ctx.Err() == nil {
 		r, err := hooks.open(t.ctx)
 		if err == nil {
-			err = t.attempt(r, started)
+			err = t.attempt(r, started, hooks.beside)
 		}
 		if t.ctx.Err() != nil {
 			return
@@ -88,13 +89,18 @@ func (t *task) run(previous *task, hooks taskHooks) {
 	}
 }
 
-func (t *task) attempt(r runner, started func()) error {
+func (t *task) attempt(r runner, started func(), beside func(context.Context, runner)) error {
 	defer r.Close()
 	t.set(r, nil)
 	defer t.set(nil, nil)
 	t.apply()
 	started()
-	return r.Run(t.ctx)
+	var running sync.WaitGroup
+	defer running.Wait()
+	ctx, cancel := context.WithCancel(t.ctx)
+	defer cancel()
+	running.Go(func() { beside(ctx, r) })
+	return r.Run(ctx)
 }
 
 // setDesired does not wait for the task to follow.

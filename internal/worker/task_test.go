@@ -30,7 +30,7 @@ func (r *fakeRunner) Close()                             { r.closed.Store(true) 
 
 func runTask(t *testing.T, previous *task, open func(context.Context) (runner, error), failed func(error)) *task {
 	task := newTask(&config.Connector{Name: "shop"}, desiredState{paused: true})
-	go task.run(previous, taskHooks{open: open, started: func() {}, failed: failed})
+	go task.run(previous, taskHooks{open: open, beside: func(context.Context, runner) {}, started: func() {}, failed: failed})
 	t.Cleanup(func() { task.stop(); <-task.done })
 	return task
 }

@@ -27,6 +27,7 @@ type fixture struct {
 	planner *batch.Planner
 	options batch.Options
 	waiting []*batch.Event
+	renames map[string]string // what a lookup of them finds
 }
 
 func newFixture(t *testing.T, settings, columns string) *fixture {
@@ -72,6 +73,8 @@ func (f *fixture) build() (*batch.Sealed, error) {
 			return b.Seal(false), err
 		case outcome == batch.NeedsLookup && lookup.Rule != nil:
 			f.planner.SetMatched(*lookup.Rule, false)
+		case outcome == batch.NeedsLookup && lookup.Renames != nil:
+			f.planner.SetRenames(f.renames)
 		case outcome == batch.NeedsLookup:
 			f.planner.SetTable(lookup.Table, f.table)
 		default:

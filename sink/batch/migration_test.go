@@ -16,11 +16,17 @@ import (
 
 func describe(u batch.Upgrade) string {
 	var steps []string
+	for _, r := range u.Before.Rename {
+		steps = append(steps, "rename "+r.From+" to "+r.To)
+	}
 	for _, c := range u.Before.Add {
 		steps = append(steps, fmt.Sprint("add ", c.Name, " ", c.Type))
 	}
 	for _, c := range u.Before.Widen {
 		steps = append(steps, fmt.Sprint("widen ", c.Name, " ", c.Type))
+	}
+	for _, c := range u.Conversions {
+		steps = append(steps, fmt.Sprint("convert ", c.From.Name, " to ", c.To.Name, " ", c.To.Type))
 	}
 	for _, fill := range u.Fills {
 		steps = append(steps, fmt.Sprintf("fill %s with %s%s", fill.Column.Name, fill.Value.Value, fill.From))
@@ -41,13 +47,16 @@ func TestAChangeOfSchema(t *testing.T) {
 		"one with a default":     {columns + ", note string", "new", row{2, "b", "y", "n"}, "add note STRING, fill note with new", ""},
 		"a required one without": {columns + ", note string", nil, row{2, "b", "y", "n"}, "add note STRING", mark.Column},
 		"a wider key":            {"id int64, name string?, doc string?", nil, row{2, "b", "y"}, "widen id BIGINT", ""},
-		"a rename":               {"id int32, title string?, doc string?", nil, row{2, "b", "y"}, "add title STRING, fill title with name", ""},
+		"a rename":               {"id int32, title string?, doc string?", nil, row{2, "b", "y"}, "rename name to title", ""},
 		"a rename of the last":   {"id int32, name string?, body string?", nil, row{2, "b", "y"}, "add body STRING", mark.Column},
-		"another type":           {"id int32, name int32?, doc string?", nil, row{2, 7, "y"}, "", mark.Type},
+		"another type":           {"id int32, name int32?, doc string?", nil, row{2, 7, "y"}, "convert name to name INT", mark.Type},
+		"a rename of the key":    {"key int32, name string?, doc string?", nil, row{2, "b", "y"}, "rename id to key", ""},
+		"another case":           {"id int32, Name string?, doc string?", nil, row{2, "b", "y"}, "convert name to Name STRING", ""},
 	} {
 		f := newFilled(t, "", columns, 1, "a", "x")
 		f.Columns = debezium.Columns(c.columns)
 		f.Columns[len(f.Columns)-1].Default = c.byDefault
+		f.Key = []string{f.Columns[0].Name}
 		f.Insert(c.row...)
 		p := f.part()
 		u, err := p.Upgrade(f.table)
@@ -57,6 +66,27 @@ func TestAChangeOfSchema(t *testing.T) {
 		if _, early := u.Before.Set[catalog.PropSchema]; early && len(u.Fills) > 0 {
 			t.Errorf("%s: the table would remember the schema before its rows are filled", name)
 		}
+	}
+}
+
+func TestAColumnsRulesFollowItsRename(t *testing.T) {
+	const settings = "column.hash: doc, column.hash.key: 0123456789abcdef"
+	f := newFilled(t, settings, columns, 1, "a", "x")
+	f.Columns[2].Name, f.renames = "body", map[string]string{"body": "doc"}
+	f.Insert(2, "b", "ann")
+	p := f.expectRows("write 2 b " + string(batch.Hasher("0123456789abcdef")(nil, []byte("ann"))))
+	if u, err := p.Upgrade(f.table); err != nil || describe(u) != "rename doc to body" || len(p.Marks) > 0 {
+		t.Errorf("%q, marked for %q: %v", describe(u), causes(p.Marks), err)
+	}
+}
+
+func TestInAUsersTableARenameIsACopy(t *testing.T) {
+	f := newFilled(t, "", columns, 1, "a", "x")
+	delete(f.table.Properties, catalog.PropCreated)
+	f.Columns[1].Name = "title"
+	f.Insert(2, "b", "y")
+	if u, err := f.part().Upgrade(f.table); err != nil || describe(u) != "add title STRING, fill title with name" {
+		t.Errorf("%q: %v", describe(u), err)
 	}
 }
 
@@ -71,7 +101,7 @@ func TestADroppedColumnBecomesNullInRowsThatChange(t *testing.T) {
 }
 
 func TestRefusals(t *testing.T) {
-	const hashed = "column.hash: name, column.hash.key: 0123456789abcdef"
+	const hashed = "column.hash: doc, column.hash.key: 0123456789abcdef"
 	for name, c := range map[string]struct {
 		first, then string // the settings
 		change      func(*fixture)
@@ -79,8 +109,8 @@ func TestRefusals(t *testing.T) {
 		kind        error
 		acceptable  bool
 	}{
-		"a hidden column is renamed": {first: hashed, then: hashed, words: "no longer have name, which a rule hides",
-			change: func(f *fixture) { f.Columns[1].Name = "title" }},
+		"a hidden column may be renamed": {first: hashed, then: hashed, words: "no longer have doc, which a rule hides",
+			change: func(f *fixture) { f.Columns[2].Name = "body" }},
 		"a rule hides nothing": {then: "column.redact: nmae", words: "would hide nothing", kind: batch.ErrUnmatchedRule},
 		"the key has a new column": {words: "the key now has column doc2", acceptable: true,
 			change: func(f *fixture) {
@@ -94,7 +124,7 @@ func TestRefusals(t *testing.T) {
 		"another's table": {words: "both lead to table", change: func(f *fixture) { f.table.Properties[catalog.PropTopic] = "other" }},
 		"another group": {words: "already writes this topic", acceptable: true,
 			change: func(f *fixture) { f.table.Properties[catalog.PropOwner] = "other" }},
-		"a value that does not fit": {words: "column name (INT)", kind: batch.ErrBadRecord,
+		"a value that does not fit the user's type": {then: "column.types: 'name:INT'", words: "column name (INT)", kind: batch.ErrBadRecord,
 			change: func(f *fixture) { f.table.Columns[1].Type = "INT" }},
 	} {
 		f := newFilled(t, c.first, columns, 1, "a", "x")

@@ -71,7 +71,7 @@ func sameType(a, b schema.Type) bool { return a.String() == b.String() }
 func (p mapper) settleType(f *field, c *Column, want schema.Type, pinned bool) {
 	t, was := p.target, p.target.schema.filling(f.name)
 	changed := f.row.at >= 0 && was.current() && was.Type != "" && !f.row.source.Inferred && was.Type != f.row.source.Type.String()
-	f.row.lenient = changed && p.mapping.older && !f.isKey
+	f.row.lenient = changed && p.mapping.older && !f.isKey && t.topic.Mode != policy.Append // there nothing would bring the value back
 
 	var cause retypeCause
 	switch {

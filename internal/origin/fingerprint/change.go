@@ -72,7 +72,7 @@ func (s Step) next() *Fingerprint {
 	for i, a := range s.Now.Columns {
 		c, before := &next.Columns[i], s.earlier(a)
 		if before == nil {
-			c.New = !a.Generated && !hiddenIsGone
+			c.New = !a.Generated && !hiddenIsGone && !s.filtered()
 			continue
 		}
 		c.New, c.Former = before.New, before.Former
@@ -91,6 +91,14 @@ func (s Step) next() *Fingerprint {
 		next.Changed = s.Clock
 	}
 	return next
+}
+
+// filtered reports whether Debezium leaves out some of the table's columns, so that it may be meant to leave out a new one too.
+func (s Step) filtered() bool {
+	return slices.ContainsFunc(s.Now.Columns, func(a Attribute) bool {
+		before := s.earlier(a)
+		return before != nil && !a.Generated && !s.sent(before) && !policy.ContainsName(s.Known, a.Name)
+	})
 }
 
 // sent reports whether the events have had a column, or are expected to.

@@ -115,7 +115,8 @@ func TestFilesThatAreOnlyAddedAreToldApart(t *testing.T) {
 func TestAnOutlineHasOnlyWhatTheEventsWould(t *testing.T) {
 	settings := &policy.Topic{Columns: policy.Columns{Hash: []string{"ssn"}}}
 	for _, c := range []struct{ engine, known, looks, want string }{
-		{"postgres", "id a", "1 1 id a secret; 1 1 id a secret b generated", "id a b [id] map[]"},
+		{"postgres", "id a", "1 1 id a; 1 1 id a b generated", "id a b [id] map[]"},
+		{"postgres", "id a", "1 1 id a secret; 1 1 id a secret b", "none"},
 		{"postgres", "id a", "1 1 id a secret; 1 1 id a renamed", "none"},
 		{"mysql", "id a", "1 1 id a secret; 2 1 id a renamed", "none"},
 		{"postgres", "id a", "1 1 id a; 1 1 key b; 1 1 key c", "key c [key] map[c:a key:id]"},
@@ -144,9 +145,12 @@ func TestAnOutlineHasOnlyWhatTheEventsWould(t *testing.T) {
 }
 
 func TestAColumnIsAwaitedUntilTheTableHasFollowed(t *testing.T) {
-	f, _, _ := follow("postgres", "id", "1 1 id secret; 1 1 id secret b")
-	if f.Awaits("secret") || !f.Awaits("b") || !f.Awaits("unseen") || f.Followed().Awaits("b") {
+	f, _, _ := follow("postgres", "id", "1 1 id; 1 1 id b")
+	if !f.Awaits("b") || !f.Awaits("unseen") || f.Followed().Awaits("b") {
 		t.Errorf("%+v", f)
+	}
+	if f, _, _ = follow("postgres", "id", "1 1 id secret; 1 1 id secret b"); f.Awaits("secret") || f.Awaits("b") {
+		t.Errorf("where Debezium leaves a column out: %+v", f)
 	}
 }
 
