@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math/big"
 	"slices"
 	"strconv"
 
@@ -29,6 +30,11 @@ func (r row) set(c batch.Column, cell schema.Cell) {
 		delete(r, c.Name)
 	case c.Type.Kind == schema.String:
 		r[c.Name] = string(cell.Value)
+	case c.Type.Kind == schema.Decimal: // that is not negative
+		unit := new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(c.Type.Scale)), nil)
+		n := new(big.Rat).SetFrac(new(big.Int).SetBytes(cell.Value), unit)
+		digits, _ := n.FloatPrec()
+		r[c.Name] = n.FloatString(digits)
 	default:
 		r[c.Name] = fmt.Sprint(batch.IntOf(cell.Value))
 	}

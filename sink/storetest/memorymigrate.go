@@ -40,7 +40,7 @@ func (t *memoryTable) constrain(ddl batch.DDL) {
 func isUnfit(r row, c batch.Conversion) bool {
 	value, ok := r[c.From.Name]
 	n, err := strconv.ParseInt(value, 10, map[schema.Kind]int{schema.SmallInt: 16, schema.Int: 32}[c.To.Type.Kind])
-	return ok && c.To.Type.Kind != schema.String && (err != nil || strconv.FormatInt(n, 10) != value)
+	return ok && c.To.Type.Kind.IsInteger() && (err != nil || strconv.FormatInt(n, 10) != value)
 }
 
 func (l *memoryLoad) Convert(_ context.Context, table *catalog.Table, conversions []batch.Conversion) error {

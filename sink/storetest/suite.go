@@ -132,9 +132,14 @@ func Run(t *testing.T, h Harness) {
 			t.Run(s.name+"/"+string(mode), func(t *testing.T) { s.run(t, h, mode, want) })
 		}
 	}
+	for _, m := range migrations {
+		for mode := range shown {
+			t.Run(m.name+"/"+string(mode), func(t *testing.T) { m.run(t, h, mode) })
+		}
+	}
 	for name, test := range map[string]func(*testing.T, Harness){
 		"new columns": testNewColumns, "counts": testCounts, "fence": testFence, "hiding": testHiding,
-		"history": testHistory, "replace": testReplace, "shared truncate": testSharedTruncate,
+		"history": testHistory, "replace": testReplace, "shared truncate": testSharedTruncate, "outgrowing": testOutgrowing,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, h) })
 	}

@@ -174,10 +174,32 @@ func (p *Topic) sync(first func([]*batch.Event) (repeat bool)) {
 // milliseconds.
 func (p *Topic) Expect(columns string, want ...string) {
 	p.t.Helper()
-	names := strings.Split(columns, ", ")
+	p.expect(columns, p.read(strings.Split(columns, ", ")), want)
+}
+
+// ExpectLive is Expect for the rows that the source has.
+func (p *Topic) ExpectLive(columns string, want ...string) {
+	p.t.Helper()
+	names, live := strings.Split(columns, ", "), ""
+	switch p.Settings.Mode {
+	case policy.SoftDelete:
+		names, live = append(names, "_deleted"), " false"
+	case policy.History:
+		names, live = append(names, "_valid_to"), " NULL"
+	}
+	var got []string
+	for _, row := range p.read(names) {
+		if rest, ok := strings.CutSuffix(row, live); ok {
+			got = append(got, rest)
+		}
+	}
+	p.expect(columns, got, want)
+}
+
+func (p *Topic) read(names []string) (got []string) {
+	p.t.Helper()
 	rows, err := p.harness.Read(p.t.Context(), p.Target, names)
 	p.Must(err)
-	var got []string
 	for _, row := range rows {
 		var cells []string
 		for i, cell := range row {
@@ -189,6 +211,11 @@ func (p *Topic) Expect(columns string, want ...string) {
 		}
 		got = append(got, strings.Join(cells, " "))
 	}
+	return got
+}
+
+func (p *Topic) expect(columns string, got, want []string) {
+	p.t.Helper()
 	slices.Sort(got)
 	if !slices.Equal(got, slices.Sorted(slices.Values(want))) {
 		p.t.Errorf("%s:\n got %q\nwant %q", columns, got, want)

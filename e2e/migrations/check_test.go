@@ -1,0 +1,79 @@
+//go:build real
+
+package migrations
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/lakesink/lakesink/internal/worker"
+	"github.com/lakesink/lakesink/processor"
+	"github.com/lakesink/lakesink/testenv/recording"
+)
+
+// deltaTypes are how the types that may hold each kind of an oracle's cells begin. A column that was wider stays so.
+var deltaTypes = map[string][]string{
+	"int": {"smallint", "int", "bigint"}, "decimal": {"decimal"}, "float": {"double"}, "string": {"string"}, "bool": {"boolean"},
+	"date": {"date"}, "timestamp": {"timestamp_ntz"}, "instant": {"timestamp"},
+}
+
+// check returns nil if a table has its source's columns and rows, is not marked, and has left its former selves orphaned.
+func (s *stack) check(t *table, topics []worker.TopicStatus) error {
+	for _, name := range append(slices.Clip(t.former), t.name) {
+		if err := s.checkStatus(t, name, topics); err != nil {
+			return err
+		}
+	}
+	oracle, err := t.oracle(s.Context(), t.name)
+	s.must(err)
+	if err := s.checkColumns(t, oracle.Tables[0].Columns); err != nil || t.mode == "append" {
+		return err
+	}
+	target := s.env.Target()
+	target.Where = liveRows[t.mode]
+	differences, err := oracle.Compare(s.Context(), target)
+	if len(differences) > 0 {
+		return fmt.Errorf("%d differences, such as %s", len(differences), differences[:min(3, len(differences))])
+	}
+	return err
+}
+
+func (s *stack) checkStatus(t *table, name string, topics []worker.TopicStatus) error {
+	i := slices.IndexFunc(topics, func(status worker.TopicStatus) bool { return status.Topic == t.prefix+"."+t.schema+"."+name })
+	if i < 0 {
+		return nil
+	}
+	switch status := topics[i]; {
+	case status.State != processor.Running, status.Incomplete != "", status.Lag > 0:
+		return fmt.Errorf("%s is %s, %d behind: %s%s; %+v", name, status.State, status.Lag, status.Error, status.Incomplete, status.Healing)
+	case name != t.name && t.way == bySource && t.mode != "append" && !strings.Contains(strings.Join(status.Warnings, ""), "orphaned"):
+		return fmt.Errorf("%s is not reported as orphaned: %q", name, status.Warnings)
+	}
+	return nil
+}
+
+func (s *stack) checkColumns(t *table, want []recording.Column) error {
+	name := "main." + t.schema + "." + t.name
+	properties, err := s.env.Workspace.Query(s.Context(), "SHOW TBLPROPERTIES "+name)
+	if err != nil {
+		return err
+	}
+	if i := slices.IndexFunc(properties, func(p []*string) bool { return strings.HasPrefix(*p[0], "lakesink.incomplete") }); i >= 0 {
+		return fmt.Errorf("it is marked: %s", *properties[i][1])
+	}
+	described, err := s.env.Workspace.Query(s.Context(), "DESCRIBE TABLE "+name)
+	var have []string
+	for _, row := range described {
+		have = append(have, *row[0]+" "+strings.ToLower(*row[1]))
+	}
+	for _, c := range want {
+		fits := func(typ string) bool {
+			return slices.ContainsFunc(have, func(column string) bool { return strings.HasPrefix(column, c.Name+" "+typ) })
+		}
+		if !slices.ContainsFunc(deltaTypes[c.Kind], fits) && err == nil {
+			return fmt.Errorf("it has no column %s for %s, but %q", c.Name, c.SourceType, have)
+		}
+	}
+	return err
+}
