@@ -36,6 +36,7 @@ connectors:
 			}
 			defer s.Close()
 			storetest.Run(t, harness{s.Backend, ws})
+			t.Run("conversions", func(t *testing.T) { storetest.RunConversions(t, harness{s.Backend, ws}) })
 		})
 	}
 }

@@ -72,7 +72,7 @@ func (p *Part) Mark(reasons ...mark.Reason) { p.Marks = p.Marks.With(p.Topic.Wit
 func (p *Part) Written() []int {
 	var columns []int
 	for i := range p.Rows.Layout.Columns {
-		if p.Rows.used[i] || p.Clear != nil {
+		if p.Rows.used[i] || p.Clear != nil || p.Rows.Layout.IsKey(i) {
 			columns = append(columns, i)
 		}
 	}

@@ -2,6 +2,7 @@ package warehouse
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/lakesink/lakesink/internal/databricks"
 	"github.com/lakesink/lakesink/schema"
@@ -66,7 +67,7 @@ func cast(ref string, from, to schema.Type) string {
 	return fmt.Sprintf("try_cast(%s AS %s)", text, to)
 }
 
-// textOf is a value as a STRING column holds it. A float that the warehouse writes with an exponent keeps that.
+// textOf is a value as a STRING column holds it.
 func textOf(ref string, typ schema.Type) string {
 	plain := "CAST(" + ref + " AS STRING)"
 	switch {
@@ -76,7 +77,7 @@ func textOf(ref string, typ schema.Type) string {
 		// Outside ANSI mode, a decimal near zero has an exponent.
 		return fmt.Sprintf("CASE WHEN %s = 0 THEN '0' WHEN %s LIKE '%%E%%' THEN %[2]s ELSE regexp_replace(%[2]s, '[.]?0*$', '') END", ref, plain)
 	case typ.Kind == schema.Float, typ.Kind == schema.Double:
-		return fmt.Sprintf("regexp_replace(CAST(CAST(%s AS DOUBLE) AS STRING), '[.]0$', '')", ref)
+		return respelledFloat("CAST(CAST(" + ref + " AS DOUBLE) AS STRING)")
 	case typ.Kind == schema.TimestampNTZ:
 		return fmt.Sprintf("concat(regexp_replace(regexp_replace(%s, '[.].*', ''), ' ', 'T'), '.', "+
 			"rpad(regexp_replace(%[1]s, '^[^.]*[.]?', ''), 6, '0'))", plain)
@@ -90,6 +91,22 @@ func textOf(ref string, typ schema.Type) string {
 	default:
 		return plain
 	}
+}
+
+// respelledFloat respells Java's text of a double, which has an exponent from 1e7 on, where ours has one from 1e21 on.
+func respelledFloat(java string) string {
+	return strings.NewReplacer(
+		"{java}", java,
+		"{sign}", "regexp_replace("+java+", '[^-].*', '')",
+		"{digits}", "regexp_replace("+java+", '^-|[.]0E.*|[.]|E.*', '')",
+		"{e}", "CAST(regexp_replace("+java+", '.*E', '') AS INT)",
+	).Replace(`CASE WHEN {java} NOT LIKE '%E%' THEN regexp_replace({java}, '[.]0$', '')` +
+		` WHEN {e} >= 21 THEN regexp_replace({java}, '([.]0)?E', 'e+')` +
+		` WHEN {e} < -9 THEN regexp_replace({java}, '([.]0)?E', 'e')` +
+		` WHEN {e} < -7 THEN regexp_replace({java}, '([.]0)?E-', 'e-0')` +
+		` WHEN {e} < 0 THEN concat({sign}, '0.', repeat('0', -1 - {e}), {digits})` +
+		` WHEN length({digits}) <= {e} + 1 THEN concat({sign}, rpad({digits}, {e} + 1, '0'))` +
+		` ELSE concat({sign}, substr({digits}, 1, {e} + 1), '.', substr({digits}, {e} + 2)) END`)
 }
 
 func isJSON(t schema.Type) bool {

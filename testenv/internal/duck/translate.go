@@ -86,6 +86,15 @@ func translateCall(c *sqltree.Cursor, word string) string {
 	switch name {
 	case "cast", "try_cast":
 		return translateCast(c, name, c.Group())
+	case "unix_micros":
+		micros := "spark_unix_micros(" + translateAll(c, c.Group()) + ")"
+		if !c.Accept("* INTERVAL") {
+			return micros
+		}
+		if c.Text() != "0.000001" || !c.Accept("SECOND") { // DuckDB multiplies an interval by 32 bits at most
+			c.Stop(needsSpark("a multiple of an interval other than a microsecond"))
+		}
+		return "to_microseconds(" + micros + ")"
 	case "table_changes":
 		c.Stop(needsSpark("the change data feed"))
 	case "sha2":
