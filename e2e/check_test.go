@@ -125,8 +125,8 @@ func TestCheckListsEveryProblemInOnePass(t *testing.T) {
 	}, settings{"spool.dir": filepath.Join(f.TempDir(), "missing")}), 1)
 	f.mentions(report,
 		"FAIL spool", "FAIL warehouse", "FAIL topics there is no topic "+topics[0], "FAIL staging there is no volume",
-		"is also the table of "+a.Topic, "is also the table of "+b.Topic, f.table("keyless")+" has no key", "is a VIEW",
-		"FAIL records 1 of 2 sampled would stop the topic", "partition 0, offset 1", "warn no key", "9 checks failed")
+		"is also the table of "+a.Topic, "is also the table of "+b.Topic, f.table("keyless")+" (mirror) would be created", "is a VIEW",
+		"FAIL records 1 of 2 sampled would stop the topic", "partition 0, offset 1", "warn no key", "8 checks failed")
 	f.checkOmits(report, "private-value")
 	if f.checkedState() != before {
 		t.Fatal("the check changed something")

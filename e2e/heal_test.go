@@ -5,6 +5,7 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"strings"
 	"testing"
 	"time"
 
@@ -286,7 +287,11 @@ func TestEachTableOfATopicHealsAndSoDoesEachSourceOfATable(t *testing.T) {
 	emit("x", func() { s.Update(1) })
 	emit("w", func() { s.Insert(1) })
 	f.send(s)
-	d.answer(d.next(), s, row{1}, row{2})
+	for range 2 {
+		signal := d.next()
+		emit(strings.TrimPrefix(signal.Data.Collections[0], "public."), func() { d.answer(signal, s, row{1}, row{2}) })
+	}
+	f.awaitHealed("z")
 	f.awaitHealed("w")
 	f.expect("SELECT * FROM $w", "1", "2")
 	d.expectNoSignal()

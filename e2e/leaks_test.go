@@ -28,29 +28,46 @@ func TestAHiddenColumnThatIsRenamedStaysHidden(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			f := newFixture(t)
-			s := f.source("t", 1, "id int32, email string?, n int32")
-			s.Insert(1, "private@1", 1)
+			s := f.source("t", 1, "id int32, n int32, email string?") // a rename of the last column looks like a drop and an add
+			s.Insert(1, 1, "private@1")
 			f.sync(f.config(rule), s)
-			s.Columns[1].Name = "mail"
-			s.Insert(2, "private@2", 2)
+			s.Columns[2].Name = "mail"
+			s.Insert(2, 2, "private@2")
 			f.stops(f.config(rule), s, "no longer have email", "now have mail", "add its new name")
 
 			renamed := f.config(merged(settings{"column.rename": "mail:email"}, rule))
 			switch name {
 			case "hash":
 				f.runOnce(renamed)
-				f.expect("SELECT * FROM $t", "1 | "+hashed("private@1")+" | 1", "2 | "+hashed("private@2")+" | 2")
+				f.expect("SELECT * FROM $t", "1 | 1 | "+hashed("private@1"), "2 | 2 | "+hashed("private@2"))
 			case "redact":
 				f.runOnce(renamed)
-				f.expect("SELECT * FROM $t", "1 | NULL | 1", "2 | NULL | 2")
+				f.expect("SELECT * FROM $t", "1 | 1 | NULL", "2 | 2 | NULL")
 			default:
 				f.stops(renamed, s, "no longer have email")
 				f.runOnce(f.config(settings{"column.exclude": "email, mail"}))
 				f.expect("SELECT * FROM $t", "1 | 1", "2 | 2")
 			}
 		})
+		t.Run(name+", where the events show the rename", func(t *testing.T) {
+			t.Parallel()
+			f := newFixture(t)
+			s := f.source("t", 1, "id int32, email string?, n int32")
+			s.Insert(1, "private@1", 1)
+			f.sync(f.config(rule), s)
+			s.Columns[1].Name = "mail"
+			s.Insert(2, "private@2", 2)
+			f.sync(f.config(rule), s)
+			s.Insert(3, "private@3", 3)
+			f.sync(f.config(rule), s)
+			var want []string
+			for _, id := range []string{"1", "2", "3"} {
+				want = append(want, id+" | "+map[string]string{"hash": hashed("private@"+id) + " | ", "redact": "NULL | "}[name]+id)
+			}
+			f.expect("SELECT * FROM $t", want...)
+		})
 	}
-	t.Run("with the rule following it", func(t *testing.T) {
+	t.Run("with its new name in the rule", func(t *testing.T) {
 		t.Parallel()
 		f := newFixture(t)
 		s := f.source("t", 1, "id int32, email string?, n int32")

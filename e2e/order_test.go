@@ -176,10 +176,8 @@ func TestATruncateFromALatePartition(t *testing.T) {
 	f.produce(early...)
 	f.marks(config, s, "inserts found a row")
 	f.produce(late...)
-	f.stops(config, s, "a truncate arrived after", "Rewind the topic to")
-
-	f.setOffsets("connect-"+f.name, s.Topic, 0, 0)
-	f.runOnce(config)
+	f.mentions(f.runOnce(config), "a truncate arrived late")
+	f.expectCauses("t")
 	f.expect("SELECT * FROM $t", "2 | after", "3 | after", "4 | after", "5 | after")
 }
 

@@ -89,9 +89,10 @@ func TestTextThatIsNotItsNumberIsNeverStoredAsOne(t *testing.T) {
 	s.Insert(1, 7)
 	s.Columns = debezium.Columns("id int32, code string")
 	s.Insert(2, "007")
-	f.stops(f.config(nil), s, "offset 1", "column code")
+	f.stops(f.config(settings{"column.types": "code:INT"}), s, "offset 1", "column code")
 	f.expect("SELECT * FROM $t", "1 | 7")
-	f.expectCauses("t", "type")
+	f.marks(f.config(settings{"column.types": "code:STRING"}), s, "changed column code")
+	f.expect("SELECT * FROM $t", "1 | 7", "2 | 007")
 }
 
 func TestKeysThatDifferBelowAMicrosecond(t *testing.T) {

@@ -24,7 +24,7 @@ func TestWhatCannotTakeTheDataIsRefusedBeforeAnyWrite(t *testing.T) {
 	}{
 		"a view":                 {"CREATE VIEW $t AS SELECT 1 AS id", nil, "", []string{"is a VIEW"}},
 		"a column that is empty": {"CREATE TABLE $t (id INT, owner STRING NOT NULL) USING DELTA", nil, "", []string{"owner", "NOT NULL"}},
-		"an impossible type":     {"CREATE TABLE $t (id INT, v BINARY) USING DELTA", nil, "", []string{"column v", "BINARY", "column.rename"}},
+		"an impossible type":     {"CREATE TABLE $t (id INT, v BINARY) USING DELTA", nil, "", []string{"column v", "BINARY", "column.types"}},
 		"no evolution": {"CREATE TABLE $t (id INT) USING DELTA", settings{"schema.evolution": "none"}, "",
 			[]string{"UNRESOLVED_COLUMN", "no column v"}},
 		"a feature that is not allowed": {"CREATE TABLE $t (id INT) USING DELTA", nil, "id int32, v int64 io.debezium.time.MicroTimestamp",
@@ -69,9 +69,9 @@ func TestWhereTheKeyComesFrom(t *testing.T) {
 	t.Run("nowhere", func(t *testing.T) {
 		t.Parallel()
 		f := newFixture(t)
-		f.stops(f.config(nil), keyless(f), "has no key", "table.keys", "append")
-		f.runOnce(f.config(settings{"table.mode": "append"}))
-		f.expect("SELECT id, v, _op FROM $t", "1 | a | INSERT", "1 | b | UPDATE")
+		f.stops(f.config(nil), keyless(f), "has no key", "REPLICA IDENTITY FULL", "table.keys")
+		f.runOnce(f.config(settings{"table.keys": "id"}))
+		f.expect("SELECT id, v FROM $t", "1 | b")
 	})
 	t.Run("the table's primary key", func(t *testing.T) {
 		t.Parallel()
@@ -136,15 +136,16 @@ func TestSchemaChangeNeverDropsData(t *testing.T) {
 	s.Insert(2, 2)
 	f.mentions(f.sync(config, s), "no longer fills old")
 	f.expect("SELECT * FROM $t", "1 | NULL | kept", "2 | 2 | NULL")
-	if alters := f.statements("COLUMN"); len(alters) > 0 {
-		t.Errorf("a narrower source needs no change of column: %q", alters)
-	}
+	f.mentions(strings.Join(f.query("DESCRIBE TABLE "+f.table("t")), "\n"), "n | int")
 
 	s.Columns = debezium.Columns("id int32, n boolean?")
 	s.Insert(3, true)
-	f.stops(config, s, "column n", "BIGINT", "column.rename")
+	f.marks(config, s, "changed column n from INT to BOOLEAN")
+	f.expect("SELECT id, n, n_as_int FROM $t", "1 | NULL | NULL", "2 | NULL | 2", "3 | true | NULL")
+
+	s.Insert(4, false)
 	f.marks(f.config(settings{"column.rename": "n:flag"}), s, "send n to column flag")
-	f.expect("SELECT id, n, flag FROM $t", "1 | NULL | NULL", "2 | 2 | NULL", "3 | NULL | true")
+	f.expect("SELECT id, flag FROM $t WHERE id > 2", "3 | NULL", "4 | false")
 }
 
 func TestProtectedValuesNeverLeaveTheProcess(t *testing.T) {

@@ -121,7 +121,7 @@ var rules = []rule{
 	},
 	{
 		level: warned, subject: "no key",
-		text: "changes to one row can arrive out of order, and those that Debezium sends again are applied again; " +
+		text: "changes to one row can arrive out of order or twice, which marks a table that counts its rows; " +
 			"give the source table a primary key, or set message.key.columns",
 		topic: func(h *traits) bool { return h.newest.Key == nil },
 	},

@@ -11,7 +11,7 @@ import (
 // Preview is what a topic would do to one table before its first write.
 type Preview struct {
 	Exists  bool
-	Keys    []string // the columns that identify a row; none in append mode, or if no event had a row
+	Keys    []string // the columns that identify a row; none in append mode, without a key, or if no event had a row
 	Columns []Column
 	DDL     []DDL // in order
 	Refusal error // why the topic would stop here
@@ -48,7 +48,9 @@ func previewOf(t *target) Preview {
 	if !t.written {
 		return v
 	}
-	v.Keys, v.Columns = t.layout.keyNames(), t.layout.all(t.topic.Topic)
+	if v.Columns = t.layout.all(t.topic.Topic); !t.layout.Keyless {
+		v.Keys = t.layout.keyNames()
+	}
 	p := &Part{
 		Topic: t.topic, Table: t.name, Rows: NewRows(t.layout, nil),
 		source: t.sources.first(), Shared: t.shared(), work: t.planned, schema: t.schema, Emitted: t.schema.Emitted,
