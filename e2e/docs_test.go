@@ -140,7 +140,7 @@ func TestEveryLinkInTheDocsLeadsSomewhere(t *testing.T) {
 
 func TestEveryPathInTheDevelopersPagesExists(t *testing.T) {
 	t.Parallel()
-	named := newFixture(t).captures("`((?:cmd|e2e|internal|processor|schema|sink|testenv)/[\\w/*.]+)`")
+	named := newFixture(t).captures("`((?:cmd|e2e|internal|processor|schema|sink|testenv)/[\\w/*.-]+)`")
 	for _, page := range []string{"../docs/architecture.md", "../docs/testing.md", "../docs/guarantees.md", "../CONTRIBUTING.md"} {
 		if len(named[page]) == 0 {
 			t.Errorf("%s names no path", page)

@@ -96,6 +96,7 @@ func TestDamageDuringAHealTakesAnotherOne(t *testing.T) {
 	s.Now = s.Now.Add(time.Second)
 	s.Update(8, "no row")
 	f.send(s)
+	f.await("SELECT v FROM $t WHERE id = 8", "no row")
 	rows := []row{{1, "a"}, {7, "x"}, {8, "y"}}
 	d.answer(first, s, rows...)
 	second := d.next()
