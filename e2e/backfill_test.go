@@ -1,38 +1,64 @@
-//go:build real
+//go:build !real
 
 package e2e
 
-import "testing"
+import (
+	"regexp"
+	"testing"
+)
 
-func TestBackfillFetchesRowsThatHaveNoEvents(t *testing.T) {
+func TestBackfillFollowsEachTableOfItsTopics(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)
-	source := f.postgres()
-	run := func(sql string) { f.must(source.Exec(f.Context(), sql)) }
-	run(`CREATE TABLE items (id int PRIMARY KEY, name text); INSERT INTO items SELECT n, 'item ' || n FROM generate_series(1, 50) n;
-		CREATE TABLE signals (id varchar(64) PRIMARY KEY, type varchar(32) NOT NULL, data varchar(2048))`)
-	topic, signals := f.prefix+"pg.public.items", f.prefix+"pg-signal"
-	config := f.config(settings{"topics": topic, "topics.regex": nil})
-	f.mentions(f.start("backfill", "-c", config, topic).expectExit(2), "no topic "+signals, "signal.enabled.channels")
+	d := f.scriptedDebezium()
+	plain, routed := f.source("plain", 2, "id int32"), f.source("routed", 1, "id int32")
+	plain.Insert(1)
+	routed.Name = "early"
+	routed.Insert(1)
+	routed.Name = "late"
+	for id := range 150 {
+		routed.Insert(id)
+	}
+	f.send(plain, routed)
+	f.createTopics(map[string]int32{plain.Prefix + ".transaction": 1})
 
-	f.createTopics(map[string]int32{signals: 1, topic: 3})
-	f.debezium(source, map[string]string{
-		"signal.enabled.channels": "source,kafka", "signal.data.collection": "public.signals", "signal.poll.interval.ms": "500",
-		"signal.kafka.topic": signals, "signal.kafka.bootstrap.servers": env.Brokers[0], "signal.kafka.groupId": f.name + "-signals",
-		"signal.consumer.auto.offset.reset": "earliest",
-	})
-	p := f.start("run", "-c", config)
-	f.await("SELECT count(*) FROM $items", "50")
+	p := f.start("backfill", "-c", f.config(d.settings()), "--wait", plain.Topic, regexp.QuoteMeta(f.prefix)+".*")
+	first, second, third := d.next(), d.next(), d.next()
+	d.answer(first, plain, row{1}, row{2})
+	d.start(second, routed)
+	d.finish(second, routed, "SQL_EXCEPTION", 0)
+	routed.Name = "early"
+	d.answer(third, routed)
+	f.mentions(p.expectExit(1), "public.plain: Debezium has read 2 rows", "could not read public.late (SQL_EXCEPTION)",
+		"public.early: Debezium has read 0 rows", "1 of 3 snapshots did not finish")
 
-	// PostgreSQL gives the old rows the default without a word to its log.
-	run("ALTER TABLE items ADD COLUMN stock int NOT NULL DEFAULT 5; INSERT INTO items VALUES (51, 'new', 1)")
-	f.await("SELECT count(*), count(stock) FROM $items", "51 | 1")
-	f.mentions(p.output(), "column stock is new", "lakesink backfill")
-	f.start("backfill", "-c", config, topic).expectExit(0)
-	f.await("SELECT count(*), sum(stock) FROM $items", "51 | 251")
+	p = f.start("backfill", "-c", f.config(d.settings()), "--wait", plain.Topic)
+	d.answer(d.next(), plain, row{1})
+	f.mentions(p.expectExit(0), "through "+d.topic, "public.plain: Debezium has read 1 rows")
+	d.expectNoSignal()
+}
 
-	f.sql("INSERT INTO $items VALUES (99, 'stray', 0)")
-	f.start("backfill", "-c", config, topic, "--blocking").expectExit(0)
-	f.await("SELECT count(*), sum(stock) FROM $items", "51 | 251")
-	p.stop()
+func TestBackfillAsksOnlyForTablesThatItKnows(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	d := f.scriptedDebezium()
+	s := f.source("t", 1, "id int32")
+	s.Insert(1)
+	f.send(s)
+	config := f.config(settings{"databricks.host": "http://127.0.0.1:1"}) // no workspace is needed
+	backfill := func(code int, args ...string) string {
+		return f.start(append([]string{"backfill", "-c", config}, args...)...).expectExit(code)
+	}
+	f.mentions(backfill(2, s.Topic), "no topic "+s.Prefix+"-signal", "signal.enabled.channels")
+	f.mentions(backfill(2, "--signal-topic", d.topic, s.Topic, s.Topic+"ypo"), "there is no topic "+s.Topic+"ypo", "--prefix")
+	f.mentions(backfill(2, "--signal-topic", d.topic, "other.public.t"), "no connector in the config reads")
+	f.mentions(backfill(2, "--signal-topic", d.topic, "--source-table", "a.b", s.Topic, s.Topic+"2"), "names one table")
+	d.expectNoSignal()
+
+	f.mentions(backfill(0, "--signal-topic", d.topic, "--prefix", s.Prefix, "--blocking", s.Topic+"2"), "goes by its name")
+	if signal := d.next(); signal.Data.Type != "BLOCKING" || signal.Data.Collections[0] != "public.t2" {
+		t.Errorf("the signal is %+v", signal)
+	}
+	f.mentions(backfill(1, "--signal-topic", d.topic, "--wait", "--timeout", "1s", s.Topic),
+		"Debezium has not answered", "notification.sink.topic.name="+d.topic)
 }

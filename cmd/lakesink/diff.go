@@ -127,7 +127,7 @@ func (f *diffFlags) run(ctx context.Context) error {
 	if err := sides.resolve(&f.opts, f.source, f.target); err != nil {
 		return err
 	}
-	bar := newDiffBar(os.Stderr)
+	bar := newPhaseBar(os.Stderr)
 	f.opts.Progress = bar.show
 	result, err := diff.Run(ctx, f.opts)
 	bar.clear()
@@ -153,7 +153,7 @@ func (f *diffFlags) run(ctx context.Context) error {
 	return verdict(&result.Report)
 }
 
-func (f *diffFlags) runRepair(ctx context.Context, result *diff.Result, bar *diffBar) error {
+func (f *diffFlags) runRepair(ctx context.Context, result *diff.Result, bar *phaseBar) error {
 	if err := result.PlanRepair(ctx); err != nil || f.dryRun {
 		return err
 	}

@@ -1,85 +1,131 @@
-// Package backfill asks Debezium for a snapshot of one table, through its Kafka signal channel.
+// Package backfill asks Debezium for snapshots of the tables behind some topics, and follows them. It needs Kafka, and no workspace.
 package backfill
 
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
-	"strings"
-
-	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/lakesink/lakesink/internal/config"
-	"github.com/lakesink/lakesink/internal/kafka"
+	"github.com/lakesink/lakesink/internal/signals"
+	"github.com/lakesink/lakesink/sink/batch"
 )
 
-// Request names a table. What it leaves empty follows from Topic, by Debezium's default naming.
-type Request struct {
-	Topic       string
-	Prefix      string
-	Table       string
-	SignalTopic string
-	Blocking    bool
+// Options says what to ask for. The names that it leaves empty come from a topic's events and settings.
+type Options struct {
+	Topics            []string // each a name or a pattern
+	Prefix            string
+	Table             string
+	SignalTopic       string
+	NotificationTopic string
+	Blocking          bool
 }
 
-func (r Request) withDefaults() (Request, error) {
-	if parts := strings.Split(r.Topic, "."); r.Prefix == "" && len(parts) > 2 {
-		r.Prefix = strings.Join(parts[:len(parts)-2], ".")
-	}
-	if table, ok := strings.CutPrefix(r.Topic, r.Prefix+"."); ok && r.Table == "" {
-		r.Table = table
-	}
-	if r.Prefix == "" || r.Table == "" {
-		return r, fmt.Errorf("topic %s is not named prefix.schema.table; give --prefix and --source-table", r.Topic)
-	}
-	r.SignalTopic = cmp.Or(r.SignalTopic, r.Prefix+"-signal")
-	return r, nil
+// Ask is the request for one source table.
+type Ask struct {
+	signals.Request
+	Topic   string
+	Channel signals.Channel
+	// Guessed says that only the topic's name stands for the table's.
+	Guessed bool
+
+	connector *config.Connector
 }
 
-func (r Request) signal() []byte {
-	kind := "INCREMENTAL"
-	if r.Blocking {
-		kind = "BLOCKING"
+// Plan returns a request for each table behind the topics. It sends none, and fails if any table is not known.
+func Plan(ctx context.Context, connectors []*config.Connector, o Options) ([]Ask, error) {
+	topics, err := listTopics(ctx, connectors)
+	if err == nil {
+		topics, err = choose(topics, connectors, o.Topics)
 	}
-	// Debezium reads the name as a pattern, but also splits it at its dots.
-	// See https://debezium.io/documentation/reference/stable/configuration/signalling.html.
-	pattern := strings.ReplaceAll(regexp.QuoteMeta(r.Table), `\.`, ".")
-	data := map[string]any{"type": kind, "data-collections": []string{pattern}}
-	signal, _ := json.Marshal(map[string]any{"type": "execute-snapshot", "data": data}) // it has only text
-	return signal
-}
-
-// Send produces the signal on the brokers of the connector that reads the topic. It returns the request in full.
-func Send(ctx context.Context, connectors []*config.Connector, r Request) (Request, error) {
-	i := slices.IndexFunc(connectors, func(c *config.Connector) bool { return c.Matches(r.Topic) })
-	if i < 0 {
-		return r, fmt.Errorf("no connector in the config reads topic %s", r.Topic)
-	}
-	r, err := r.withDefaults()
 	if err != nil {
-		return r, err
+		return nil, err
 	}
+	if o.Table != "" && len(topics) > 1 {
+		return nil, fmt.Errorf("--source-table names one table, but there are %d topics", len(topics))
+	}
+	var asks []Ask
+	var failures []error
+	for _, t := range topics {
+		more, err := o.asksFor(ctx, t)
+		failures = append(failures, err)
+		for _, a := range more {
+			if !slices.ContainsFunc(asks, a.repeats) {
+				asks = append(asks, a)
+			}
+		}
+	}
+	if err := errors.Join(failures...); err != nil {
+		return nil, err
+	}
+	if len(asks) == 0 {
+		return nil, errors.New("those topics are Debezium's own, and have no table")
+	}
+	return asks, nil
+}
 
-	// Debezium reads partition 0 alone.
-	client, err := connectors[i].Kafka().NewClient(kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.UnknownTopicRetries(1))
+func (o Options) asksFor(ctx context.Context, t topic) (asks []Ask, _ error) {
+	settings, err := t.connector.Topic(t.name)
 	if err != nil {
-		return r, err
+		return nil, err
 	}
-	defer client.Close()
-	ctx, cancel := context.WithTimeout(ctx, kafka.RequestTimeout)
-	defer cancel()
-	err = client.ProduceSync(ctx, &kgo.Record{Topic: r.SignalTopic, Key: []byte(r.Prefix), Value: r.signal()}).FirstErr()
-	switch {
-	case errors.Is(err, kerr.UnknownTopicOrPartition):
-		return r, fmt.Errorf("there is no topic %s. Create it, add kafka to Debezium's signal.enabled.channels and name it in "+
-			"signal.kafka.topic; or give the topic that Debezium already reads with --signal-topic", r.SignalTopic)
-	case err != nil:
-		return r, fmt.Errorf("writing to %s: %w", r.SignalTopic, err)
+	var seen evidence
+	if t.exists && (o.Prefix == "" || o.Table == "") {
+		if seen, err = readEvidence(ctx, t, settings.Format); err != nil {
+			return nil, err
+		}
 	}
-	return r, nil
+	tables, err := o.tables(t, seen)
+	for _, table := range tables {
+		asks = append(asks, Ask{
+			Request: signals.Request{ID: "backfill-" + batch.NewID(), Table: table, Blocking: o.Blocking},
+			Topic:   t.name, Guessed: len(seen.tables) == 0 && o.Table == "", connector: t.connector,
+			Channel: signals.Channel{
+				Cluster: t.connector.Kafka(), Format: settings.Format,
+				Signals:       cmp.Or(o.SignalTopic, settings.Heal.SignalTopic, table.Connector+"-signal"),
+				Notifications: cmp.Or(o.NotificationTopic, settings.Heal.NotificationTopic),
+			},
+		})
+	}
+	return asks, err
+}
+
+func (a Ask) sharesChannel(b Ask) bool {
+	return a.connector == b.connector && a.Table.Connector == b.Table.Connector &&
+		a.Channel.Signals == b.Channel.Signals && a.Channel.Notifications == b.Channel.Notifications
+}
+
+func (a Ask) repeats(b Ask) bool {
+	return a.sharesChannel(b) && slices.Equal(a.Table.Parts, b.Table.Parts)
+}
+
+// byChannel groups the requests that one Debezium connector is to take.
+func byChannel(asks []Ask) (groups [][]Ask) {
+	for _, a := range asks {
+		if i := slices.IndexFunc(groups, func(group []Ask) bool { return a.sharesChannel(group[0]) }); i >= 0 {
+			groups[i] = append(groups[i], a)
+		} else {
+			groups = append(groups, []Ask{a})
+		}
+	}
+	return groups
+}
+
+// Send writes the requests, and calls sent for each that is durable.
+func Send(ctx context.Context, asks []Ask, sent func(Ask)) error {
+	for _, group := range byChannel(asks) {
+		var requests []signals.Request
+		for _, a := range group {
+			requests = append(requests, a.Request)
+		}
+		if err := signals.Send(ctx, group[0].Channel.Cluster, group[0].Channel.Signals, requests...); err != nil {
+			return err
+		}
+		for _, a := range group {
+			sent(a)
+		}
+	}
+	return nil
 }

@@ -45,6 +45,9 @@ type notification struct {
 	Timestamp int64             `json:"timestamp"`
 }
 
+// What a notification is about. Debezium reports a blocking snapshot as it does its initial one.
+const incrementalAggregate, blockingAggregate = "Incremental Snapshot", "Initial Snapshot"
+
 // Reader reads a Channel. It is for one goroutine.
 type Reader struct {
 	At Position
@@ -145,7 +148,7 @@ func (r *Reader) decode(ctx context.Context, record *kgo.Record) (Message, error
 		return Message{connector: string(record.Key), signal: &s}, nil
 	}
 	n, err := decodeNotification(ctx, r.decoder, record)
-	if err != nil || n.Aggregate != "Incremental Snapshot" {
+	if err != nil || n.Aggregate != incrementalAggregate && n.Aggregate != blockingAggregate {
 		return Message{}, err
 	}
 	return Message{connector: n.Data["connector_name"], notification: &n}, nil

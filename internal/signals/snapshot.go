@@ -17,11 +17,11 @@ var (
 	ErrNoKey        = errors.New("the table has no primary key, which an incremental snapshot needs")
 )
 
-// Snapshot follows an incremental snapshot through its channel's messages. It does no I/O.
+// Snapshot follows a snapshot through its channel's messages. It does no I/O.
 //
-// Debezium keeps one queue of tables. A notification lists that queue, and has the id of the last signal that Debezium has taken,
-// whichever table it is about. So a request has been served once Debezium has taken it, and has then finished its table with
-// no other scan of that table waiting.
+// For incremental snapshots Debezium keeps one queue of tables. A notification lists that queue, and has the id of the last signal
+// that Debezium has taken, whichever table it is about. So a request has been served once Debezium has taken it, and has then
+// finished its table with no other scan of that table waiting.
 type Snapshot struct {
 	Sent     bool    // the request is in the signal topic
 	Heard    int     // notifications of its connector so far
@@ -38,6 +38,7 @@ type Snapshot struct {
 	queued  int   // scans of the table that were left after the last notification
 	carried int64 // rows of failed scans, which Debezium counts towards the next
 	first   *float64
+	runs    blockingRuns
 }
 
 // Follow returns the Snapshot of a request. Show it all messages from before the request was sent.
@@ -51,9 +52,11 @@ func (s *Snapshot) See(messages ...Message) {
 	for _, m := range messages {
 		switch {
 		case s.Ended() || m.connector != s.request.Table.Connector:
+		case s.request.Blocking:
+			s.seeBlocking(m)
 		case m.signal != nil:
 			s.seeSignal(m.signal)
-		default:
+		case m.notification.Aggregate == incrementalAggregate:
 			s.seeNotification(m.notification)
 		}
 	}
@@ -142,11 +145,11 @@ func (s *Snapshot) seeCompletion(n *notification, ours bool) {
 	case status == "EMPTY":
 		s.Finished, s.Rows = s.queued == 0, 0
 	case status == "UNKNOWN_SCHEMA":
-		s.Err = fmt.Errorf("Debezium skipped %s: %w. Check its table.include.list", s.request.Table, ErrUnknownTable)
+		s.Err = unknown(s.request.Table)
 	case status == "NO_PRIMARY_KEY":
 		s.Err = ErrNoKey
 	default:
-		s.Err = fmt.Errorf("Debezium could not read %s (%s); its log has the cause", s.request.Table, status)
+		s.Err = unreadable(s.request.Table, status)
 	}
 }
 
@@ -169,6 +172,9 @@ func (s *Snapshot) estimate(last, maximum string) {
 
 // Silence says what to check when Debezium has said nothing for a while.
 func (s *Snapshot) Silence(c Channel) string {
+	if s.Taken && s.request.Blocking {
+		return "Debezium has begun the snapshot, but has gone quiet. Check that it runs"
+	}
 	if s.Taken {
 		return "Debezium has taken the request, but has gone quiet. Check that it runs, that the snapshot is not paused, and that it " +
 			"captures the table in its signal.data.collection"

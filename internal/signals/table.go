@@ -23,6 +23,19 @@ func TableOf(source schema.Source, postgres bool) Table {
 	return Table{Connector: source.Name, Parts: parts}
 }
 
+// TableOfChange returns the table that a change in a topic came from. If the change does not say, it goes by the topic's name, and
+// the table has no Connector if that is not Debezium's default either.
+func TableOfChange(topic string, c *schema.Change) Table {
+	table := TableOf(*c.Source, c.Position.InPostgreSQL())
+	// Without a position, it is not known whether the database is a part of the table's id.
+	if table.Connector == "" || len(table.Parts) < 2 || c.Position.IsZero() && len(table.Parts) > 2 {
+		if named, ok := TableOfTopic(topic, table.Connector); ok || table.Connector == "" {
+			return named
+		}
+	}
+	return table
+}
+
 // TableOfTopic goes by Debezium's default name for a table's topic, and returns false for any other. Without a prefix, the
 // table's name is taken to have two parts.
 func TableOfTopic(topic, prefix string) (Table, bool) {

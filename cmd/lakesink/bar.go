@@ -11,22 +11,22 @@ import (
 	"github.com/lakesink/lakesink/internal/rows"
 )
 
-// diffBar shows each phase of a diff in turn, if a terminal is watching. A bar that cannot be drawn is no reason to
+// phaseBar shows each phase of a diff or a backfill in turn, if a terminal is watching. A bar that cannot be drawn is no reason to
 // stop, so its errors are dropped.
-type diffBar struct {
+type phaseBar struct {
 	terminal *os.File // or nil
 	bar      *progressbar.ProgressBar
 	phase    diff.Progress
 }
 
-func newDiffBar(f *os.File) *diffBar {
+func newPhaseBar(f *os.File) *phaseBar {
 	if !term.IsTerminal(int(f.Fd())) {
 		f = nil
 	}
-	return &diffBar{terminal: f}
+	return &phaseBar{terminal: f}
 }
 
-func (b *diffBar) show(p diff.Progress) {
+func (b *phaseBar) show(p diff.Progress) {
 	if b.terminal == nil {
 		return
 	}
@@ -49,7 +49,7 @@ func (b *diffBar) show(p diff.Progress) {
 	_ = b.bar.Set64(done)
 }
 
-func (b *diffBar) clear() {
+func (b *phaseBar) clear() {
 	if b.bar != nil {
 		_ = b.bar.Finish()
 		_ = b.bar.Clear()
