@@ -4,16 +4,20 @@ package e2e
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"net/http"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/chromedp/chromedp"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/lakesink/lakesink/internal/testing/debezium"
+	"github.com/lakesink/lakesink/testenv/recording"
 	"github.com/lakesink/lakesink/testenv/workspace"
 )
 
@@ -100,7 +104,12 @@ func TestTheConsoleShowsTroubleAndTheWayOut(t *testing.T) {
 	orders.Insert(1, "1")
 	users.Insert(1)
 	f.send(orders, users)
-	p, api := f.startWorker(f.config(quickSession(settings{"errors.deadletterqueue.topic.name": f.name + ".dead"})))
+	signals := f.prefix + "signals"
+	f.createTopics(map[string]int32{signals: 1})
+	p, api := f.startWorker(f.config(quickSession(settings{
+		"errors.deadletterqueue.topic.name": f.name + ".dead",
+		"overrides":                         "heals", "overrides.heals.topics": ".*users", "overrides.heals.heal.signal.topic": signals,
+	})))
 	b := f.browse(api.url)
 	f.awaitCommitted(orders.Topic, 1)
 	f.sql("ALTER TABLE $orders ADD CONSTRAINT plain CHECK (n NOT LIKE '<%')")
@@ -136,10 +145,71 @@ func TestTheConsoleShowsTroubleAndTheWayOut(t *testing.T) {
 	b.see("is paused")
 	b.click("Dark theme")
 	b.check("table-dark")
+	f.sql("ALTER TABLE $orders SET TBLPROPERTIES ('lakesink.orphaned' = '2026-01-31T09:30:00Z')")
 	b.click("Resume")
 	b.seeNo("is paused")
+	b.click("Light theme", "Overview")
+	b.see("orphaned since 2026-01-31")
+	b.followHeal(users, signals)
 	p.stop()
 	b.see("No answer from the worker")
+}
+
+// followHeal answers for Debezium, as a table that began without a snapshot heals: in vain at first, and then after Retry.
+func (b *tab) followHeal(s *debezium.Table, signals string) {
+	f, name := b.f, s.Schema+"."+s.Name
+	client := f.kafka(kgo.ConsumeTopics(signals))
+	var signal struct{ ID string }
+	take := func() {
+		ctx, cancel := context.WithTimeout(f.Context(), patience)
+		defer cancel()
+		for last := signal; signal == last; f.must(ctx.Err()) {
+			for r := range client.PollFetches(ctx).RecordsAll() {
+				if string(r.Key) == s.Prefix {
+					f.must(json.Unmarshal(r.Value, &signal))
+				}
+			}
+		}
+	}
+	notify := func(kind string, data settings) {
+		value, err := json.Marshal(settings{"id": signal.ID, "aggregate_type": "Incremental Snapshot", "type": kind,
+			"additional_data": merged(data, settings{"connector_name": s.Prefix, "data_collections": name})})
+		f.must(err)
+		f.produce(recording.Record{Topic: signals, Value: value, Time: time.Now()})
+	}
+	chunk := func(id int) {
+		read := s.Next("r", nil, row{id})
+		read.Snapshot = "incremental"
+		s.Emit(read)
+		f.send(s)
+		notify("IN_PROGRESS", settings{"current_collection_in_progress": name, "last_processed_key": fmt.Sprint(id), "maximum_key": "3"})
+	}
+
+	take()
+	b.see("does not begin with a snapshot", "Debezium's snapshot", "waiting for Debezium")
+	chunk(1)
+	chunk(2)
+	b.see("healing", "taking a snapshot", "2 of 4 rows")
+	b.seeNo(s.Topic + " is incomplete")
+	b.check("overview-healing")
+
+	notify("TABLE_SCAN_COMPLETED", settings{"scanned_collection": name, "status": "SQL_EXCEPTION"})
+	b.click(f.table(s.Name))
+	b.see("Recent flushes", "Debezium could not read "+name, "waiting for Debezium")
+	b.seeNo("is incomplete")
+	b.check("table-healing")
+
+	take()
+	notify("TABLE_SCAN_COMPLETED", settings{"scanned_collection": name, "status": "NO_PRIMARY_KEY"})
+	b.see(s.Topic+" cannot heal by itself", "after 2 attempts", "no primary key", s.Topic+" is incomplete")
+	b.check("table-given-up")
+	b.click("Retry")
+	take()
+	chunk(1)
+	notify("TABLE_SCAN_COMPLETED", settings{"scanned_collection": name, "status": "SUCCEEDED", "total_rows_scanned": "1"})
+	b.see("running")
+	b.seeNo("Healing")
+	f.expect("SELECT * FROM $"+s.Name, "1")
 }
 
 func TestTheConsoleHoldsManyTablesAndWakesNoWarehouse(t *testing.T) {

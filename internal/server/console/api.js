@@ -18,10 +18,24 @@
  * @property {number} dead_letters
  * @property {string} [incomplete]
  * @property {{table?: string, cause: string, since: string, text: string, remedy: string, sweep?: {rows: number}}[]} [reasons]
+ * @property {Healing[]} [healing]
  * @property {boolean} [acceptable]
  * @property {string[]} [warnings]
  * @property {string} [worker]
  * @property {import("./differences.js").Counts & {time?: string, error?: string, verdict: string, against?: string[], doubts?: string[]}} [diff]
+ */
+/**
+ * @typedef {object} Healing
+ * @property {string} table
+ * @property {"source" | "signal"} [way]
+ * @property {string[]} causes
+ * @property {string} phase
+ * @property {number} done
+ * @property {number} total
+ * @property {number} attempt
+ * @property {string} since
+ * @property {string} [error]
+ * @property {boolean} [given_up]
  */
 /** @typedef {{name: string, type: string, state: string, in_file: boolean, error?: string, warnings?: string[], topics: Topic[]}} Connector */
 /** @typedef {{workers: {id: string, errors?: string[]}[], connectors: Connector[]}} Status */

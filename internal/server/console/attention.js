@@ -12,13 +12,16 @@ import { refresh } from "./live.js";
 /** @typedef {{tone: Tone, title: string, text: string, connector: string, topic: string, ways: Way[], stuck?: Topic["stuck"]}} Matter */
 
 /** @type {Record<string, Tone>} */
-const tones = { running: "good", retrying: "warn", incomplete: "warn", stopped: "bad", failed: "bad" };
+const tones = { running: "good", healing: "busy", retrying: "warn", incomplete: "warn", stopped: "bad", failed: "bad" };
 
 /** @param {string} state of a topic */
 export const stateBadge = (state) => badge(tones[state] ?? "idle", state);
 
+/** @param {Topic} t */
+const isHealing = (t) => Boolean(t.healing?.length && t.healing.every((healing) => !healing.given_up));
+
 /** A topic that runs is not all well while its table is marked. @param {Topic} t */
-export const shownState = (t) => (t.state === "running" && t.incomplete ? "incomplete" : t.state);
+export const shownState = (t) => (t.state !== "running" || !t.incomplete ? t.state : isHealing(t) ? "healing" : "incomplete");
 
 /** @param {string} connector @param {string} topic */
 export const tableLink = (connector, topic) => path`#/table/${connector}/${topic}`;
@@ -68,20 +71,25 @@ export function topicMatters(c, t) {
   if (t.state !== "running" && t.lag > 0 && t.retention_seconds !== undefined && t.retention_seconds < 86400) {
     add("bad", "may lose changes", `Kafka can delete the oldest that is not written in ${span(Math.floor(t.retention_seconds / 600) * 600)}. Raise the topic's retention.ms.`);
   }
+  for (const { table, attempt, error } of t.healing?.filter((healing) => healing.given_up) ?? []) {
+    add("bad", "cannot heal by itself", `${table}${attempt ? `, after ${counted(attempt, "attempt")}` : ""}: ${error}`, "retry");
+  }
   for (const r of t.reasons ?? []) {
+    if (t.healing?.some((healing) => healing.table === (r.table ?? t.target) && !healing.given_up)) continue;
     const text = `${r.table ?? t.target}, since ${clock(r.since)}: ${r.text}. To clear this, ${r.remedy}.`;
     if (r.sweep) add("warn", "is incomplete", text, "sweep", "keep", "diff");
     else if (r.cause === "rewinding") add("idle", "is incomplete", text);
     else if (r.cause !== "dead-letters" || !t.dead_letters) add("warn", "is incomplete", text, "diff", "complete");
   }
   if (t.diff?.error) add("warn", "could not be compared", t.diff.error, "diff");
+  for (const warning of t.warnings ?? []) add("warn", "has a warning", warning);
+  if (isHealing(t)) return found; // which puts the rest right
   if (t.diff?.time && differences(t.diff)) {
     add("bad", "differs from its source", `The diff of ${clock(t.diff.time)} found ${counted(differences(t.diff), "difference")} against ${t.diff.against?.join("; ") ?? "its source"}.`, "diff");
   } else if (t.diff?.doubts && t.state === "running") {
     add("warn", "is not proven equal", t.diff.doubts.join("\n"), "diff");
   }
   if (t.dead_letters) add("warn", `has ${counted(t.dead_letters, "dead letter")}`, "Their rows may be stale. Fix the cause, then replay them.", "replay");
-  for (const warning of t.warnings ?? []) add("warn", "has a warning", warning);
   return found;
 }
 

@@ -2,7 +2,7 @@
 import { fill, h, part } from "./dom.js";
 
 /** @import { Attributes, Child } from "./dom.js" */
-/** @typedef {"good" | "warn" | "bad" | "idle"} Tone */
+/** @typedef {"good" | "warn" | "bad" | "busy" | "idle"} Tone */
 
 /** @param {Tone} tone @param {string} text */
 export const badge = (tone, text) => h("span", { class: `badge ${tone}` }, text);

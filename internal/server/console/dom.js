@@ -48,5 +48,24 @@ export function redrawing(parent, draw) {
   };
 }
 
+/**
+ * Makes parent's children those of the items, in order. It keeps the views of items that it has seen.
+ * @template Item
+ * @param {Element} parent
+ * @param {(item: Item) => string} keyOf
+ * @param {(item: Item) => {element: Element, update: (item: Item) => void}} make
+ */
+export function keyed(parent, keyOf, make) {
+  /** @type {Map<string, ReturnType<typeof make>>} */
+  let views = new Map();
+  return (/** @type {Item[]} */ items) => {
+    const before = views;
+    views = new Map(items.map((item) => [keyOf(item), before.get(keyOf(item)) ?? make(item)]));
+    const elements = [...views.values()].map((view) => view.element);
+    if (elements.length !== parent.childElementCount || elements.some((element, i) => element !== parent.children[i])) fill(parent, elements);
+    for (const item of items) views.get(keyOf(item))?.update(item);
+  };
+}
+
 /** @param {string} selector of a part of index.html */
 export const part = (selector) => /** @type {HTMLElement} */ (document.querySelector(selector));

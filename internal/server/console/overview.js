@@ -3,33 +3,15 @@ import { call, path } from "./api.js";
 import { allMatters, attention, shownState, stateBadge, actOn, tableLink } from "./attention.js";
 import { chart } from "./chart.js";
 import { ask, badge, button, empty, input, table, tile } from "./controls.js";
-import { fill, h, redrawing, setText } from "./dom.js";
+import { h, keyed, redrawing, setText } from "./dom.js";
 import { ago, compact, count, counted, span } from "./format.js";
+import { healings } from "./healing.js";
 import { onStatus, rate, refresh, trendOf } from "./live.js";
 
 /** @import { Connector, Status, Topic } from "./api.js" */
 
 /** @param {Topic} t */
 export const tableName = (t) => t.tables?.join(", ") || t.target || t.topic;
-
-/**
- * Makes parent's children those of the items, in order. It keeps the views of items that it has seen.
- * @template Item
- * @param {Element} parent
- * @param {(item: Item) => string} keyOf
- * @param {(item: Item) => {element: Element, update: (item: Item) => void}} make
- */
-function keyed(parent, keyOf, make) {
-  /** @type {Map<string, ReturnType<typeof make>>} */
-  let views = new Map();
-  return (/** @type {Item[]} */ items) => {
-    const before = views;
-    views = new Map(items.map((item) => [keyOf(item), before.get(keyOf(item)) ?? make(item)]));
-    const elements = [...views.values()].map((view) => view.element);
-    if (elements.length !== parent.childElementCount || elements.some((element, i) => element !== parent.children[i])) fill(parent, elements);
-    for (const item of items) views.get(keyOf(item))?.update(item);
-  };
-}
 
 /** @param {string} connector @param {Topic} first */
 function topicRow(connector, first) {
@@ -122,7 +104,7 @@ function totals() {
 /** @param {AbortSignal} signal */
 export function overviewPage(signal) {
   const filter = input("filter", { type: "search", placeholder: "Filter tables   /", "aria-label": "Filter tables" });
-  const [matters, sums, cards] = [attention(), totals(), h("div", { class: "stack" })];
+  const [matters, healing, sums, cards] = [attention(), healings(), totals(), h("div", { class: "stack" })];
   const showCards = keyed(cards, (/** @type {Connector} */ c) => c.name, (c) => connectorCard(c, filter));
   const welcome = h("div", { class: "card", hidden: true }, empty(h("h2", {}, "No connectors yet"),
     "A connector keeps Delta tables equal to the Debezium topics that you choose.", h("a", { class: "button primary", href: "#/setup" }, "Set one up")));
@@ -130,9 +112,10 @@ export function overviewPage(signal) {
     welcome.hidden = status.connectors.length > 0;
     sums.element.hidden = filter.hidden = !welcome.hidden;
     matters.update(allMatters(status));
+    healing.update(status.connectors);
     sums.update(status);
     showCards(status.connectors);
     filter.oninput = () => showCards(status.connectors);
   });
-  return [h("div", { class: "row" }, h("h1", { class: "grow" }, "Overview"), filter), matters.element, sums.element, cards, welcome];
+  return [h("div", { class: "row" }, h("h1", { class: "grow" }, "Overview"), filter), matters.element, sums.element, healing.element, cards, welcome];
 }

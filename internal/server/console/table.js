@@ -5,6 +5,7 @@ import { chart } from "./chart.js";
 import { ask, button, card, empty, field, input, messageOf, table, tile, toast } from "./controls.js";
 import { fill, h, redrawing, setText } from "./dom.js";
 import { ago, clock, compact, count, counted, span, took } from "./format.js";
+import { healings } from "./healing.js";
 import { onStatus, rate, trendOf } from "./live.js";
 import { tableName } from "./overview.js";
 
@@ -64,7 +65,7 @@ export function tablePage(signal, connector, topic) {
   let paused = false;
   const [title, state, about] = [h("h1", {}, topic), h("span", { class: "grow" }), h("p", { class: "dim" })];
   const [perSecond, lag, behind, written] = [h("span"), h("span"), h("span"), h("span")];
-  const [writes, waiting, matters] = [chart("Changes written"), chart("Records waiting"), attention()];
+  const [writes, waiting, matters, healing] = [chart("Changes written"), chart("Records waiting"), attention(), healings()];
   const toggle = button("Pause", () => actOn(connector, topic, paused ? "resume" : "pause"));
   const flushes = log("Recent flushes", ["Time", "#Changes", "#Took", "Statements"], flushRow, "Nothing has been written since this worker took the topic.");
   const changes = log("Schema changes", ["Time", "Statement"], changeRow, "None since this worker took the topic.");
@@ -94,6 +95,7 @@ export function tablePage(signal, connector, topic) {
     writes.draw(trend.written);
     waiting.draw(trend.lag);
     matters.update(topicMatters(c, t));
+    healing.update([{ ...c, topics: [t] }]);
     for (const element of [...tools, flushes.element, changes.element, letters.element]) element.hidden = c.type !== "sink";
     if (c.type !== "sink") return;
     if (stale("history", t.worker, t.statement_seconds, t.last_write)) {
@@ -107,6 +109,6 @@ export function tablePage(signal, connector, topic) {
     h("div", {}, h("div", { class: "row" }, title, state, tools, toggle), about),
     matters.element,
     h("div", { class: "tiles" }, tile("Changes a second", perSecond, writes.element), tile("Records waiting", lag, waiting.element), tile("Behind", behind), tile("Last write", written)),
-    flushes.element, changes.element, letters.element,
+    healing.element, flushes.element, changes.element, letters.element,
   ];
 }
