@@ -119,6 +119,9 @@ func TestHealingGivesUpUntilItIsRetried(t *testing.T) {
 		d.finish(signal, s, "SQL_EXCEPTION", 0)
 	}
 	api.await(f.topicPath(s.Topic, ""), `"given_up":true`, "SQL_EXCEPTION", "lakesink retry", "diff --repair", `"failed_heals":6`)
+	labels := fmt.Sprintf("{connector=%q,topic=%q} ", f.name, s.Topic)
+	api.await("/metrics", "lakesink_topic_heal_given_up"+labels+"1", "lakesink_topic_healing"+labels+"0",
+		fmt.Sprintf("lakesink_source_warnings{connector=%q} 0", f.name))
 	p.stop()
 	p, api = f.startWorker(config)
 	api.await(f.topicPath(s.Topic, ""), `"given_up":true`)

@@ -82,6 +82,8 @@ var (
 			func(t *processor.TopicStatus) *float64 { return truth(t.Incomplete != "") }),
 		perTopic(gauge, "lakesink_topic_healing", "1 if the topic's tables are being healed, and none has been given up on.",
 			func(t *processor.TopicStatus) *float64 { return truth(t.IsHealing()) }),
+		perTopic(gauge, "lakesink_topic_heal_given_up", "1 if the healing of one of the topic's tables has been given up.",
+			func(t *processor.TopicStatus) *float64 { return truth(len(t.Healing) > 0 && !t.IsHealing()) }),
 		perTopic(counter, "lakesink_heals_total", "Attempts to heal a table that cleared a mark.",
 			func(t *processor.TopicStatus) *float64 { return number(t.Heals) }),
 		perTopic(counter, "lakesink_heals_failed_total", "Attempts to heal a table that cleared none.",
@@ -98,6 +100,7 @@ var (
 		"1 if the latest scheduled diff proved the tables equal to what it compared them with.", "connector", "topic")
 	bufferBytes     = describe("lakesink_buffer_bytes", "Memory held by decoded events and open batches.", "connector")
 	connectorFailed = describe("lakesink_connector_failed", "1 if the connector cannot run on this worker.", "connector")
+	sourceWarnings  = describe("lakesink_source_warnings", "Warnings that this worker has about the connector's sources.", "connector")
 	bufferLimit     = describe("lakesink_buffer_limit_bytes", "The setting buffer.bytes.")
 	configFault     = describe("lakesink_config_invalid", "1 if the worker cannot follow its config file or the config topic.")
 	buildInfo       = describe("lakesink_build_info", "Always 1.", "version")
@@ -131,6 +134,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	for _, task := range c.worker.Monitor.Tasks() {
 		emit(bufferBytes, gauge, number(task.BufferBytes), task.Name)
 		emit(connectorFailed, gauge, truth(task.State == worker.Failed), task.Name)
+		emit(sourceWarnings, gauge, number(int64(len(task.Warnings))), task.Name)
 		for _, t := range slices.DeleteFunc(task.Topics, func(t processor.TopicStatus) bool { return t.State == processor.Unassigned }) {
 			for _, m := range topicMetrics {
 				emit(m.desc, m.kind, m.value(&t), task.Name, t.Topic)

@@ -380,7 +380,7 @@ components:
       description: Why a table is incomplete
       properties:
         table: {type: string}
-        cause: {type: string}
+        cause: {type: string, description: "Such as lost, no-snapshot, altered or differs. Later releases may add others."}
         columns: {$ref: "#/components/schemas/Texts"}
         since: {$ref: "#/components/schemas/Time"}
         text: {type: string}

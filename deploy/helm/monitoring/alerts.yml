@@ -36,13 +36,36 @@ groups:
           summary: "{{ $labels.topic }} is behind by over half its retention. Time left: {{ $value | humanizeDuration }}."
           runbook: docs/operations.md#retention
 
+      # A table that heals by itself has the next two instead.
       - alert: LakesinkTopicIncomplete
-        expr: max by (namespace, job, connector, topic) (lakesink_topic_incomplete{job="lakesink"}) == 1
+        expr: |
+          max by (namespace, job, connector, topic) (
+            lakesink_topic_incomplete{job="lakesink"} == 1
+            unless lakesink_topic_healing{job="lakesink"} == 1
+            unless lakesink_topic_heal_given_up{job="lakesink"} == 1
+          )
         for: 1m
         labels: {severity: warning}
         annotations:
           summary: The tables of {{ $labels.topic }} may differ from their source.
           runbook: docs/operations.md#incomplete
+
+      - alert: LakesinkHealingGivenUp
+        expr: max by (namespace, job, connector, topic) (lakesink_topic_heal_given_up{job="lakesink"}) == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: A table of {{ $labels.topic }} is incomplete, and cannot heal by itself.
+          runbook: docs/operations.md#healing
+
+      # The range bridges a restart. Raise the hour above the time that your largest table takes.
+      - alert: LakesinkHealingSlow
+        expr: max by (namespace, job, connector, topic) (max_over_time(lakesink_topic_healing{job="lakesink"}[5m])) == 1
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: The tables of {{ $labels.topic }} have been healing for an hour.
+          runbook: docs/operations.md#healing
 
       # With a flush.interval of 30 minutes or more, raise the 1800 above it.
       - alert: LakesinkLagging
@@ -68,7 +91,11 @@ groups:
           runbook: docs/operations.md#retrying
 
       - alert: LakesinkDeadLetters
-        expr: max by (namespace, job, connector, topic) (lakesink_dead_letters_pending{job="lakesink"}) > 0
+        expr: |
+          max by (namespace, job, connector, topic) (
+            lakesink_dead_letters_pending{job="lakesink"} > 0
+            unless lakesink_topic_healing{job="lakesink"} == 1
+          )
         for: 1m
         labels: {severity: warning}
         annotations:

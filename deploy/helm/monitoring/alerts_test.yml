@@ -53,6 +53,42 @@ tests:
           - exp_labels: {severity: critical, job: lakesink, topic: paused}
             exp_annotations: {summary: "paused is behind by over half its retention. Time left: 30m 0s.", runbook: "docs/operations.md#retention"}
 
+  - name: a table that heals in time raises nothing
+    interval: 1m
+    input_series:
+      - {series: 'lakesink_build_info{job="lakesink"}', values: 1x90}
+      - {series: 'lakesink_topic_incomplete{job="lakesink", topic="t"}', values: 0 1x50 0x38}
+      - {series: 'lakesink_dead_letters_pending{job="lakesink", topic="t"}', values: 0 2x50 0x38}
+      - {series: 'lakesink_topic_healing{job="lakesink", topic="t"}', values: 0 0 1x49 0x38}
+      - {series: 'lakesink_topic_heal_given_up{job="lakesink", topic="t"}', values: 0x90}
+    promql_expr_test:
+      - {expr: 'max_over_time(ALERTS{alertstate="firing"}[90m])', eval_time: 90m, exp_samples: []}
+
+  - name: healing that is given up, or that takes long across a restart, raises one alert
+    interval: 1m
+    input_series:
+      - {series: 'lakesink_topic_incomplete{job="lakesink", instance="a", topic="failed"}', values: 1x70}
+      - {series: 'lakesink_topic_healing{job="lakesink", instance="a", topic="failed"}', values: 1x9 0x60}
+      - {series: 'lakesink_topic_heal_given_up{job="lakesink", instance="a", topic="failed"}', values: 0x9 1x60}
+      - {series: 'lakesink_topic_incomplete{job="lakesink", instance="a", topic="slow"}', values: 1x29 stale}
+      - {series: 'lakesink_topic_healing{job="lakesink", instance="a", topic="slow"}', values: 1x29 stale}
+      - {series: 'lakesink_topic_incomplete{job="lakesink", instance="b", topic="slow"}', values: _x32 1x38}
+      - {series: 'lakesink_topic_healing{job="lakesink", instance="b", topic="slow"}', values: _x32 1x38}
+    alert_rule_test:
+      - {alertname: LakesinkHealingGivenUp, eval_time: 9m, exp_alerts: []}
+      - alertname: LakesinkHealingGivenUp
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: lakesink, topic: failed}
+            exp_annotations: {summary: "A table of failed is incomplete, and cannot heal by itself.", runbook: "docs/operations.md#healing"}
+      - {alertname: LakesinkHealingSlow, eval_time: 59m, exp_alerts: []}
+      - alertname: LakesinkHealingSlow
+        eval_time: 61m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: lakesink, topic: slow}
+            exp_annotations: {summary: The tables of slow have been healing for an hour., runbook: "docs/operations.md#healing"}
+      - {alertname: LakesinkTopicIncomplete, eval_time: 61m, exp_alerts: []}
+
   - name: faults that leave a worker running
     interval: 1m
     input_series:
