@@ -19,6 +19,9 @@ linters:
   exclusions:
     presets:
       - std-error-handling
+    rules:
+      # An error may begin with a proper name.
+      - {linters: [staticcheck], text: ST1005, source: '\("Debezium '}
 
 formatters:
   enable:

@@ -19,9 +19,9 @@ func backfillCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "backfill -c FILE TOPIC|PATTERN...",
 		Short: "Ask Debezium to send tables' rows again",
-		Long: "Sends Debezium the signal for a snapshot of each table behind some topics. An argument that cannot be a topic's name is a\n" +
-			"regular expression for whole names. The Debezium connector needs kafka among its signal.enabled.channels, and for an\n" +
-			"incremental snapshot also a signal.data.collection.",
+		Long: "Sends Debezium the signal for a snapshot of each table behind some topics. An argument that cannot be a topic's name\n" +
+			"is a regular expression for whole names. The Debezium connector needs kafka among its signal.enabled.channels, and\n" +
+			"for an incremental snapshot also a signal.data.collection.",
 		Args: cobra.MinimumNArgs(1),
 	}
 	path, flags := configFlag(cmd), cmd.Flags()
@@ -30,7 +30,8 @@ func backfillCommand() *cobra.Command {
 		"take a blocking snapshot, which pauses streaming, but also finds the rows that the source has deleted")
 	flags.StringVar(&o.Prefix, "prefix", "", "Debezium's topic.prefix (default: from the topic's events, or else its name)")
 	flags.StringVar(&o.Table, "source-table", "", "the table as Debezium names it (default: from the topic's events, or else its name)")
-	flags.StringVar(&o.SignalTopic, "signal-topic", "", "Debezium's signal.kafka.topic (default: heal.signal.topic, or else <prefix>-signal)")
+	flags.StringVar(&o.SignalTopic, "signal-topic", "",
+		"Debezium's signal.kafka.topic (default: heal.signal.topic, or else <prefix>-signal)")
 	flags.StringVar(&o.NotificationTopic, "notification-topic", "",
 		"Debezium's notification.sink.topic.name (default: heal.notification.topic, or else the signal topic)")
 	wait := flags.Bool("wait", false, "follow Debezium's notifications until it has sent the rows, and exit with 1 if it does not")
@@ -76,7 +77,8 @@ func printLine(w io.Writer, format string, args ...any) {
 func printAsk(w io.Writer, a backfill.Ask) {
 	printLine(w, "Asked Debezium connector %s for a snapshot of %s, through %s.", a.Table.Connector, a.Table, a.Channel.Signals)
 	if a.Guessed {
-		printLine(w, "No record of %s names its table, so that goes by its name. SQL Server and Oracle need --prefix and --source-table.", a.Topic)
+		printLine(w, "No record of %s names its table, so that goes by its name. SQL Server and Oracle need --prefix and --source-table.",
+			a.Topic)
 	}
 }
 

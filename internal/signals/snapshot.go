@@ -69,7 +69,9 @@ func (s *Snapshot) seeSignal(signal *signal) {
 		s.Sent, s.later[signal.ID] = true, true
 	case !s.Sent || strings.EqualFold(d.Type, "BLOCKING"):
 	case !slices.ContainsFunc(d.Collections, s.mayName):
-		s.later[signal.ID] = s.later[signal.ID]
+		if !s.later[signal.ID] { // others may use one id for several signals
+			s.later[signal.ID] = false
+		}
 	case len(d.Conditions) > 0 || d.Condition != "" || d.SurrogateKey != "":
 		s.spoil("someone else has asked for a part of the table")
 	default:

@@ -99,7 +99,8 @@ func TestABlockingSnapshotFinishesWithARunThatBeganAfterIt(t *testing.T) {
 	run := func(kind string, data ...string) Message { return says(blockingAggregate, "random", kind, data...) }
 	us, them := asks("us", signalData{Type: "BLOCKING"}), asks("them", signalData{Type: "blocking"})
 	begin, end := run("STARTED"), run("COMPLETED")
-	reading, other := run("IN_PROGRESS", "current_collection_in_progress", "s.t"), run("IN_PROGRESS", "current_collection_in_progress", "s.u")
+	reading := run("IN_PROGRESS", "current_collection_in_progress", "s.t")
+	other := run("IN_PROGRESS", "current_collection_in_progress", "s.u")
 	read := run("TABLE_SCAN_COMPLETED", "scanned_collection", "s.t", "status", "SUCCEEDED", "total_rows_scanned", "7")
 	follow(t, true, map[string]story{
 		"served":             {[]Message{us, begin, reading, read, end}, "finished with 7"},
@@ -114,7 +115,7 @@ func TestABlockingSnapshotFinishesWithARunThatBeganAfterIt(t *testing.T) {
 		"a restart":          {[]Message{us, begin, reading, begin}, "restarted"},
 		"an incremental one": {[]Message{us, started("us", "s.t"), scanned("us", "s.t", "SUCCEEDED", 1)}, "waiting"},
 		"unreadable": {
-			[]Message{us, begin, run("TABLE_SCAN_COMPLETED", "scanned_collection", "s.t", "status", "SQL_EXCEPTION"), end}, "could not read"},
+			[]Message{us, begin, run("TABLE_SCAN_COMPLETED", "scanned_collection", "s.t", "status", "SQL_EXCEPTION")}, "could not read"},
 	})
 }
 
