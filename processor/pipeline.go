@@ -58,7 +58,7 @@ func (p *Pipeline) decode(ctx context.Context, r *kgo.Record, e *stream.Event) e
 		}
 	}
 	e.Partition, e.Offset, e.LeaderEpoch, e.Timestamp = r.Partition, r.Offset, r.LeaderEpoch, r.Timestamp.UnixMicro()
-	if e.Op == schema.Ignore && e.Dropped == nil || e.Op == schema.Tombstone {
+	if e.Op == schema.Ignore && e.Dropped == nil && e.Tables == nil || e.Op == schema.Tombstone {
 		e.Emitted = p.emitted
 	}
 	p.emitted = e.Emitted

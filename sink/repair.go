@@ -19,7 +19,7 @@ type Repair struct {
 	Table        catalog.Name
 	Columns, Key []string // by the table's names; no column rule applies
 	BatchRows    int
-	// Replace has each row take the place of all that a mirror has under its key, in one commit.
+	// Replace has each row take the place of all that the table has under its key, in one commit. It is not for history mode.
 	Replace bool
 
 	// Rows calls write for each row, which has each key once. Values are text, as in a batch.Projection. The operation is

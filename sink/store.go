@@ -89,7 +89,7 @@ type Load interface {
 	Apply(ctx context.Context) (batch.Counts, error)
 	// Pieces returns into how many writes Apply has had to split the part.
 	Pieces() int
-	// Replace has each row take the place of all that a mirror has under its key, in one commit.
+	// Replace has each row take the place of all that the table has under its key, in one commit. It is not for history mode.
 	Replace(ctx context.Context) error
 	// LostColumns returns, after Apply, the columns that have NULL where a row had a placeholder.
 	LostColumns(ctx context.Context) ([]string, error)

@@ -154,6 +154,9 @@ func (l *link) adds(column string) bool {
 
 // modeFills reports whether a column is one of those that the connector's mode adds.
 func (l *link) modeFills(name string) bool {
+	if l.keyless && hasName(batch.KeylessColumns(l.topic), name) {
+		return true
+	}
 	switch names := l.topic.Columns; l.topic.Mode {
 	case policy.SoftDelete:
 		return hasName([]string{names.Deleted, names.OpTime}, name)

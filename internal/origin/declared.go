@@ -2,7 +2,6 @@ package origin
 
 import (
 	"context"
-	"slices"
 
 	"github.com/lakesink/lakesink/internal/origin/fingerprint"
 	"github.com/lakesink/lakesink/internal/signals"
@@ -19,8 +18,8 @@ type declared struct {
 }
 
 // createDeclared creates the tables that a topic of schema changes has, and whose own topics have had no record for a look.
-func (w *Watcher) createDeclared(ctx context.Context, owned []*topic, all []processor.TopicStatus) {
-	for prefix, beside := range w.leading(ctx, owned, all) {
+func (w *Watcher) createDeclared(ctx context.Context, all []processor.TopicStatus) {
+	for prefix, beside := range w.leading(ctx, all) {
 		tables, err := w.lookout.Declared(ctx, prefix, beside.Topic)
 		if err != nil {
 			continue // the topics say so themselves, as they read it for the tables that are dropped
@@ -37,7 +36,7 @@ func (w *Watcher) createDeclared(ctx context.Context, owned []*topic, all []proc
 }
 
 // leading returns, by its prefix, the first topic of each connector that reports schema changes, if this worker owns it.
-func (w *Watcher) leading(ctx context.Context, owned []*topic, all []processor.TopicStatus) map[string]*topic {
+func (w *Watcher) leading(ctx context.Context, all []processor.TopicStatus) map[string]*topic {
 	leading, seen := map[string]*topic{}, map[string]bool{}
 	for _, status := range all {
 		table, ok := signals.TableOfTopic(status.Topic, "")
@@ -45,7 +44,7 @@ func (w *Watcher) leading(ctx context.Context, owned []*topic, all []processor.T
 			continue
 		}
 		t := w.topics[status.Topic]
-		if t == nil || !slices.Contains(owned, t) {
+		if t == nil || status.State == processor.Unassigned {
 			seen[table.Connector] = true
 			continue
 		}

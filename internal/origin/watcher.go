@@ -94,7 +94,7 @@ func (w *Watcher) Look(ctx context.Context) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(bySource)) {
 		if name == "" {
-			w.createDeclared(ctx, bySource[name], all)
+			w.createDeclared(ctx, all)
 		} else if err := w.lookAt(ctx, name, bySource[name], all); err != nil {
 			w.databases[name].disconnect()
 			w.warn("source "+name+" cannot be watched for changes that send no events", err)
@@ -137,7 +137,7 @@ func (t *topic) isFilled() bool {
 
 // warn passes over what the next look will get past.
 func (w *Watcher) warn(subject string, err error) {
-	if err != nil && !errors.Is(err, processor.ErrBusy) && !errors.Is(err, processor.ErrElsewhere) {
+	if err != nil && !errors.Is(err, processor.ErrBusy) && !errors.Is(err, processor.ErrElsewhere) && !processor.IsTransient(err) {
 		w.warnings = append(w.warnings, fmt.Sprintf("%s: %v", subject, err))
 	}
 }

@@ -12,10 +12,11 @@ import (
 
 // mapper plans one mapping: it finds or adds a column for each field of an event, and chooses the key.
 type mapper struct {
-	target  *target
-	mapping *mapping
-	shapes  mappingKey
-	newest  bool // see target.isNewest
+	target   *target
+	mapping  *mapping
+	shapes   mappingKey
+	newest   bool // see target.isNewest
+	noValues bool // as a truncate and an outline have none
 }
 
 // plan gives the mapping its fields and a layout of its own. It returns false for a delete that lacks a column of table.keys.
@@ -51,7 +52,7 @@ func (p mapper) plan() (bool, error) {
 			continue
 		}
 		c := m.layout.Columns[f.column]
-		if err := f.bind(c.Type, t.topic.Columns.HashKey, &t.planner.approximated); err != nil && p.shapes.role != truncatesTable { // which has no values
+		if err := f.bind(c.Type, t.topic.Columns.HashKey, &t.planner.approximated); err != nil && !p.noValues {
 			return false, fmt.Errorf("column %s of %s is %s and cannot take the source's %s: %w. %s",
 				c.Name, t.name, c.Type, f.natural.Type, err, retypeAdvice)
 		}

@@ -99,7 +99,7 @@ func (t *target) mappingFor(e *Event, byRecord bool) (*mapping, error) {
 			return nil, err
 		}
 	}
-	if hasKey, err := (mapper{t, m, keyOf(e, byRecord), t.isNewest(e)}).plan(); !hasKey || err != nil {
+	if hasKey, err := (mapper{t, m, keyOf(e, byRecord), t.isNewest(e), e.outline || key.role == truncatesTable}).plan(); !hasKey || err != nil {
 		return nil, err
 	}
 	if err := checkLiftedRules(t, m); err != nil {

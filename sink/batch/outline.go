@@ -33,7 +33,7 @@ func (p *Planner) Conform(o Outline, now time.Time) (*Part, Outcome, error) {
 	part := newPart(t, e, Options{})
 	part.Rows.setLayout(t.layout)
 	part.takePending()
-	part.Emitted, part.outline = now.UnixNano(), true
+	part.Emitted, part.source, part.outline = now.UnixNano(), t.sources.first(), true
 	return part.Part, Taken, nil
 }
 

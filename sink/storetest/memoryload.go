@@ -283,7 +283,11 @@ func (l *memoryLoad) Replace(context.Context) error {
 	return l.write("Replace", func(t *memoryTable) error {
 		return l.Rows.Each(func(staged *batch.Row) error {
 			t.rows = slices.DeleteFunc(t.rows, func(r row) bool { return l.keyOf(r) == l.stagedKey(staged, false) })
-			t.rows = append(t.rows, l.values(staged, nil, nil))
+			r := l.values(staged, nil, nil)
+			if names := l.Topic.Columns; l.Topic.Mode == policy.SoftDelete {
+				r[names.Deleted], r[names.OpTime] = "false", fmt.Sprint(staged.Time)
+			}
+			t.rows = append(t.rows, r)
 			return nil
 		})
 	})

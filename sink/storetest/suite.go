@@ -240,19 +240,24 @@ func testHistory(t *testing.T, h Harness) {
 
 // A repair leaves one row where a key had two.
 func testReplace(t *testing.T, h Harness) {
-	s := NewTopic(t, h, "")
+	replaceRows(NewTopic(t, h, ""), h)
+	replaceRows(NewTopic(t, h, "table.mode: soft-delete"), h)
+}
+
+func replaceRows(s *Topic, h Harness) {
+	ctx := s.t.Context()
 	s.Insert(1, "a", nil)
 	s.Insert(2, "b", nil)
 	s.Sync()
-	s.Must(h.Duplicate(t.Context(), s.Target))
-	s.Must(s.Sink.Repair(t.Context(), sink.WriterOptions{Topic: s.Settings}, sink.Repair{
+	s.Must(h.Duplicate(ctx, s.Target))
+	s.Must(s.Sink.Repair(ctx, sink.WriterOptions{Topic: s.Settings}, sink.Repair{
 		Table: s.Target, Columns: []string{"id", "name"}, Key: []string{"id"}, BatchRows: 10, Replace: true,
 		Rows: func(write func(schema.Op, schema.Row) error) error {
 			return write(schema.Update, schema.Row{}.Append([]byte("1")).Append([]byte("c")))
 		},
 		Intend: func(context.Context) error { return nil },
 	}))
-	s.Expect("id, name", "1 c", "2 b", "2 b")
+	s.ExpectLive("id, name", "1 c", "2 b", "2 b")
 }
 
 // In a table that two sources share, a truncate ends the rows of its own.

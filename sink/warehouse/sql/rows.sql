@@ -40,12 +40,13 @@ WHERE {{with .Piece}}{{.}} AND {{end}}b.act = 0
 MERGE INTO {{.Table}} AS t
 USING (
   SELECT b.act, two.inserts{{range .Columns}}, {{.Staged}} AS c{{.N}}{{end}}
+    {{- if eq .Mode "soft-delete"}}, timestamp_micros(b.began) AS began{{end}}
   FROM {{.Staged}} AS b
   CROSS JOIN (SELECT 0 AS inserts UNION ALL SELECT 1) AS two
 ) AS s
 ON {{template "same key" .}} AND s.inserts = 0
 WHEN MATCHED THEN DELETE
-WHEN NOT MATCHED AND s.inserts = 1 THEN INSERT ({{template "names" .}}) VALUES ({{template "values" .}})
+WHEN NOT MATCHED AND s.inserts = 1 THEN INSERT ({{template "row names" .}}) VALUES ({{template "row values" .}})
 {{- end}}
 
 {{/* keepN says that a row keeps its own stored value of column N. */}}
