@@ -110,13 +110,7 @@ func EachSource(ctx context.Context, p *processor.Processor, topic string, visit
 			return true, nil
 		}
 		seen[*e.Source] = true
-		table := signals.TableOf(*e.Source, e.Position.InPostgreSQL())
-		if table.Connector == "" || len(table.Parts) < 2 || e.Position.IsZero() && len(table.Parts) > 2 {
-			if named, ok := signals.TableOfTopic(topic, table.Connector); ok || table.Connector == "" {
-				table = named
-			}
-		}
-		return visit(*e.Source, table), nil
+		return visit(*e.Source, signals.TableOfChange(topic, &e.Change)), nil
 	})
 	return err
 }

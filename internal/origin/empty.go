@@ -21,7 +21,7 @@ import (
 const graceLooks = 2
 
 var errUnsent = errors.New("it has rows, but Debezium has sent none, as for a table that was renamed or that it does not capture. " +
-	"It is loaded with its first change, or after lakesink backfill. If it is not wanted, leave it out of the connector's topics")
+	"It is loaded with its first change, or after lakesink backfill --prefix. If it is not wanted, leave it out of the connector's topics")
 
 // unused is what is known of the source of a topic that has filled no table.
 type unused struct {

@@ -31,6 +31,8 @@ type Diff struct {
 	Verdict diff.Verdict `json:"verdict"`
 	Against []string     `json:"against,omitempty"` // what each table was compared with
 	Doubts  []string     `json:"doubts,omitempty"`
+
+	heals int64 // how many the topic had had when the diff began
 }
 
 // diffResults has the results by connector and topic. The inner maps are never changed.
@@ -78,6 +80,8 @@ func (s *diffScheduler) run(ctx context.Context) {
 				s.results.set(c.name, nil)
 			case running != nil && now.Truncate(c.config.DiffInterval).After(since):
 				s.compareOwned(ctx, c, running.Status().Topics)
+			case running != nil && s.results.of(c.name) != nil:
+				s.results.set(c.name, afterHeals(s.results.of(c.name), running.Status().Topics))
 			}
 		}
 		since = now
@@ -121,8 +125,25 @@ func (s *diffScheduler) compareOwned(ctx context.Context, c connector, topics []
 			s.log.Warn("the table is not proven equal to its source", "connector", c.name, "topic", topic, "doubts", d.Doubts)
 		}
 	}
+	for _, t := range topics {
+		if d, ok := found[t.Topic]; ok {
+			d.heals = t.Heals
+			found[t.Topic] = d
+		}
+	}
 	s.results.set(c.name, found)
 	s.changed()
+}
+
+// afterHeals leaves out the differences of the topics that have healed since they were found.
+func afterHeals(found map[string]Diff, topics []processor.TopicStatus) map[string]Diff {
+	found = maps.Clone(found)
+	for _, t := range topics {
+		if d := found[t.Topic]; d.Verdict == diff.Different && t.Heals > d.heals && t.Incomplete == "" {
+			delete(found, t.Topic)
+		}
+	}
+	return found
 }
 
 // comparedWith returns the side that a topic's scheduled diff takes for its source.

@@ -3,6 +3,7 @@ package batch_test
 import (
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 
@@ -169,5 +170,14 @@ func TestMaskText(t *testing.T) {
 		if got := batch.MaskText(policy.Redaction{Mask: true}, parsed); err != nil || string(got) != want {
 			t.Errorf("%s is masked as %q: %v", typ, got, err)
 		}
+	}
+}
+
+func TestAStoredSchemaKeepsItsFormerNamesAndItsLackOfAKey(t *testing.T) {
+	text, err := os.ReadFile("testdata/schema-v1.json")
+	table := &catalog.Table{Properties: map[string]string{catalog.PropSchema: string(text)}}
+	rules := batch.Following(&policy.Topic{Columns: policy.Columns{Hash: []string{"address"}}}, table).Columns
+	if names, _ := batch.SourceColumns(table); err != nil || !batch.IsKeyless(table) || !rules.Rule("mail").Hash || len(names) != 1 {
+		t.Errorf("it has %q, with the rules %+v: %v", names, rules, err)
 	}
 }

@@ -2,6 +2,7 @@ package fingerprint
 
 import (
 	"fmt"
+	"os"
 	"strconv"
 	"strings"
 	"testing"
@@ -186,5 +187,14 @@ func TestTheStoredFormNeverChanges(t *testing.T) {
 	}
 	if got := Of(look("postgres", "1 3,5 id")).Files; got != "07c5fe14af50742e" {
 		t.Errorf("the digest of files is now %s, which would mark every table", got)
+	}
+}
+
+func TestAStoredFingerprintIsReadWhole(t *testing.T) {
+	text, err := os.ReadFile("testdata/origin-v1.json")
+	stored := strings.TrimSpace(string(text))
+	f := Stored(&catalog.Table{Properties: map[string]string{catalog.PropOrigin: stored}})
+	if got := catalog.PropertyJSON(f); err != nil || got != stored {
+		t.Errorf("it is read as %s: %v", got, err)
 	}
 }
