@@ -139,12 +139,12 @@ func (a *Audit) MarkComplete(ctx context.Context) error {
 	if now.Running {
 		return ErrActive
 	}
-	drops := func(ctx context.Context, connectors []string) []sink.Drop {
-		drops, _ := a.processor.drops.read(ctx, a.decoders, connectors) // one that is missed marks the table again
-		return drops
+	changes := func(ctx context.Context, connectors []string) []sink.SilentChange {
+		changes, _ := a.processor.ddl.read(ctx, a.decoders, connectors) // one that is missed marks the table again
+		return changes
 	}
 	writer := a.processor.sink.Writer(a.writerOptions(now.at.EventsID()))
-	if err := markComplete(ctx, writer, &now.at, drops); err != nil || now.at.TopicID == "" {
+	if err := markComplete(ctx, writer, &now.at, changes); err != nil || now.at.TopicID == "" {
 		return err
 	}
 	return a.Commit(ctx, now.at)

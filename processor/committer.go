@@ -31,10 +31,10 @@ type CommitterOptions struct {
 	Writer      sink.WriterOptions // its TopicID and NeedsFence come from the checkpoint
 	Offsets     OffsetStore
 	DeadLetters DeadLetterQueue // nil if bad records have no place to go
-	// Drops returns the tables that Debezium's connectors, named by their topic prefixes, have seen dropped.
-	Drops func(ctx context.Context, connectors []string) []sink.Drop
-	Skip  *stream.BadRecordError // see stream.Recovery
-	Log   *slog.Logger
+	// SilentChanges returns those that Debezium's connectors, named by their topic prefixes, have reported.
+	SilentChanges func(ctx context.Context, connectors []string) []sink.SilentChange
+	Skip          *stream.BadRecordError // see stream.Recovery
+	Log           *slog.Logger
 }
 
 // Committer takes a topic's batches through the protocol: stage, intend, apply, commit. It lasts for as long as we own the
@@ -75,7 +75,7 @@ func (c *Committer) Begin(ctx context.Context, at stream.Checkpoint, ends, bound
 		return nil, nil, err
 	}
 	monitor := c.writer.Monitor()
-	if err := monitor.Start(ctx, memory, o.Drops(ctx, monitor.SourceConnectors())); err != nil {
+	if err := monitor.Start(ctx, memory, o.SilentChanges(ctx, monitor.SourceConnectors())); err != nil {
 		return nil, nil, err
 	}
 	if err := monitor.Mark(ctx, at.PendingMarks()...); err != nil {
@@ -144,7 +144,7 @@ func (c *Committer) Recover(j *stream.Job, err error) bool {
 // Watch looks for what others have done to the tables. It fails only if the topic must stop.
 func (c *Committer) Watch(ctx context.Context) error {
 	monitor := c.writer.Monitor()
-	return monitor.Watch(ctx, c.options.Drops(ctx, monitor.SourceConnectors()))
+	return monitor.Watch(ctx, c.options.SilentChanges(ctx, monitor.SourceConnectors()))
 }
 
 // End is for a topic that is given up in good order.

@@ -62,7 +62,7 @@ func TestNoStepOfTheProtocolFollowsOneThatFailed(t *testing.T) {
 		write := func() error {
 			c := NewCommitter(CommitterOptions{
 				Sink: topic.Sink, Writer: sink.WriterOptions{Topic: topic.Settings}, Offsets: s, DeadLetters: s, Log: slog.New(slog.DiscardHandler),
-				Drops: func(context.Context, []string) []sink.Drop { return nil },
+				SilentChanges: func(context.Context, []string) []sink.SilentChange { return nil },
 			})
 			builder, planner, err := c.Begin(t.Context(), s.committed, nil, []int64{2})
 			topic.Must(err)

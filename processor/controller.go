@@ -107,17 +107,17 @@ func (c Controller) Rewind(ctx context.Context, to time.Time) (records int64, er
 // MarkComplete withdraws the marks of the topic's tables, once they have been found equal to their source.
 func (c Controller) MarkComplete(ctx context.Context) error {
 	return c.updateCheckpoint(ctx, func(r *runner, at *stream.Checkpoint, _ stream.Extent) error {
-		return markComplete(ctx, r.writer(at.EventsID(), false), at, r.drops)
+		return markComplete(ctx, r.writer(at.EventsID(), false), at, r.silentChanges)
 	})
 }
 
 func markComplete(ctx context.Context, writer *sink.Writer, at *stream.Checkpoint,
-	drops func(context.Context, []string) []sink.Drop) error {
+	changes func(context.Context, []string) []sink.SilentChange) error {
 	monitor := writer.Monitor()
 	if _, err := monitor.Survey(ctx, at.LastWrite); err != nil {
 		return err
 	}
-	exists, err := monitor.MarkComplete(ctx, drops(ctx, monitor.SourceConnectors()))
+	exists, err := monitor.MarkComplete(ctx, changes(ctx, monitor.SourceConnectors()))
 	if err != nil {
 		return err
 	}

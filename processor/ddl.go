@@ -10,6 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/lakesink/lakesink/internal/mark"
 	"github.com/lakesink/lakesink/schema"
 	"github.com/lakesink/lakesink/sink"
 	"github.com/lakesink/lakesink/sink/batch"
@@ -23,7 +24,7 @@ const (
 )
 
 // ddlReader follows the topics in which Debezium reports DDL, whether or not the connector is set to read them. Each has the
-// name of its connector's topic prefix. A table that is created or dropped sends nothing to its own topic. It is safe for
+// name of its connector's topic prefix. A table that is created, dropped or altered sends nothing to its own topic. It is safe for
 // concurrent use.
 type ddlReader struct {
 	broker *broker
@@ -36,28 +37,29 @@ type ddlReader struct {
 type ddlTopic struct {
 	read    time.Time
 	offsets []int64                              // none if there is no such topic
-	dropped map[schema.Source]int64              // when each table was last dropped
+	silent  map[silentKey]sink.SilentChange      // the last of each kind
 	tables  map[schema.Source]schema.TableChange // those that exist, and whose topic the connector would read
 	alters  map[schema.Source][]alter            // since each table was created, oldest first
+}
+
+type silentKey struct {
+	source schema.Source
+	cause  mark.Cause
 }
 
 func newDDLReader(b *broker) *ddlReader {
 	return &ddlReader{broker: b, turn: make(sink.Semaphore, 1), topics: map[string]*ddlTopic{}}
 }
 
-// read returns the drops in some topics.
-func (d *ddlReader) read(ctx context.Context, decoders *schema.Decoders, topics []string) (drops []sink.Drop, failure error) {
+// read returns the silent changes in some topics.
+func (d *ddlReader) read(ctx context.Context, decoders *schema.Decoders, topics []string) (changes []sink.SilentChange, failure error) {
 	for _, topic := range topics {
-		err := d.visit(ctx, decoders, topic, ddlMaxAge, func(t *ddlTopic) {
-			for source, emitted := range t.dropped {
-				drops = append(drops, sink.Drop{Source: source, Emitted: emitted})
-			}
-		})
+		err := d.visit(ctx, decoders, topic, ddlMaxAge, func(t *ddlTopic) { changes = slices.AppendSeq(changes, maps.Values(t.silent)) })
 		if err != nil {
-			failure = fmt.Errorf("reading %s for the tables that the source drops: %w", topic, err)
+			failure = fmt.Errorf("reading %s for the changes that send no events: %w", topic, err)
 		}
 	}
-	return drops, failure
+	return changes, failure
 }
 
 // visit reads what is new in a topic, unless that was done within maxAge, and calls use even if that fails.
@@ -77,7 +79,9 @@ func (d *ddlReader) visit(ctx context.Context, decoders *schema.Decoders, topic 
 }
 
 func newDDLTopic() *ddlTopic {
-	return &ddlTopic{dropped: map[schema.Source]int64{}, tables: map[schema.Source]schema.TableChange{}, alters: map[schema.Source][]alter{}}
+	return &ddlTopic{
+		silent: map[silentKey]sink.SilentChange{}, tables: map[schema.Source]schema.TableChange{}, alters: map[schema.Source][]alter{},
+	}
 }
 
 func (d *ddlReader) catchUp(ctx context.Context, decoders *schema.Decoders, topic string, t *ddlTopic) error {
@@ -104,7 +108,7 @@ func (d *ddlReader) catchUp(ctx context.Context, decoders *schema.Decoders, topi
 
 func (t *ddlTopic) take(c *schema.Change, reads func(topic string) bool) {
 	for _, source := range c.Dropped {
-		t.dropped[source] = max(t.dropped[source], c.Emitted)
+		t.note(sink.SilentChange{Source: source, Emitted: c.Emitted, Cause: mark.Recreated, What: "dropped or renamed its table"})
 		maps.DeleteFunc(t.tables, func(table schema.Source, _ schema.TableChange) bool {
 			return table.Schema == source.Schema && (source.Database == "" || table.Database == source.Database) &&
 				(source.Table == "" || table.Table == source.Table)
@@ -118,12 +122,21 @@ func (t *ddlTopic) take(c *schema.Change, reads func(topic string) bool) {
 		} else {
 			earlier := t.alters[source]
 			t.alters[source] = append(earlier[max(0, len(earlier)+1-maxAlters):], newAlter(c.Emitted, table))
+			if what := silentEffect(t.alters[source]); what != "" {
+				t.note(sink.SilentChange{Source: source, Emitted: c.Emitted, Cause: mark.Altered, What: what})
+			}
 		}
 		// A table that comes by a rename may have any rows.
 		if earlier, known := t.tables[source]; (known || table.Created) && reads(DefaultTopic(source)) {
 			table.Snapshot = table.Snapshot || !table.Created && earlier.Snapshot
 			t.tables[source] = table
 		}
+	}
+}
+
+func (t *ddlTopic) note(c sink.SilentChange) {
+	if key := (silentKey{c.Source, c.Cause}); c.Emitted > t.silent[key].Emitted {
+		t.silent[key] = c
 	}
 }
 

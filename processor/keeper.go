@@ -71,7 +71,7 @@ func newKeeper(ctx context.Context, p *Processor, t *task) (_ *Keeper, err error
 	if _, err := monitor.Survey(ctx, lastWrite); err != nil {
 		return nil, err
 	}
-	if err := monitor.Start(ctx, memory, k.runner.drops(ctx, monitor.SourceConnectors())); err != nil {
+	if err := monitor.Start(ctx, memory, k.runner.silentChanges(ctx, monitor.SourceConnectors())); err != nil {
 		return nil, err
 	}
 	if err := monitor.Mark(ctx, k.at.PendingMarks()...); err != nil {
@@ -110,7 +110,7 @@ func (k *Keeper) Describe(ctx context.Context, table catalog.Name) (*catalog.Tab
 // Stamp is sink.Monitor's. Call HandOver on each of the table's topics next.
 func (k *Keeper) Stamp(ctx context.Context, table catalog.Name, attempt string, properties map[string]string) error {
 	monitor := k.writer.Monitor()
-	return monitor.Stamp(ctx, table, attempt, properties, k.runner.drops(ctx, monitor.SourceConnectors()))
+	return monitor.Stamp(ctx, table, attempt, properties, k.runner.silentChanges(ctx, monitor.SourceConnectors()))
 }
 
 // HandOver leaves the reason that is stored with the offsets to the tables, which have it by now.

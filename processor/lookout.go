@@ -130,7 +130,7 @@ func (l Lookout) Declared(ctx context.Context, prefix string, beside *policy.Top
 	if err != nil {
 		return nil, err
 	}
-	err = l.processor.drops.visit(ctx, decoders, prefix, ddlMaxAge, func(t *ddlTopic) { tables = slices.Collect(maps.Values(t.tables)) })
+	err = l.processor.ddl.visit(ctx, decoders, prefix, ddlMaxAge, func(t *ddlTopic) { tables = slices.Collect(maps.Values(t.tables)) })
 	return tables, err
 }
 
@@ -140,7 +140,7 @@ func (l Lookout) Renames(ctx context.Context, settings *policy.Topic, q batch.Re
 	if err != nil {
 		return nil
 	}
-	found, _ := l.processor.drops.renames(ctx, decoders, q)
+	found, _ := l.processor.ddl.renames(ctx, decoders, q)
 	return found
 }
 

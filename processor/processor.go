@@ -53,7 +53,7 @@ type Processor struct {
 	topics    *topicList
 	group     *group
 	rules     *ruleFinder
-	drops     *ddlReader
+	ddl       *ddlReader
 	faults    *faults
 	budget    budget
 
@@ -94,7 +94,7 @@ func New(ctx context.Context, connector *config.Connector, opts Options) (_ *Pro
 		return nil, err
 	}
 	p.topics = &topicList{broker: p.broker}
-	p.group, p.rules, p.drops = newGroup(p), newRuleFinder(p.broker, p.topics), newDDLReader(p.broker)
+	p.group, p.rules, p.ddl = newGroup(p), newRuleFinder(p.broker, p.topics), newDDLReader(p.broker)
 	p.SetBufferBytes(cmp.Or(opts.BufferBytes, defaultBufferBytes))
 	if err := p.topics.refresh(ctx); err != nil {
 		p.Close()

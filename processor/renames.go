@@ -22,7 +22,7 @@ const (
 // renames returns the old name of each new column that is sure to have been renamed. It fails only if ctx ends.
 func (r *runner) renames(ctx context.Context, q batch.RenameQuery) (map[string]string, error) {
 	p := r.processor
-	found, reported := p.drops.renames(ctx, r.decoders, q)
+	found, reported := p.ddl.renames(ctx, r.decoders, q)
 	if source := r.settings.Heal.Source; !reported && source != "" && p.askCatalog != nil {
 		asking, cancel := context.WithTimeout(ctx, renamesLimit)
 		defer cancel()
@@ -60,17 +60,50 @@ func (d *ddlReader) renames(ctx context.Context, decoders *schema.Decoders, q ba
 
 // alter is a statement that changed a table.
 type alter struct {
-	emitted int64
-	edits   []schema.ColumnEdit
-	columns []string // afterwards
+	emitted   int64
+	edits     []schema.ColumnEdit
+	columns   []string // afterwards
+	movesRows bool
 }
 
 func newAlter(emitted int64, table schema.TableChange) alter {
-	a := alter{emitted: emitted, edits: table.Edits}
+	a := alter{emitted: emitted, edits: table.Edits, movesRows: table.MovesRows}
 	for _, c := range table.Columns {
 		a.columns = append(a.columns, c.Name)
 	}
 	return a
+}
+
+// silentEffect says what the last of a table's statements has done to its rows that their next events would not show, if anything.
+func silentEffect(alters []alter) string {
+	last := alters[len(alters)-1]
+	if last.movesRows {
+		return "dropped, truncated or exchanged a partition"
+	}
+	for _, edit := range last.edits {
+		switch {
+		case edit.Computed:
+			return "added column " + edit.To + " with computed values"
+		case edit.To != "" && !strings.EqualFold(edit.From, edit.To) && wasAnothers(alters, edit.To):
+			return "gave column " + edit.To + " the name that another had"
+		}
+	}
+	return ""
+}
+
+// wasAnothers reports whether a column's name was last given up by some other column.
+func wasAnothers(alters []alter, name string) bool {
+	now := name // what the column was called after the statement at hand; empty before it was added
+	for _, a := range slices.Backward(alters) {
+		freeing := slices.IndexFunc(a.edits, func(e schema.ColumnEdit) bool { return strings.EqualFold(e.From, name) && !e.Conditional })
+		if freeing >= 0 {
+			return now == "" || !strings.EqualFold(a.edits[freeing].To, now)
+		}
+		if at := slices.IndexFunc(a.edits, func(e schema.ColumnEdit) bool { return now != "" && strings.EqualFold(e.To, now) }); at >= 0 {
+			now = a.edits[at].From
+		}
+	}
+	return false
 }
 
 // renamesIn returns false if none of the statements of the query's time left the table with the query's columns.

@@ -69,3 +69,14 @@ func TestOnlyATableThatWasCreatedAndKeepsItsNameIsDeclared(t *testing.T) {
 		t.Errorf("got %v", got)
 	}
 }
+
+func TestANameThatAnotherColumnHadIsASilentChange(t *testing.T) {
+	for script, want := range map[string]bool{
+		"a>b = b": false, "a>A = A": false, "a>b = b; b>a = a": false, "a>b = b; b>c = c; c>a = a": false, "a> = x; >b = x b": false,
+		"a> = x; >a = x a": true, "a> >a = a": true, "a>b b>a = a b": true, "a>t = t b; b>a = t a": true, ">n = a n; a> = n; n>a = a": true,
+	} {
+		if got := silentEffect(statements(script)); (got != "") != want {
+			t.Errorf("%s: got %q", script, got)
+		}
+	}
+}

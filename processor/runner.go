@@ -42,7 +42,9 @@ func newRunner(p *Processor, t *task) (_ *runner, err error) {
 	if r.decoders, err = schema.NewDecoders(r.settings.Format); err != nil {
 		return nil, err
 	}
-	options := CommitterOptions{Sink: p.sink, Writer: r.writerOptions(), Offsets: r, Drops: r.drops, Skip: t.orders.skip, Log: t.log}
+	options := CommitterOptions{
+		Sink: p.sink, Writer: r.writerOptions(), Offsets: r, SilentChanges: r.silentChanges, Skip: t.orders.skip, Log: t.log,
+	}
 	if r.settings.TolerateAll || t.orders.skip != nil && p.connector.DeadLetterTopic != "" {
 		options.DeadLetters, r.keepsRaw = &deadLetterWriter{broker: p.broker, task: t}, !r.settings.HidesColumns()
 	}
@@ -176,14 +178,14 @@ func (r *runner) survey(ctx context.Context) (*sink.Monitor, sink.Survey, error)
 	return monitor, survey, err
 }
 
-func (r *runner) drops(ctx context.Context, connectors []string) []sink.Drop {
-	drops, err := r.processor.drops.read(ctx, r.decoders, connectors)
+func (r *runner) silentChanges(ctx context.Context, connectors []string) []sink.SilentChange {
+	changes, err := r.processor.ddl.read(ctx, r.decoders, connectors)
 	if err == nil {
-		r.task.status.report.Warn("drops", "")
+		r.task.status.report.Warn("ddl", "")
 	} else if ctx.Err() == nil {
-		r.task.status.report.Warn("drops", err.Error())
+		r.task.status.report.Warn("ddl", err.Error())
 	}
-	return drops
+	return changes
 }
 
 // neighbours returns what a planner must know of the connector's other topics.

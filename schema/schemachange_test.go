@@ -136,3 +136,36 @@ func TestDefaultType(t *testing.T) {
 		}
 	}
 }
+
+func TestStatementsThatGiveRowsValuesOrMoveThem(t *testing.T) {
+	for clause, want := range map[string]string{
+		"ADD c INT": "",
+		"ADD c INT NOT NULL DEFAULT -1 COMMENT 'AS'":         "",
+		"ADD c ENUM('a', 'b') DEFAULT _utf8mb4'a', DROP d":   "",
+		"ADD c INT CHECK (CAST(c AS CHAR) > '') DEFAULT 0.5": "",
+		"ADD c INT, ALTER d SET DEFAULT (1 + 1)":             "",
+		"ADD c CHAR(36) DEFAULT uuid()":                      "computed",
+		"ADD (b INT, c INT DEFAULT (id * 2))":                "computed",
+		"ADD c INT GENERATED ALWAYS AS (id) STORED":          "computed",
+		"ADD c DECIMAL(5, 2) AS (id)":                        "computed",
+		"ADD PARTITION (PARTITION p VALUES LESS THAN (9))":   "",
+		"CONVERT TO CHARACTER SET utf8mb4":                   "",
+		"DROP PARTITION p":                                   "moves",
+		"EXCHANGE PARTITION p WITH TABLE other":              "moves",
+	} {
+		value := fmt.Sprintf(`{"source":{"connector":"mysql","name":"p","db":"shop","table":"t"},"ddl":%q,`+
+			`"tableChanges":[{"type":"ALTER","id":"\"shop\".\"t\"","table":{"columns":[{"name":"id","typeName":"INT"}]}}]}`, "ALTER TABLE t "+clause)
+		table, got := decode(t, newDecoder(t, schema.Options{}), record("", value)).Tables[0], ""
+		for _, e := range table.Edits {
+			if e.Computed {
+				got += "computed"
+			}
+		}
+		if table.MovesRows {
+			got += "moves"
+		}
+		if got != want {
+			t.Errorf("%s: got %q, want %q", clause, got, want)
+		}
+	}
+}

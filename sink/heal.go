@@ -17,7 +17,7 @@ import (
 // Stamp begins an attempt to heal a table: it gives the attempt's id to each of its reasons, and sets properties.
 //
 // The table's baseline moves past the evidence that those reasons stand for, which would else raise them again.
-func (m *Monitor) Stamp(ctx context.Context, name catalog.Name, attempt string, properties map[string]string, drops []Drop) error {
+func (m *Monitor) Stamp(ctx context.Context, name catalog.Name, attempt string, properties map[string]string, changes []SilentChange) error {
 	return m.writer.table(name).visit(ctx, func(t *table, found *catalog.Table) error {
 		properties := maps.Clone(properties)
 		if baseline, ok := catalog.Decode[catalog.Baseline](found, catalog.PropVerified); ok {
@@ -28,8 +28,8 @@ func (m *Monitor) Stamp(ctx context.Context, name catalog.Name, attempt string, 
 				}
 				baseline.Version = commits[0].Version
 			}
-			if t.marks.Has(mark.Recreated) {
-				baseline.Emitted = max(baseline.Emitted, lastDrop(found, drops))
+			if t.marks.Has(mark.Recreated) || t.marks.Has(mark.Altered) {
+				baseline.Emitted = max(baseline.Emitted, lastChange(found, changes))
 			}
 			properties[catalog.PropVerified] = catalog.PropertyJSON(baseline)
 		}

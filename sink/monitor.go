@@ -30,13 +30,15 @@ type Survey struct {
 	Marks   mark.List // of all that it has written to
 }
 
-// Drop says that a source dropped a table, or renamed it away.
-type Drop struct {
+// SilentChange is a statement of a source that has changed a table's rows without events, as by dropping the table.
+type SilentChange struct {
 	Source  schema.Source // without a Table, it stands for all of a database's
 	Emitted int64
+	Cause   mark.Cause
+	What    string // the source did
 }
 
-func (d Drop) covers(source string) bool {
+func (d SilentChange) covers(source string) bool {
 	switch name := batch.SourceName(d.Source); {
 	case d.Source.Table == "":
 		return strings.HasPrefix(source, name+".")
@@ -93,7 +95,7 @@ func (m *Monitor) find(ctx context.Context) (map[catalog.Name]*catalog.Table, er
 	return tables, nil
 }
 
-// SourceConnectors returns the topic prefixes of the Debezium connectors whose drops matter to the tables that are known.
+// SourceConnectors returns the topic prefixes of the Debezium connectors whose silent changes matter to the tables that are known.
 func (m *Monitor) SourceConnectors() []string {
 	var prefixes []string
 	for _, t := range m.writer.tables {
@@ -104,19 +106,24 @@ func (m *Monitor) SourceConnectors() []string {
 	return prefixes
 }
 
-// lastDrop returns when a table's source was last dropped, or 0.
-func lastDrop(found *catalog.Table, drops []Drop) (emitted int64) {
-	for _, d := range drops {
-		if batch.SourceConnector(found) != "" && d.covers(found.Property(catalog.PropSource)) {
-			emitted = max(emitted, d.Emitted)
-		}
+// changesOf returns those of a table's source.
+func changesOf(found *catalog.Table, changes []SilentChange) []SilentChange {
+	return slices.DeleteFunc(slices.Clone(changes), func(c SilentChange) bool {
+		return batch.SourceConnector(found) == "" || !c.covers(found.Property(catalog.PropSource))
+	})
+}
+
+// lastChange returns when a table's source last had a silent change, or 0.
+func lastChange(found *catalog.Table, changes []SilentChange) (emitted int64) {
+	for _, c := range changesOf(found, changes) {
+		emitted = max(emitted, c.Emitted)
 	}
 	return emitted
 }
 
 // Start follows Writer.Begin. It looks for what happened to the tables while the topic had no owner, and hides the stored
-// values that a new rule covers. drops are those of SourceConnectors.
-func (m *Monitor) Start(ctx context.Context, stored batch.TableMemory, drops []Drop) error {
+// values that a new rule covers. changes are those of SourceConnectors.
+func (m *Monitor) Start(ctx context.Context, stored batch.TableMemory, changes []SilentChange) error {
 	w := m.writer
 	w.memory = cmp.Or(w.memory, stored)
 	if target := w.topic.Target; w.hasWritten() {
@@ -126,7 +133,7 @@ func (m *Monitor) Start(ctx context.Context, stored batch.TableMemory, drops []D
 		if t.historyRead.IsZero() && !w.needsFence && !w.topic.NamesBySource() {
 			t.historyRead = time.Unix(stored.HistoryRead, 0)
 		}
-		if err := m.check(ctx, t, found, drops); err != nil || found.Property(catalog.PropTopic) != w.topic.Name {
+		if err := m.check(ctx, t, found, changes); err != nil || found.Property(catalog.PropTopic) != w.topic.Name {
 			return err
 		}
 		return t.hideExposed(ctx, found)
@@ -135,12 +142,12 @@ func (m *Monitor) Start(ctx context.Context, stored batch.TableMemory, drops []D
 
 // Watch looks at the tables again. It sends no statement unless it finds a reason to mark one. It fails only if the
 // topic must stop.
-func (m *Monitor) Watch(ctx context.Context, drops []Drop) error {
+func (m *Monitor) Watch(ctx context.Context, changes []SilentChange) error {
 	w := m.writer
 	if !w.store.CanWatch() {
 		return nil
 	}
-	switch err := m.each(ctx, func(t *table, found *catalog.Table) error { return m.check(ctx, t, found, drops) }); {
+	switch err := m.each(ctx, func(t *table, found *catalog.Table) error { return m.check(ctx, t, found, changes) }); {
 	case err == nil:
 		w.report.Warn("watch", "")
 	case errors.Is(err, ErrRefused):
@@ -152,7 +159,7 @@ func (m *Monitor) Watch(ctx context.Context, drops []Drop) error {
 }
 
 // check marks a table that is not the one that was written, or whose source is not.
-func (m *Monitor) check(ctx context.Context, t *table, found *catalog.Table, drops []Drop) error {
+func (m *Monitor) check(ctx context.Context, t *table, found *catalog.Table, changes []SilentChange) error {
 	if found == nil {
 		m.writer.report.setMarks(t.name.String(), mark.List{missingTable()})
 		return nil
@@ -160,11 +167,13 @@ func (m *Monitor) check(ctx context.Context, t *table, found *catalog.Table, dro
 	if err := m.writer.topic.CheckOwner(t.name, found); err != nil {
 		return err
 	}
-	reasons, dropped := t.inspect(found), lastDrop(found, drops)
-	if since, ok := catalog.Decode[catalog.Baseline](found, catalog.PropVerified); ok && dropped > since.Emitted {
-		reasons = append(reasons, mark.New(mark.Recreated, nil,
-			"the source dropped or renamed its table at %s, and the table still has the rows from before",
-			time.Unix(0, dropped).UTC().Format(time.RFC3339)))
+	reasons := t.inspect(found)
+	since, known := catalog.Decode[catalog.Baseline](found, catalog.PropVerified)
+	for _, c := range changesOf(found, changes) {
+		if known && c.Emitted > since.Emitted {
+			reasons = append(reasons, mark.New(c.Cause, nil, "the source %s at %s, and the table still has the rows from before",
+				c.What, time.Unix(0, c.Emitted).UTC().Format(time.RFC3339)))
+		}
 	}
 	err := t.mark(ctx, reasons...)
 	if err == nil {
@@ -252,11 +261,11 @@ func (m *Monitor) Clear(ctx context.Context, cause mark.Cause) error {
 
 // MarkComplete withdraws every mark of the topic's tables, including any that their past would still give rise to. It
 // reports whether there is a table. Call Survey first.
-func (m *Monitor) MarkComplete(ctx context.Context, drops []Drop) (exists bool, err error) {
+func (m *Monitor) MarkComplete(ctx context.Context, changes []SilentChange) (exists bool, err error) {
 	err = m.eachFound(ctx, func(t *table, found *catalog.Table) error {
 		exists = true
 		t.remember(found)
-		if err := t.setBaseline(ctx, max(lastDrop(found, drops), time.Now().UnixNano()), nil); err != nil {
+		if err := t.setBaseline(ctx, max(lastChange(found, changes), time.Now().UnixNano()), nil); err != nil {
 			return err
 		}
 		return t.clear(ctx, func(mark.Cause) bool { return true })

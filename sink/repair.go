@@ -21,6 +21,8 @@ type Repair struct {
 	BatchRows    int
 	// Replace has each row take the place of all that the table has under its key, in one commit. It is not for history mode.
 	Replace bool
+	// Grow lets a column take a type that holds a value which its own does not.
+	Grow bool
 
 	// Rows calls write for each row, which has each key once. Values are text, as in a batch.Projection. The operation is
 	// Update or Delete. After batch.ErrBadRecord, write takes further rows.
@@ -30,8 +32,8 @@ type Repair struct {
 	Intend func(context.Context) error
 }
 
-// Repair writes rows as the topic's own batches are written, and where its next owner will fence them. It changes no
-// column of the table, and runs no hook.
+// Repair writes rows as the topic's own batches are written, and where its next owner will fence them. It adds no
+// column to the table, and runs no hook.
 func (s *Sink) Repair(ctx context.Context, options WriterOptions, repair Repair) error {
 	w := s.writerOf(s.Writer(options).topic.ForRepair(repair.Table, repair.Key, repair.BatchRows), options)
 	found, err := w.store.Describe(ctx, repair.Table)
@@ -40,6 +42,9 @@ func (s *Sink) Repair(ctx context.Context, options WriterOptions, repair Repair)
 	}
 	if found == nil {
 		return fmt.Errorf("there is no table %s", repair.Table)
+	}
+	if repair.Grow {
+		w.topic = w.topic.Growing(batch.Following(options.Topic, found))
 	}
 	if err := repair.Intend(ctx); err != nil {
 		return err

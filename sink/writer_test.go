@@ -94,14 +94,14 @@ func TestADropOfTheSourceMarksOnlyItsOwnTable(t *testing.T) {
 	s.Sync()
 	monitor, later := s.Writer.Monitor(), s.Now.UnixNano()+1
 	if got := monitor.SourceConnectors(); !slices.Equal(got, []string{"db"}) {
-		t.Fatalf("it asks for the drops of %q", got)
+		t.Fatalf("it asks for the changes of %q", got)
 	}
-	s.Must(monitor.Watch(t.Context(), []sink.Drop{
+	s.Must(monitor.Watch(t.Context(), []sink.SilentChange{
 		{Source: schema.Source{Name: "db", Database: "db", Table: "other"}, Emitted: later},
 		{Source: schema.Source{Name: "db", Database: "db", Table: s.Name}, Emitted: 1},
 	}))
 	s.ExpectMarks()
-	s.Must(monitor.Watch(t.Context(), []sink.Drop{{Source: schema.Source{Name: "db", Database: "db"}, Emitted: later}}))
+	s.Must(monitor.Watch(t.Context(), []sink.SilentChange{{Source: schema.Source{Name: "db", Database: "db"}, Emitted: later, Cause: mark.Recreated}}))
 	s.ExpectMarks(mark.Recreated)
 }
 

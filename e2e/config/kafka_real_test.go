@@ -15,7 +15,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/lakesink/lakesink/testenv/realstack"
-
 )
 
 func TestRealBrokerOverTLSAndSASL(t *testing.T) {

@@ -36,11 +36,13 @@ var kinds = []kind{
 		mariaDB: "ALTER TABLE {t} CHANGE {int} {new} varchar(40)"},
 
 	{name: "add a column", postgres: "ALTER TABLE {t} ADD {new} int"},
-	{name: "add one with a default", postgres: "ALTER TABLE {t} ADD {new} varchar(40) NOT NULL DEFAULT 'it''s new'"},
+	{name: "add one with a default", postgres: "ALTER TABLE {t} ADD {new} varchar(40) NOT NULL DEFAULT 'new'"},
+	{name: "add one with a quote in its default", postgres: "ALTER TABLE {t} ADD {new} varchar(40) DEFAULT 'it''s new'"},
 	{name: "add one with a default of zero", postgres: "ALTER TABLE {t} ADD {new} int NOT NULL DEFAULT 0"},
 	{name: "add one with the time", postgres: "ALTER TABLE {t} ADD {new} timestamptz NOT NULL DEFAULT now()",
 		mariaDB: "ALTER TABLE {t} ADD {new} datetime(6) NOT NULL DEFAULT now(6)"},
-	{name: "add one with a random value", postgres: "ALTER TABLE {t} ADD {new} uuid DEFAULT gen_random_uuid()", mariaDB: "-"},
+	{name: "add one with a random value", postgres: "ALTER TABLE {t} ADD {new} uuid DEFAULT gen_random_uuid()",
+		mariaDB: "ALTER TABLE {t} ADD {new} varchar(40) DEFAULT (md5({key}))"},
 	{name: "add a serial", postgres: "ALTER TABLE {t} ADD {new} serial", mariaDB: "-"},
 	{name: "add one and drop its default", postgres: "ALTER TABLE {t} ADD {new} int NOT NULL DEFAULT 7; ALTER TABLE {t} ALTER {new} DROP DEFAULT"},
 	{name: "add one in the middle", postgres: "-", mariaDB: "ALTER TABLE {t} ADD {new} int DEFAULT 3 AFTER {key}"},
@@ -92,6 +94,8 @@ var kinds = []kind{
 	{name: "add a column to a quiet table", needs: source | quiet, postgres: "ALTER TABLE {t} ADD {new} int NOT NULL DEFAULT 5"},
 	{name: "retype a quiet table's column", needs: source | quiet, postgres: "ALTER TABLE {t} ALTER {int} TYPE text USING 'n' || {int}",
 		mariaDB: "ALTER TABLE {t} MODIFY {int} varchar(40)"},
+	{name: "give a quiet table thirds", needs: source | quiet, mariaDB: "-",
+		postgres: "ALTER TABLE {t} ALTER {decimal} TYPE numeric USING round({decimal} / 3.0, 20)"},
 	{name: "rename a quiet table", needs: source | quiet | renaming, postgres: "ALTER TABLE {t} RENAME TO {new}"},
 }
 

@@ -194,7 +194,7 @@ func (s *stack) killWhileHealing(atLatest time.Duration) {
 // come would show only later. It fails if none gets there for a long time.
 func (s *stack) awaitEqual() {
 	s.Helper()
-	const patience = 3 * time.Minute
+	const patience = 2 * time.Minute
 	for range 2 {
 		left, progress := slices.Clone(s.tables), time.Now()
 		for len(left) > 0 {
@@ -216,12 +216,12 @@ func (s *stack) awaitEqual() {
 	}
 }
 
-// awaitLoaded returns once every table exists.
+// awaitLoaded returns once every table exists, and has had a first look at its source's catalog if it gets any.
 func (s *stack) awaitLoaded() {
 	for _, t := range s.tables {
 		for start := time.Now(); ; time.Sleep(500 * time.Millisecond) {
-			_, err := s.env.Workspace.Query(s.Context(), "SHOW TBLPROPERTIES main."+t.schema+"."+t.name)
-			if err == nil {
+			properties, err := s.env.Workspace.Query(s.Context(), "SHOW TBLPROPERTIES main."+t.schema+"."+t.name)
+			if err == nil && (t.way == bySignal || slices.ContainsFunc(properties, func(p []*string) bool { return *p[0] == "lakesink.origin" })) {
 				break
 			} else if time.Since(start) > 3*time.Minute {
 				s.Fatalf("%s was not loaded: %v", t, err)

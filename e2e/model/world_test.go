@@ -114,7 +114,7 @@ func (w *world) takeOver(ctx context.Context) error {
 	o := &owner{world: w, sink: s, onCommit: func(bool, bool) error { return nil }}
 	o.committer = processor.NewCommitter(processor.CommitterOptions{
 		Sink: s, Writer: sink.WriterOptions{Topic: w.settings}, Offsets: o, Log: slog.New(slog.DiscardHandler),
-		Drops: func(context.Context, []string) []sink.Drop { return nil },
+		SilentChanges: func(context.Context, []string) []sink.SilentChange { return nil },
 	})
 	w.mu.Lock()
 	w.current, w.owners = o, append(w.owners, o)

@@ -129,7 +129,9 @@ func (f *fixture) start(more map[string]string) {
 	f.must(err)
 	f.Cleanup(f.workspace.Close)
 	f.processor, err = processor.New(f.Context(), f.connector, processor.Options{
-		Renames: func(ctx context.Context, _ string, q batch.RenameQuery) map[string]string { return origin.Renames(ctx, f.url, q) },
+		Renames: func(ctx context.Context, _ string, q batch.RenameQuery) map[string]string {
+			return origin.Renames(ctx, f.url, q)
+		},
 	})
 	f.must(err)
 	f.Cleanup(f.processor.Close)

@@ -156,7 +156,7 @@ func (r *repairer) write(ctx context.Context, todo *spillTable, at *topicProgres
 	m := sink.Repair{Table: catalog.Name(c.target.lakeName), Key: c.report.Key, BatchRows: c.opts.BatchSize, Intend: held}
 	m.Columns = mapped(c.pairing.pairs, func(p pair) string { return p.target.Name })
 	if c.heals() {
-		m.BatchRows = max(m.BatchRows, c.link.topic.FlushRows)
+		m.BatchRows, m.Grow = max(m.BatchRows, c.link.topic.FlushRows), true
 	}
 	if c.pairing.keyless {
 		m.Key = nil

@@ -20,7 +20,7 @@ const (
 	Repeats     Cause = "repeats"      // changes may have been applied twice
 	Rewinding   Cause = "rewinding"    // the topic is being read again
 	NoSnapshot  Cause = "no-snapshot"  // the table began with a change, so its source may have earlier rows
-	Altered     Cause = "altered"      // the source's catalog shows a change that sends no events
+	Altered     Cause = "altered"      // the source's catalog or schema changes show a change that sends no events
 	Differs     Cause = "differs"      // a scheduled diff found rows that differ
 )
 

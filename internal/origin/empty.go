@@ -25,9 +25,10 @@ var errUnsent = errors.New("it has rows, but Debezium has sent none, as for a ta
 
 // unused is what is known of the source of a topic that has filled no table.
 type unused struct {
-	taken      bool // its target is there, and is not ours
-	passedOver bool // it is no table to copy, or had rows from the first
-	withRows   int  // looks at which it had rows
+	taken      bool   // its target is there, and is not ours
+	passedOver bool   // it is no table to copy, or had rows from the first
+	columns    string // as they were then
+	withRows   int    // looks at which it had rows
 }
 
 // awaitsRows reports whether a table was made for a source that was empty.
@@ -37,6 +38,7 @@ func awaitsRows(table *catalog.Table, source schema.Source) bool {
 
 // tendUnused creates the tables of empty sources, and reports the sources that have come by rows of which no event has told.
 func (w *Watcher) tendUnused(ctx context.Context, d *database, topics []*topic) error {
+	findSuccessors(d, topics)
 	waiting := map[schema.Source]*topic{}
 	var tables []schema.Source
 	for _, t := range topics {
@@ -45,6 +47,7 @@ func (w *Watcher) tendUnused(ctx context.Context, d *database, topics []*topic) 
 		if !ok || look == nil || !t.listed || t.isFilled() || t.taken || t.passedOver {
 			continue
 		}
+		t.columns = fingerprint.Of(look).ColumnList()
 		if t.passedOver = look.Partition || fingerprint.IsSignalTable(look.Outline("").Columns); !t.passedOver {
 			waiting[table], tables = t, append(tables, table)
 		}
@@ -65,6 +68,23 @@ func (w *Watcher) tendUnused(ctx context.Context, d *database, topics []*topic) 
 		w.warn("the source table of "+waiting[table].Name, w.tend(ctx, d, waiting[table], hasRows[table]))
 	}
 	return nil
+}
+
+// findSuccessors takes a table that has the columns of one which is gone for that one under a new name, as if it had been seen to appear.
+func findSuccessors(d *database, topics []*topic) {
+	gone := map[string]bool{}
+	for _, t := range topics {
+		for _, s := range t.subjects {
+			if s.gone != "" {
+				gone[s.gone] = true
+			}
+		}
+	}
+	for _, t := range topics {
+		if table, _, ok := d.byTopic.find(t.Name); ok && t.passedOver && gone[t.columns] && !d.appeared[table] {
+			t.passedOver, d.appeared[table] = false, true
+		}
+	}
 }
 
 func (w *Watcher) tend(ctx context.Context, d *database, t *topic, hasRows bool) error {

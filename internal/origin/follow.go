@@ -21,6 +21,7 @@ type subject struct {
 	settings *policy.Topic
 	name     catalog.Name
 	table    *catalog.Table // as it was last read; nil if it has been dropped since
+	gone     string         // the columns that its source had, if that is gone
 }
 
 // locate finds the table's source in a database's list, and Debezium's prefix.
@@ -48,7 +49,11 @@ func (f follower) follow(ctx context.Context) (err error) {
 	if listed && look == nil { // it is being changed
 		return nil
 	}
-	if stored := fingerprint.Stored(f.table); stored != nil && stored.Changed == 0 {
+	stored := fingerprint.Stored(f.table)
+	if f.gone = ""; stored != nil && stored.Gone {
+		f.gone = stored.ColumnList()
+	}
+	if stored != nil && (stored.Changed == 0 || stored.Gone) {
 		if next, reasons := f.step(look).Take(); len(reasons) == 0 && f.stores(next) {
 			return f.checkOrphan(next)
 		}

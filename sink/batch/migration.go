@@ -268,7 +268,7 @@ func (g *migration) planAdded(f *field, returns bool) {
 		g.mark(mark.Column, f.name, "column %s is new and %s is gone. If the source renamed it, older rows lack its values", source.Name, old)
 	case !source.HasDefault && source.Optional && g.before(f).State != schema.Present:
 		remembered.Since = g.event.SourceTime
-	case !source.HasDefault, g.shared, source.DefaultIsZero() && isGenerated(source):
+	case !source.HasDefault, g.shared, source.DefaultIsZero() && isGenerated(source), g.mayBeEscaped(source):
 		g.mark(mark.Column, f.name, "the source added column %s, and its events do not say what older rows hold in it", source.Name)
 	default:
 		to.Value = g.defaultOf(f)
@@ -300,6 +300,12 @@ func (g *migration) defaultOf(f *field) schema.Cell {
 		g.unconfirmed[f.name] = value
 	}
 	return schema.Cell{State: schema.Present, Value: value}
+}
+
+// mayBeEscaped reports whether a default may be as the DDL spells it. The connectors that parse DDL leave its escapes in.
+func (g *migration) mayBeEscaped(c schema.Column) bool {
+	return c.Type.Kind == schema.String && !g.event.Position.InPostgreSQL() &&
+		(strings.Contains(c.Default, "''") || strings.Contains(c.Default, `""`) || strings.Contains(c.Default, `\`))
 }
 
 // isGenerated reports whether a default of zero is all but sure to stand for now() or a random UUID.

@@ -32,6 +32,14 @@ func (t *Topic) ForRepair(table catalog.Name, key []string, batchRows int) *Topi
 	return &repair
 }
 
+// Growing returns a topic of ForRepair that may give a column a type which holds a value, as the topic's own may. settings are the table's.
+func (t *Topic) Growing(settings *policy.Topic) *Topic {
+	grown := *t
+	grown.Topic = new(*t.Topic)
+	grown.Evolve, grown.Features, grown.Columns.Types = settings.Evolve, settings.Features, settings.Columns.Types
+	return &grown
+}
+
 // RepairShape returns the shape of rows that RepairRow has read for the named columns of a table.
 func RepairShape(table *catalog.Table, columns []string) *schema.Shape {
 	shape := &schema.Shape{}

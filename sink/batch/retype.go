@@ -118,8 +118,9 @@ func (t *target) outgrow(m *mapping, failure error) bool {
 		return false
 	}
 	holding, ok := schema.Holding(unfit.reader.source, unfit.value, c.Type, f.isKey)
-	// A column gets one new type at a time, and text if that is not enough.
-	if policy.ContainsName(t.planner.resume.Mixed[t.name], name) || t.pending.retypes[name] != 0 {
+	// A change that is still pending would put this type in its place, so it must hold the stored values for sure.
+	stored, _, _ := storedColumn(t.found, c.Name)
+	if policy.ContainsName(t.planner.resume.Mixed[t.name], name) || t.pending.retypes[name] != 0 && !schema.Widens(stored.Type, holding) {
 		holding = text.Type
 	}
 	if !ok || sameType(holding, c.Type) {

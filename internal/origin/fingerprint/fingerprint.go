@@ -121,6 +121,15 @@ func (f *Fingerprint) Awaits(name string) bool {
 	return c == nil || c.New
 }
 
+// ColumnList returns the columns' names and types as one text.
+func (f *Fingerprint) ColumnList() string {
+	var list strings.Builder
+	for _, c := range f.Columns {
+		fmt.Fprintf(&list, "%q %q,", c.Name, c.Type)
+	}
+	return list.String()
+}
+
 // Followed returns the fingerprint for a table that has followed its source's last change.
 func (f *Fingerprint) Followed() *Fingerprint {
 	next := &Fingerprint{ID: f.ID, Files: f.Files, Newest: f.Newest, Key: f.Key}

@@ -61,6 +61,8 @@ type TableChange struct {
 	// statement, so two renames can be a swap. Debezium gives no statement for SQL Server. MySQL's CHANGE and MODIFY also
 	// set the case of a name that they do not rename, which only Columns shows.
 	Edits []ddl.Edit
+	// MovesRows says that the statement drops, truncates or exchanges a partition, for which no row has an event.
+	MovesRows bool
 }
 
 // Change is one decoded record. It shares no memory with the record.

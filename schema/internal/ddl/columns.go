@@ -8,6 +8,8 @@ type Edit struct {
 	From, To string
 	// Conditional marks IF EXISTS and IF NOT EXISTS: the clause may have done nothing.
 	Conditional bool
+	// Computed marks a column that is added with values which no constant gives: a generated one, or one whose default is an expression.
+	Computed bool
 }
 
 // Edits returns what an ALTER TABLE does to the names of its columns, in order.
@@ -86,7 +88,7 @@ func (p *parser) columns(added bool) (edits []Edit) {
 	edit := func() {
 		e := Edit{From: p.column(), Conditional: conditional}
 		if added {
-			e.From, e.To = "", e.From
+			e.From, e.To, e.Computed = "", e.From, p.computes()
 		}
 		if e.From != e.To {
 			edits = append(edits, e)
@@ -104,6 +106,45 @@ func (p *parser) columns(added bool) (edits []Edit) {
 	}
 	p.take(")")
 	return edits
+}
+
+// computes looks at the definition of a column, without passing it.
+func (p *parser) computes() bool {
+	ahead := *p
+	ahead.skipItem()
+	definition := parser{p.rest[:len(p.rest)-len(ahead.rest)]}
+	for len(definition.rest) > 0 {
+		switch {
+		case definition.take("AS", "GENERATED"):
+			return true
+		case definition.take("DEFAULT"):
+			return !definition.atConstant()
+		case definition.take("("): // the members of an ENUM, or a CHECK with a CAST in it
+			for definition.skipItem(); definition.take(","); {
+				definition.skipItem()
+			}
+		default:
+			definition.next()
+		}
+	}
+	return false
+}
+
+// atConstant also takes a word before a quoted text, as in _utf8mb4'a' and DATE '2024-01-01'.
+func (p *parser) atConstant() bool {
+	p.takeAll("ON", "NULL")
+	return len(p.rest) == 0 || p.rest[0].quoted || p.at("NULL", "TRUE", "FALSE") || strings.ContainsAny(p.rest[0].text[:1], "0123456789+-.") ||
+		len(p.rest) > 1 && p.rest[1].quoted
+}
+
+// MovesRows reports whether an ALTER TABLE takes a partition's rows out of its table, or brings some in.
+func MovesRows(statement string, d Dialect) bool {
+	p := parser{tokens(statement, d)}
+	if !p.take("ALTER") || !p.alteredTable() {
+		return false
+	}
+	p.name()
+	return p.take("DROP", "TRUNCATE", "EXCHANGE", "CONVERT", "IMPORT") && p.take("PARTITION", "SUBPARTITION", "TABLE", "TABLESPACE")
 }
 
 func (p *parser) renaming() []Edit {

@@ -95,7 +95,7 @@ func (s *schemaChange) tables(source change.Source, connector string, snapshot b
 	}
 	// A record holds one statement, and an ALTER TABLE has one table.
 	if dialect, known := dialects[connector]; known && len(tables) == 1 {
-		tables[0].Edits = ddl.Edits(s.DDL, dialect)
+		tables[0].Edits, tables[0].MovesRows = ddl.Edits(s.DDL, dialect), ddl.MovesRows(s.DDL, dialect)
 	}
 	return tables
 }
