@@ -25,7 +25,7 @@ func TestDebeziumsSettings(t *testing.T) {
 	sound := properties(`connector.class=io.debezium.connector.postgresql.PostgresConnector topic.prefix=p skipped.operations=none
 		value.converter=org.apache.kafka.connect.json.JsonConverter value.converter.replace.null.with.default=false
 		interval.handling.mode=string include.unknown.datatypes=true event.converting.failure.handling.mode=fail
-		publish.via.partition.root=true heartbeat.interval.ms=1000 signal.enabled.channels=source,kafka signal.data.collection=d.signals
+		include.schema.changes=false publish.via.partition.root=true heartbeat.interval.ms=1000 signal.enabled.channels=source,kafka signal.data.collection=d.signals
 		signal.kafka.bootstrap.servers=${env:BROKERS} notification.enabled.channels=log,sink notification.sink.topic.name=p-signal`)
 	// Each want is a level, and the end of its text.
 	for changes, want := range map[string][]string{

@@ -170,6 +170,9 @@ func healingRules(d *debezium, t *policy.Topic) (rules []settingRule) {
 		{failed, "notifications", "", "notification.sink.topic.name", "", otherThan(notifications), notifications, unanswered},
 		{noted, "migrations", binlog, "incremental.snapshot.allow.schema.changes", "false", oneOf("false"), "true",
 			"DDL during an incremental snapshot can fail it"},
+		// Debezium 3.7 then sends a schema change that has no database, which fails.
+		{noted, "migrations", postgres, "include.schema.changes", "true", oneOf("true"), "false",
+			"a table that was renamed gets no snapshot before its next change"},
 	}...)
 	if readOnly {
 		return rules

@@ -68,7 +68,7 @@ func (p *Postgres) settings(_, _ string) map[string]string {
 	return map[string]string{
 		"connector.class": "io.debezium.connector.postgresql.PostgresConnector", "plugin.name": "pgoutput",
 		"database.hostname": p.Host, "database.port": p.Port, "database.user": "postgres", "database.dbname": "postgres",
-		"publish.via.partition.root": "true",
+		"publish.via.partition.root": "true", "include.schema.changes": "false",
 	}
 }
 
