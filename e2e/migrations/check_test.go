@@ -20,7 +20,11 @@ var deltaTypes = map[string][]string{
 
 // check returns nil if a table has its source's columns and rows, is not marked, and has left its former selves orphaned.
 func (s *stack) check(t *table, topics []worker.TopicStatus) error {
-	for _, name := range append(slices.Clip(t.former), t.name) {
+	names := []string{t.name}
+	if t.way == bySource || !t.isPostgres() { // otherwise nothing shows that a table is gone, and the marks that it had stay
+		names = append(names, t.former...)
+	}
+	for _, name := range names {
 		if err := s.checkStatus(t, name, topics); err != nil {
 			return err
 		}

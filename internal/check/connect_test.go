@@ -32,8 +32,8 @@ func TestDebeziumsSettings(t *testing.T) {
 		"":                            {"ok lose data"},
 		"skipped.operations=":         {"warn skipped.operations=none"},
 		"skipped.operations=${env:X}": {"unsure none is safe"},
-		"skipped.operations= connector.class=SqlServerConnector": {"ok lose data"},
-		"connector.class=io.debezium.connector.mariadb.MariaDbConnector slot.drop.on.stop=true": {
+		"skipped.operations= include.schema.changes= connector.class=SqlServerConnector": {"ok lose data"},
+		"connector.class=io.debezium.connector.mariadb.MariaDbConnector slot.drop.on.stop=true include.schema.changes=": {
 			"warn bigint.unsigned.handling.mode=precise", "note enable.time.adjuster=false", "note allow.schema.changes=true",
 		},
 		"snapshot.mode=NO_DATA binary.handling.mode=base64": {"warn snapshot.mode=initial", "warn binary.handling.mode=bytes"},
