@@ -86,7 +86,7 @@ func (f follower) follow(ctx context.Context) (err error) {
 }
 
 func (f follower) step(look *fingerprint.Look) fingerprint.Step {
-	step := fingerprint.Step{Was: fingerprint.Stored(f.table), Now: look, Clock: f.database.clock}
+	step := fingerprint.Step{Was: fingerprint.Stored(f.table), Now: look, Clock: f.database.clock, Former: batch.FormerColumns(f.table)}
 	step.Known, _ = batch.SourceColumns(f.table)
 	if step.Was == nil && look != nil {
 		step.Was = f.database.earliest[look.Source]

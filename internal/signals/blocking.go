@@ -66,5 +66,5 @@ func unknown(t Table) error {
 }
 
 func unreadable(t Table, status string) error {
-	return fmt.Errorf("Debezium could not read %s (%s); its log has the cause", t, status)
+	return fmt.Errorf("Debezium could not read %s (%s), as when a table is gone; its log has the cause", t, status)
 }

@@ -60,6 +60,18 @@ func SourceColumns(table *catalog.Table) (columns, key []string) {
 	return nil, nil
 }
 
+// FormerColumns returns the names that a table's events have had and no longer have.
+func FormerColumns(table *catalog.Table) (names []string) {
+	if s := storedSchema(table); s != nil {
+		for _, c := range s.Columns {
+			if names = append(names, c.Formerly...); c.Dropped {
+				names = append(names, c.Name)
+			}
+		}
+	}
+	return names
+}
+
 func (s *sourceSchema) currentNames() (names []string) {
 	for _, c := range s.Columns {
 		if !c.Dropped {

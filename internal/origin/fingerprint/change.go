@@ -17,6 +17,8 @@ type Step struct {
 	Now   *Look    // nil if the table is gone
 	Clock int64    // the database's, in microseconds, after the look
 	Known []string // the source's columns as the table last saw them
+	// Former are those that it saw earlier, as the events may be ahead of the looks.
+	Former []string
 	// OnlyEmptyFiles says that all that has changed in the files is that some were added, which are empty.
 	OnlyEmptyFiles bool
 }
@@ -102,7 +104,9 @@ func (s Step) filtered() bool {
 }
 
 // sent reports whether the events have had a column, or are expected to.
-func (s Step) sent(c *Column) bool { return c.New || policy.ContainsName(s.Known, c.Name) }
+func (s Step) sent(c *Column) bool {
+	return c.New || policy.ContainsName(s.Known, c.Name) || policy.ContainsName(s.Former, c.Name)
+}
 
 func (s Step) sameKeyRenamed() bool {
 	return slices.EqualFunc(s.Was.Key, s.Now.Key, func(was, now string) bool {

@@ -198,3 +198,14 @@ func TestAStoredFingerprintIsReadWhole(t *testing.T) {
 		t.Errorf("it is read as %s: %v", got, err)
 	}
 }
+
+func TestAColumnThatTheEventsHaveDroppedFirstWasNotHidden(t *testing.T) {
+	_, before, _ := follow("mysql", "id a", "1 1 id a")
+	_, after, _ := follow("mysql", "id b", "2 1 id b")
+	for former, awaited := range map[string]bool{"a": true, "other": false} {
+		next, _ := Step{Was: Of(before), Now: after, Known: []string{"id"}, Former: []string{former}}.Take()
+		if next.Awaits("b") != awaited {
+			t.Errorf("after %s: %+v", former, next)
+		}
+	}
+}
