@@ -8,7 +8,7 @@ PACKAGES = $(MODULES:%=%/...)
 REAL = $(sort $(dir $(shell grep -rlE --include='*_test.go' '^//go:build.*real' .)))
 PYTHON = $(shell git ls-files '*.py')
 
-# Empty this to use the helm, docker-compose and goreleaser on your PATH.
+# Empty this to use the helm, kube-apiserver, etcd, docker-compose and goreleaser on your PATH.
 TOOLS ?= bin/tools/ready
 JS = .ci/console
 
@@ -76,7 +76,7 @@ $(JS)/node_modules/ready: $(JS)/package-lock.json
 
 bin/tools/ready:
 	micromamba create --yes --quiet --prefix $(CURDIR)/bin/tools --override-channels --channel conda-forge \
-		kubernetes-helm=4.2.0 docker-compose=5.5.1 goreleaser=2.11.2
+		kubernetes-helm=4.2.0 kubernetes-server=1.34.3 etcd=3.4.16 docker-compose=5.5.1 goreleaser=2.11.2
 	touch $@
 
 bin/venv/ready:

@@ -68,6 +68,10 @@ func TestCheckShowsTheDDLOfARunAndChangesNothing(t *testing.T) {
 	}
 	f.send(orders)
 	config := f.config(settings{"errors.tolerance": "all", "errors.deadletterqueue.topic.name": f.prefix + "dead"})
+	keyName := regexp.MustCompile(`pk_orders_\w+`) // its end is random
+	plain := func(sql string) string {
+		return keyName.ReplaceAllString(strings.Join(strings.Fields(sql), " "), "pk_orders")
+	}
 	checkThenRun := func(verb string, words ...string) {
 		t.Helper()
 		before, sent := f.checkedState(), len(f.statements(verb))
@@ -84,7 +88,7 @@ func TestCheckShowsTheDDLOfARunAndChangesNothing(t *testing.T) {
 		}
 		for _, sql := range statements {
 			_, sql, _ = strings.Cut(sql, "*/")
-			f.mentions(strings.Join(strings.Fields(report), " "), strings.Join(strings.Fields(sql), " ")+";")
+			f.mentions(plain(report), plain(sql)+";")
 		}
 	}
 	checkThenRun("CREATE TABLE", f.table("orders")+" (mirror, key id) would be created", "CREATE SCHEMA", "note dead letters", "Nothing failed.\n")

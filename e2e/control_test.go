@@ -105,7 +105,7 @@ func TestARewindMendsRowsAndEmptiesNoTable(t *testing.T) {
 	caughtUp("2 | damaged", "3 | late", "9 | not in the topic")
 	f.mentions(p.steer(0, "rewind", s.Topic, "--to", "start"), "by 7 records")
 	caughtUp("2 | early", "3 | late", "9 | not in the topic")
-	if fences := f.statements("lakesink.fence"); len(fences) != 2 {
+	if fences := f.statements("lakesink.fence"); len(fences) > 0 {
 		t.Errorf("two rewinds sent these fences: %q", fences)
 	}
 }

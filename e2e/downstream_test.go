@@ -3,9 +3,12 @@
 package e2e
 
 import (
+	"bufio"
+	"io"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/lakesink/lakesink/internal/testing/debezium"
 	"github.com/lakesink/lakesink/testenv/workspace"
@@ -42,4 +45,58 @@ func TestAChangeFeedReaderFollowsAFenceATruncateAndANewColumn(t *testing.T) {
 	if !slices.Equal(got, want) {
 		t.Errorf("the change feed is %q, want %q", got, want)
 	}
+}
+
+// Databricks says that a change of properties ends a streaming read. Delta's own reader goes on.
+func TestAStreamingReaderOnSparkOutlastsAFence(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	s := f.source("t", 1, "id int32")
+	config := f.config(settings{"table.change.feed": true})
+	s.Insert(1)
+	f.sync(config, s)
+
+	reader, err := env.Workspace.PySpark(f.Context(), "testdata/stream_changes.py", workspace.SparkName(f.table("t")), t.TempDir())
+	f.must(err)
+	var complaints strings.Builder
+	reader.Stderr = &complaints
+	input, err := reader.StdinPipe()
+	f.must(err)
+	pipe, err := reader.StdoutPipe()
+	f.must(err)
+	f.must(reader.Start())
+	output := bufio.NewReader(pipe)
+	first, _ := output.ReadString('\n') // all is judged once it has ended
+
+	f.setOffsets("connect-"+f.name, s.Topic, 1) // offsets that are not ours call for a fence
+	s.Insert(2)
+	f.marks(config, s, "the offsets were moved")
+	f.must(input.Close())
+	rest, _ := io.ReadAll(output)
+	fences := f.statements("lakesink.fence")
+	if err := reader.Wait(); err != nil || first+string(rest) != "started\ninsert 1\ninsert 2\n" || len(fences) != 1 {
+		t.Errorf("after the fences %q the reader ended with %v:\n%s%s%s", fences, err, first, rest, &complaints)
+	}
+}
+
+// It changes Spark's settings, so it is not parallel.
+func TestTimestampsWithoutAZoneAreNotMovedToTheWarehouses(t *testing.T) {
+	f := newFixture(t)
+	for key, value := range map[string]string{
+		"spark.sql.session.timeZone": "America/New_York", "spark.sql.parquet.inferTimestampNTZ.enabled": "false",
+	} {
+		was, err := env.Workspace.SparkSQL(f.Context(), "SET "+key)
+		f.must(err)
+		_, err = env.Workspace.SparkSQL(f.Context(), "SET "+key+"="+value)
+		f.must(err)
+		defer func() {
+			_, err := env.Workspace.SparkSQL(f.Context(), "SET "+key+"="+*was[0][1])
+			f.must(err)
+		}()
+	}
+	s := f.source("t", 1, "id int32, at int64 io.debezium.time.MicroTimestamp")
+	s.Insert(1, time.Date(2026, 3, 8, 2, 30, 0, 123456000, time.UTC).UnixMicro()) // New York has no such time
+	s.Insert(2, time.Date(1, 1, 1, 0, 0, 0, 1000, time.UTC).UnixMicro())
+	f.sync(f.config(nil), s)
+	f.expect("SELECT CAST(at AS STRING) FROM $t", "2026-03-08 02:30:00.123456", "0001-01-01 00:00:00.000001")
 }

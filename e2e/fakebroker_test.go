@@ -3,7 +3,12 @@
 package e2e
 
 import (
+	"hash/crc32"
+	"io"
 	"net/http"
+	"regexp"
+	"slices"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -12,6 +17,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/lakesink/lakesink/internal/testing/debezium"
 	"github.com/lakesink/lakesink/processor"
 	"github.com/lakesink/lakesink/testenv/recording"
 )
@@ -105,4 +111,116 @@ func TestALogThatWasCutBackAndWrittenOver(t *testing.T) {
 	f.marks(f.config(merged(settings{}, appends, goOn)), s, "changes were lost")
 	// Offsets 3 and 4 now name other events, so they count again.
 	f.expect("SELECT id FROM $t", "0", "1", "2", "3", "4", "3", "4", "5")
+}
+
+func TestDeadLettersAreCompressedAsTheSettingSays(t *testing.T) {
+	f := newFixture(t)
+	s := f.source("t", 1, "id int32")
+	f.produce(recording.Record{Topic: s.Topic, Value: []byte("{" + strings.Repeat("x", 1000)), Time: s.Now})
+	s.Insert(1)
+	f.marks(f.config(merged(f.tolerant(), settings{"producer.compression.type": "none"})), s, "dead letters")
+	if codec := f.deadLetters(1)[0].Attrs.CompressionType(); codec != 0 {
+		t.Errorf("the dead letter has codec %d, which Event Hubs refuses", codec)
+	}
+}
+
+func TestBatchesThatExpandAreHeldAPieceAtATime(t *testing.T) {
+	f := newFixture(t)
+	const partitions, rows, size = 4, 160, 100_000
+	s := f.source("t", partitions, "id int32, v string")
+	for id := range partitions * rows {
+		s.Insert(id, strings.Repeat("x", size))
+	}
+	f.must(recording.Produce(f.Context(), env.Brokers, s.Take(), kgo.ProducerBatchCompression(kgo.ZstdCompression()),
+		kgo.ProducerBatchMaxBytes(64<<20), kgo.ProducerLinger(time.Second)))
+	var mended atomic.Bool
+	p := f.start("run", "-c", f.config(f.through(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if !mended.Load() && r.Method == http.MethodPut {
+			http.Error(w, "busy", http.StatusTooManyRequests)
+			return
+		}
+		next.ServeHTTP(w, r)
+	}, settings{"flush.rows": 10, "flush.rows.behind": 10}), settings{"buffer.bytes": "32MiB"}))
+	p.awaitState(s.Topic, processor.Retrying, "429")
+	time.Sleep(time.Second) // the longer, the more it would hold
+	resp, err := http.Get(p.url() + "/metrics")
+	f.must(err)
+	defer resp.Body.Close()
+	metrics, err := io.ReadAll(resp.Body)
+	f.must(err)
+	held, err := strconv.ParseFloat(string(regexp.MustCompile(`(?m)^lakesink_buffer_bytes\S* (\S+)`).FindSubmatch(metrics)[1]), 64)
+	f.must(err)
+	if t.Logf("it holds %.0f MiB of events", held/(1<<20)); held == 0 || held > 32<<20 {
+		t.Error("that is not within buffer.bytes")
+	}
+	p.stop()
+	f.runOnce(f.config(nil, settings{"buffer.bytes": "32MiB"}))
+	f.expect("SELECT count(*), count(DISTINCT id), min(length(v)) FROM $t", "640 | 640 | 100000")
+}
+
+// fetchRaw returns all the batches of a topic's partitions, as a broker sends them.
+func (f *fixture) fetchRaw(topic string, partitions int32) []kmsg.FetchResponseTopicPartition {
+	topics, err := f.admin().ListTopics(f.Context(), topic)
+	f.must(err)
+	var all []kmsg.FetchResponseTopicPartition
+	for i := range partitions {
+		req, p := kmsg.NewPtrFetchRequest(), kmsg.NewFetchRequestTopicPartition()
+		p.Partition, p.PartitionMaxBytes = i, 1<<20
+		req.Topics = []kmsg.FetchRequestTopic{{Topic: topic, TopicID: topics[topic].ID, Partitions: []kmsg.FetchRequestTopicPartition{p}}}
+		resp, err := req.RequestWith(f.Context(), f.kafka().Broker(int(topics[topic].Partitions[i].Leader)))
+		f.must(err)
+		all = append(all, resp.Topics[0].Partitions[0])
+	}
+	return all
+}
+
+// The fake broker never cleans a partition's last batch, so the test answers the fetches.
+func TestAPartitionWhoseLastRecordsAreCompactedAwayHoldsUpNoOther(t *testing.T) {
+	for name, leavesBatch := range map[string]bool{"an empty batch is left": true, "nothing is left": false} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t)
+			s := debezium.NewTable(f.prefix+"db.public.t", 2, "id int32")
+			_, err := f.admin().CreateTopic(f.Context(), 2, 1, map[string]*string{"cleanup.policy": new("compact")}, s.Topic)
+			f.must(err)
+			insertRange(s, 0, 20)
+			f.send(s)
+			kept := f.fetchRaw(s.Topic, 2)
+			f.produce(slices.Repeat([]recording.Record{{Topic: s.Topic, Key: []byte("gone"), Time: s.Now.Add(-time.Hour)}}, 3)...)
+			whole := f.fetchRaw(s.Topic, 2)
+			empty := kmsg.RecordBatch{FirstOffset: kept[0].HighWatermark, Magic: 2, LastOffsetDelta: 2, ProducerID: -1}
+			empty.Length = int32(len(empty.AppendTo(nil)) - 12)
+			empty.CRC = int32(crc32.Checksum(empty.AppendTo(nil)[21:], crc32.MakeTable(crc32.Castagnoli)))
+
+			env.FakeKafka.ControlKey(int16(kmsg.Fetch), func(r kmsg.Request) (kmsg.Response, error, bool) {
+				req := r.(*kmsg.FetchRequest)
+				if f.Context().Err() != nil {
+					env.FakeKafka.DropControl()
+					return nil, nil, false
+				}
+				env.FakeKafka.KeepControl()
+				env.FakeKafka.SleepControl(func() { time.Sleep(20 * time.Millisecond) })
+				resp := req.ResponseKind().(*kmsg.FetchResponse)
+				for _, topic := range req.Topics {
+					answer := kmsg.FetchResponseTopic{Topic: topic.Topic, TopicID: topic.TopicID}
+					for _, asked := range topic.Partitions {
+						p := whole[asked.Partition]
+						switch p.RecordBatches = nil; {
+						case asked.FetchOffset < kept[asked.Partition].HighWatermark:
+							p.RecordBatches = kept[asked.Partition].RecordBatches
+						case asked.FetchOffset < p.HighWatermark && leavesBatch:
+							p.RecordBatches = empty.AppendTo(nil)
+						}
+						answer.Partitions = append(answer.Partitions, p)
+					}
+					resp.Topics = append(resp.Topics, answer)
+				}
+				return resp, nil, true
+			})
+			f.runOnce(f.config(nil))
+			f.expect("SELECT count(*) FROM $t", "20")
+			if at := f.committed(s.Topic); at != 23 {
+				t.Errorf("%d records are committed", at)
+			}
+		})
+	}
 }

@@ -4,11 +4,14 @@ package e2e
 
 import (
 	"bytes"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -274,4 +277,62 @@ func TestWhatIsWrongAtTheStartIsOneClearMessage(t *testing.T) {
 		config := f.config(nil, settings{"bootstrap.servers": closed.Listener.Addr().String()})
 		f.mentions(f.start("run", "-c", config).expectExit(2), "bootstrap.servers", closed.Listener.Addr().String())
 	})
+}
+
+func TestARegistryThatNeverAnswersHoldsUpOnlyItsOwnTopic(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	r, s := f.replay("pg-avro"), f.source("plain", 1, "id int32")
+	asked, answer := make(chan struct{}, 100), make(chan struct{})
+	var abandoned atomic.Int32
+	registry := f.proxy(env.RegistryURL, func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		asked <- struct{}{}
+		select {
+		case <-answer:
+			next.ServeHTTP(w, r)
+		case <-r.Context().Done():
+			abandoned.Add(1)
+		}
+	})
+	p := f.start("run", "-c", f.config(settings{"value.converter.schema.registry.url": registry, "flush.interval": "100ms"}))
+	<-asked
+	// The offset is committed with no statement, so this does not depend on how fast the engine is.
+	s.Insert(1)
+	s.Records[0].Key, s.Records[0].Value = nil, nil
+	f.send(s)
+	f.awaitCommitted(s.Topic, 1)
+	if n := abandoned.Load(); n > 0 {
+		t.Errorf("the other topic was read only after %d requests to the registry had timed out", n)
+	}
+	close(answer)
+	f.eventually(func() error { return f.compare(r, "") })
+	p.stop()
+}
+
+func TestASpoolThatCannotBeWrittenIsWaitedFor(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	s, dir := f.source("t", 1, "id int32"), filepath.Join(t.TempDir(), "spool")
+	f.must(os.Mkdir(dir, 0o700))
+	p := f.start("run", "-c", f.config(settings{"flush.interval": "100ms"}, settings{"spool.dir": dir}))
+	s.Insert(1)
+	f.send(s)
+	f.awaitCommitted(s.Topic, 1)
+
+	f.must(os.RemoveAll(dir))
+	s.Insert(2)
+	f.send(s)
+	f.eventually(func() error {
+		status := p.status(s.Topic)
+		if strings.Contains(p.output(), "msg=stopped") {
+			t.Fatalf("the topic stopped: %s", status.Error)
+		}
+		if status.Retries < 5 {
+			return fmt.Errorf("%d retries", status.Retries)
+		}
+		return nil
+	})
+	p.awaitState(s.Topic, processor.Retrying, "spool.dir")
+	f.must(os.Mkdir(dir, 0o700))
+	f.await("SELECT id FROM $t", "1", "2")
 }

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"testing"
@@ -11,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/lakesink/lakesink/internal/testing/debezium"
+	"github.com/lakesink/lakesink/processor"
 )
 
 // These tests run on both brokers, since they depend on how one behaves.
@@ -147,4 +149,33 @@ func TestATopicWhoseStartHasExpiredIsIncompleteUntilASnapshot(t *testing.T) {
 		return nil
 	})
 	p.stop()
+}
+
+func TestAPauseKeepsEachOffsetWithItsPartition(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	s, group := f.source("t", 3, "id int32"), "connect-"+f.name
+	insertRange(s, 0, 40)
+	f.sync(f.config(nil), s)
+
+	// The partition in the middle loses its offset and its first record, so the topic stops before it gets another.
+	_, err := f.admin().DeleteOffsets(f.Context(), group, kadm.TopicsSet{s.Topic: {1: {}}})
+	f.must(err)
+	_, err = f.admin().DeleteRecords(f.Context(), kadm.OffsetsList{{Topic: s.Topic, Partition: 1, At: 1}}.Offsets())
+	f.must(err)
+	offsets := func() map[int32]int64 {
+		stored, err := f.admin().FetchOffsets(f.Context(), group)
+		f.must(err)
+		at := map[int32]int64{}
+		stored.Each(func(o kadm.OffsetResponse) { at[o.Partition] = o.At })
+		return at
+	}
+	before := offsets()
+	p := f.start("run", "-c", f.config(nil))
+	f.eventually(func() error { return mentions(p.output(), "msg=stopped") })
+	f.start("pause", f.name, s.Topic, "--url", p.url()).expectExit(0)
+	p.awaitState(s.Topic, processor.Paused)
+	if after := offsets(); len(before) != 2 || !maps.Equal(after, before) {
+		t.Errorf("the offsets were %v, and are %v", before, after)
+	}
 }

@@ -182,3 +182,16 @@ func TestSQLRunsAroundSnapshotsAndStreams(t *testing.T) {
 	s.Insert(4, "d")
 	f.stops(f.config(settings{"sql.before.stream": "SELECT nothing FROM {table}"}), s, "sql.before", "UNRESOLVED_COLUMN")
 }
+
+func TestASweepByAKeyThatIsATimestampWithoutAZone(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	s := f.source("t", 1, "at int64 io.debezium.time.MicroTimestamp, v int32")
+	config := f.config(settings{"snapshot.file.rows": 2, "snapshot.sweep.limit": "50%"})
+	s.Snapshot(row{-1, 1}, row{1, 2}, row{2, 3}, row{3, 4})
+	f.sync(config, s)
+	s.Restart()
+	s.Snapshot(row{-1, 1}, row{1, 2}, row{3, 4})
+	f.sync(config, s)
+	f.expect("SELECT v FROM $t", "1", "2", "4")
+}

@@ -21,7 +21,7 @@ var modeNames = []string{"mirror", "soft-delete", "append", "history"}
 
 // The files show a reviewer what is sent for a story that has every kind of event.
 func TestStatementsAreThoseOnFile(t *testing.T) {
-	random := regexp.MustCompile(`\b[a-z2-7]{26}\b|\b[0-9a-f]{12}\b|\b[0-9a-f]{16}\b`)
+	random := regexp.MustCompile(`\b[a-z2-7]{26}\b|\b[0-9a-f]{12}\b|\b[0-9a-f]{16}\b|\bpk_t_[0-9a-f]{8}\b`)
 	for _, mode := range modeNames {
 		t.Run(mode, func(t *testing.T) {
 			t.Parallel()

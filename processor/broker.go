@@ -1,6 +1,7 @@
 package processor
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"errors"
@@ -48,10 +49,13 @@ func newBroker(connector *config.Connector) (*broker, error) {
 type topicInfo struct {
 	rawID      [16]byte
 	partitions int
+	knownAs    string // see stream.Checkpoint.Identify
 }
 
 // id is the topic's id as Kafka's tools print it.
-func (t topicInfo) id() string { return base64.RawURLEncoding.EncodeToString(t.rawID[:]) }
+func (t topicInfo) id() string {
+	return cmp.Or(t.knownAs, base64.RawURLEncoding.EncodeToString(t.rawID[:]))
+}
 
 // metadata describes those of the named topics that the connector reads, or all if none is named. It also returns the
 // cluster's id. It never answers from a cache.
@@ -73,7 +77,7 @@ func (b *broker) metadata(ctx context.Context, names ...string) (topics map[stri
 		case err != nil:
 			return nil, "", kafka.Classify(fmt.Errorf("topic %s: %w", *t.Topic, err))
 		case len(t.Partitions) > 0:
-			topics[*t.Topic] = topicInfo{t.TopicID, len(t.Partitions)}
+			topics[*t.Topic] = topicInfo{rawID: t.TopicID, partitions: len(t.Partitions)}
 		}
 	}
 	if resp.ClusterID != nil {
@@ -130,6 +134,7 @@ func (b *broker) checkpoint(ctx context.Context, topic string) (stream.Checkpoin
 		return stream.Checkpoint{}, info, err
 	}
 	c, err := stream.Decode(commits)
+	info.knownAs = c.Identify(info.id())
 	return c, info, err
 }
 

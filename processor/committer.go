@@ -69,7 +69,7 @@ func (c *Committer) Begin(ctx context.Context, at stream.Checkpoint, ends, bound
 		c.writer, c.recovery = o.Sink.Writer(o.Writer), &stream.Recovery{Skip: o.Skip}
 	}
 	lastWrite, memory := at.Remembered()
-	resume := batch.Resume{Snapshots: at.Snapshots, Shifting: at.Shifting, MidRewind: at.Rewinding() && !at.NeedsFence}
+	resume := batch.Resume{Snapshots: at.Snapshots, Shifting: at.Shifting, MidRewind: at.Rewinding() && !at.Disturbed()}
 	planner, err := c.writer.Begin(ctx, resume, lastWrite)
 	if err != nil {
 		return nil, nil, err

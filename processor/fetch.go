@@ -1,6 +1,7 @@
 package processor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,10 +20,11 @@ import (
 // fetcher reads the partitions of all owned topics with one client, and runs their pipelines. It decodes one
 // fetch while the next is on its way, so raw records never pile up.
 type fetcher struct {
-	client  *kafka.Client
-	budget  *budget
-	meter   *fetchMeter
-	inboxes map[string]*inbox // only run touches it
+	client       *kafka.Client
+	budget       *budget
+	meter        *fetchMeter
+	decompressor *boundedDecompressor
+	inboxes      map[string]*inbox // only run touches it
 
 	mu        sync.Mutex
 	interrupt context.CancelFunc
@@ -31,6 +33,8 @@ type fetcher struct {
 
 func newFetcher(c *config.Connector, budget *budget) (*fetcher, error) {
 	meter := &fetchMeter{budget: budget, brokers: map[int32]bool{}}
+	pool := new(fetchPool)
+	decompressor := &boundedDecompressor{Decompressor: kgo.DefaultDecompressor(pool), budget: budget}
 	client, err := c.Kafka().NewClient(
 		kafka.WithMetrics(c.Name),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
@@ -39,11 +43,12 @@ func newFetcher(c *config.Connector, budget *budget) (*fetcher, error) {
 		kgo.FetchMaxBytes(minFetchBytes),
 		kgo.FetchMaxPartitionBytes(minFetchBytes),
 		kgo.WithHooks(meter),
-		kgo.WithPools(new(fetchPool)),
+		kgo.WithPools(pool),
+		kgo.WithDecompressor(decompressor),
 		kgo.FetchMaxWait(stream.HoldBack), // also how long a resumed partition can wait
 		kgo.MetadataMinAge(100*time.Millisecond),
 	)
-	return &fetcher{client: client, budget: budget, meter: meter, inboxes: map[string]*inbox{}}, err
+	return &fetcher{client: client, budget: budget, meter: meter, decompressor: decompressor, inboxes: map[string]*inbox{}}, err
 }
 
 func (f *fetcher) run(ctx context.Context) {
@@ -57,6 +62,7 @@ func (f *fetcher) run(ctx context.Context) {
 			change()
 		}
 		fetches := f.client.PollFetches(poll)
+		f.decompressor.bytes.Store(0)
 		if limit, ok := f.meter.limit(); ok {
 			f.client.UpdateFetchMaxBytes(limit, limit/4)
 		}
@@ -97,6 +103,7 @@ func (f *fetcher) attach(topic string, at stream.Checkpoint, newPipeline func() 
 }
 
 func (f *fetcher) detach(in *inbox) {
+	in.close()
 	f.budget.topics.Add(-1)
 	f.budget.partitions.Add(-int64(len(in.pipelines)))
 	f.between(func() {
@@ -112,26 +119,54 @@ func (f *fetcher) deliver(ctx context.Context, fetches kgo.Fetches) {
 		in        *inbox
 		partition int32
 	}
-	parts := map[source][]kgo.FetchPartition{}
+	parts := map[source]kgo.FetchPartition{}
 	fetches.EachPartition(func(p kgo.FetchTopicPartition) {
 		if in := f.inboxes[p.Topic]; in != nil && p.Partition >= 0 && int(p.Partition) < len(in.pipelines) {
 			s := source{in, p.Partition}
-			parts[s] = append(parts[s], p.FetchPartition)
+			if errors.Is(p.Err, errDeferred) {
+				p.Err = nil
+			}
+			if earlier, twice := parts[s]; twice {
+				p.Records, p.Err = append(earlier.Records, p.Records...), cmp.Or(earlier.Err, p.Err)
+			}
+			parts[s] = p.FetchPartition
 		}
 	})
+	// With a context that has ended, a decoder stops at a record whose schema it would have to ask a registry for.
+	impatient, cancel := context.WithCancel(ctx)
+	cancel()
 	var decoding sync.WaitGroup
 	cores := make(chan struct{}, runtime.GOMAXPROCS(0))
 	for s, fetched := range parts {
 		cores <- struct{}{}
 		decoding.Go(func() {
-			for _, p := range fetched {
-				s.in.receive(ctx, p)
-				p.EachRecord((*kgo.Record).Recycle)
+			defer func() { <-cores }()
+			rest, waits := s.in.receive(impatient, fetched)
+			if !waits {
+				f.finish(s.in, fetched, rest)
+				return
 			}
-			<-cores
+			go func() { // only this partition waits
+				rest, _ = s.in.receive(s.in.open, rest)
+				f.finish(s.in, fetched, rest)
+			}()
 		})
 	}
 	decoding.Wait()
+}
+
+// finish frees what was fetched of a partition, and has the rest of it fetched again once there is room.
+func (f *fetcher) finish(in *inbox, fetched, rest kgo.FetchPartition) {
+	if len(rest.Records) > 0 {
+		from := kgo.EpochOffset{Epoch: rest.Records[0].LeaderEpoch, Offset: rest.Records[0].Offset}
+		f.between(func() {
+			if f.inboxes[in.topic] == in {
+				f.client.SetOffsets(map[string]map[int32]kgo.EpochOffset{in.topic: {rest.Partition: from}})
+				in.unblock(rest.Partition)
+			}
+		})
+	}
+	fetched.EachRecord((*kgo.Record).Recycle)
 }
 
 func fetchError(partition int32, err error) error {

@@ -32,12 +32,12 @@ type group struct {
 	processor *Processor
 	fatal     chan error // why the group can never be joined
 
-	mu      sync.Mutex
-	client  *kafka.Client
-	member  string // our id in the group when we were given the topics
-	owned   map[string]*ownership
-	paused  func(topic string) bool
-	closing bool
+	mu           sync.Mutex
+	client       *kafka.Client
+	member       string // our id in the group when we were given the topics
+	owned        map[string]*ownership
+	paused, held func(topic string) bool
+	closing      bool
 }
 
 // ownership lasts from when a topic is assigned until it is given up. The group's lock guards task and released.
@@ -48,7 +48,8 @@ type ownership struct {
 }
 
 func newGroup(p *Processor) *group {
-	return &group{processor: p, fatal: make(chan error, 1), owned: map[string]*ownership{}, paused: func(string) bool { return false }}
+	none := func(string) bool { return false }
+	return &group{processor: p, fatal: make(chan error, 1), owned: map[string]*ownership{}, paused: none, held: none}
 }
 
 func (g *group) join(topics []string) (err error) {
@@ -104,7 +105,7 @@ func (g *group) onAssigned(_ context.Context, client *kgo.Client, assigned map[s
 	g.member = member
 	for _, topic := range topics {
 		if g.processor.topics.load().has(topic) && !g.closing && g.owned[topic] == nil {
-			g.owned[topic] = &ownership{task: startTask(g.processor, topic, g.paused(topic), nil)}
+			g.owned[topic] = &ownership{task: startTask(g.processor, topic, g.standing(topic), nil)}
 		}
 	}
 }
@@ -231,18 +232,23 @@ func (g *group) interruptWithin(topic string, grace time.Duration, act func(*tas
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if !o.released {
-		o.task = startTask(g.processor, topic, g.paused(topic), t)
+		o.task = startTask(g.processor, topic, g.standing(topic), t)
 	}
 	return err
 }
 
-func (g *group) setPaused(paused func(topic string) bool) {
+// standing needs the lock.
+func (g *group) standing(topic string) standing {
+	return standing{paused: g.paused(topic), held: g.held(topic)}
+}
+
+func (g *group) setPaused(paused, held func(topic string) bool) {
 	g.mu.Lock()
-	g.paused = paused
+	g.paused, g.held = paused, held
 	g.mu.Unlock()
 	var changing sync.WaitGroup
 	for topic, t := range g.tasks() {
-		if t.paused != paused(topic) {
+		if t.standing != (standing{paused(topic), held(topic)}) {
 			changing.Go(func() { _ = g.interrupt(topic, func(*task) error { return nil }) }) // it may have been given up
 		}
 	}
@@ -274,6 +280,9 @@ func (g *group) commit(ctx context.Context, t *task, topicID [16]byte, commits [
 
 	topic := kmsg.OffsetCommitRequestTopic{Topic: t.topic, TopicID: topicID}
 	for i, c := range commits {
+		if c.Offset < 0 { // it has not been read yet
+			continue
+		}
 		topic.Partitions = append(topic.Partitions, kmsg.OffsetCommitRequestTopicPartition{
 			Partition: int32(i), Offset: c.Offset, LeaderEpoch: c.LeaderEpoch, Metadata: &c.Metadata,
 		})

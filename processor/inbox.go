@@ -2,6 +2,7 @@ package processor
 
 import (
 	"context"
+	"errors"
 	"sync"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -17,11 +18,14 @@ type inbox struct {
 	budget    *budget
 	pipelines []*Pipeline
 	wake      chan struct{}
+	open      context.Context // ends with the session
+	stop      context.CancelFunc
 
-	mu     sync.Mutex
-	mail   mail
-	held   []int // bytes of each partition that the session has not released yet
-	paused []bool
+	mu      sync.Mutex
+	mail    mail
+	held    []int // bytes of each partition that the session has not released yet
+	paused  []bool
+	blocked []bool // paused whatever it holds, as some of its last fetch has not been received
 }
 
 type pauser interface {
@@ -37,33 +41,80 @@ type mail struct {
 }
 
 func newInbox(topic string, client pauser, budget *budget, pipelines []*Pipeline) *inbox {
-	return &inbox{
+	in := &inbox{
 		topic: topic, client: client, budget: budget, pipelines: pipelines, wake: make(chan struct{}, 1),
-		held: make([]int, len(pipelines)), paused: make([]bool, len(pipelines)),
+		held: make([]int, len(pipelines)), paused: make([]bool, len(pipelines)), blocked: make([]bool, len(pipelines)),
 	}
+	in.open, in.stop = context.WithCancel(context.Background())
+	return in
 }
 
-func (in *inbox) receive(ctx context.Context, p kgo.FetchPartition) {
-	events, err := in.pipelines[p.Partition].Decode(ctx, p.Records)
-	if err == nil && p.Err != nil {
+// close ends any decoding. From then on the inbox pauses nothing.
+func (in *inbox) close() { in.post(in.stop) }
+
+// receive decodes what was fetched of a partition, and returns what it has left of that: either it has had enough, or the
+// next record waits, as ctx ended before its schema was known. The partition is then not fetched until the rest has been
+// received, or unblock is called.
+func (in *inbox) receive(ctx context.Context, p kgo.FetchPartition) (rest kgo.FetchPartition, waits bool) {
+	events, err := in.decode(ctx, p)
+	rest, waits = p, ctx.Err() != nil && errors.Is(err, ctx.Err())
+	rest.Records = p.Records[len(events):]
+	switch {
+	case waits:
+		err = nil
+	case err != nil:
+		rest.Records = nil
+	case p.Err != nil && len(rest.Records) == 0:
 		err = fetchError(p.Partition, p.Err)
 	}
 	in.post(func() {
-		if in.mail.err != nil {
+		if in.mail.err != nil || in.open.Err() != nil {
+			rest.Records, waits = nil, false
 			return
 		}
 		in.mail.events, in.mail.err = append(in.mail.events, events), err
 		for _, e := range events {
 			in.held[p.Partition] += e.Size
 		}
+		in.blocked[p.Partition] = len(rest.Records) > 0
 		if err != nil {
 			in.client.PauseFetchPartitions(in.allPartitions())
-		} else if in.held[p.Partition] > in.budget.partitionBytes() && !in.paused[p.Partition] {
+		} else if (in.blocked[p.Partition] || in.held[p.Partition] > in.budget.partitionBytes()) && !in.paused[p.Partition] {
 			in.paused[p.Partition] = true
 			in.client.PauseFetchPartitions(map[string][]int32{in.topic: {p.Partition}})
 		}
 	})
+	return rest, waits
 }
+
+// decode takes records that are more than a fetch asks for in pieces, and stops once their events are over the partition's
+// budget. The stream needs the head of every partition at once, and one batch can expand to any size.
+func (in *inbox) decode(ctx context.Context, p kgo.FetchPartition) (events []*stream.Event, err error) {
+	total := 0
+	for _, r := range p.Records {
+		total += len(r.Key) + len(r.Value)
+	}
+	step := total + 1
+	if total > largeBatch {
+		step = total / maxPieces
+	}
+	for size := 0; len(events) < len(p.Records) && size <= in.budget.partitionBytes() && err == nil; {
+		records, n := p.Records[len(events):], 0
+		for bytes := 0; n < len(records) && bytes < step; n++ {
+			bytes += len(records[n].Key) + len(records[n].Value)
+		}
+		var piece []*stream.Event
+		piece, err = in.pipelines[p.Partition].Decode(ctx, records[:n])
+		for _, e := range piece {
+			size += e.Size
+		}
+		events = append(events, piece...)
+	}
+	return events, err
+}
+
+// unblock lets a partition be resumed.
+func (in *inbox) unblock(partition int32) { in.post(func() { in.blocked[partition] = false }) }
 
 func (in *inbox) setEnds(ends []int64) { in.post(func() { in.mail.ends = ends }) }
 
@@ -91,7 +142,8 @@ func (in *inbox) release(partition, bytes int, starves bool) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	in.held[partition] -= bytes
-	if in.paused[partition] && in.mail.err == nil && (in.held[partition] <= in.budget.partitionBytes()/2 || starves) {
+	hasRoom := in.held[partition] <= in.budget.partitionBytes()/2 || starves
+	if in.paused[partition] && !in.blocked[partition] && in.mail.err == nil && hasRoom {
 		in.paused[partition] = false
 		in.client.ResumeFetchPartitions(map[string][]int32{in.topic: {int32(partition)}})
 	}

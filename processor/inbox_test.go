@@ -1,8 +1,11 @@
 package processor
 
 import (
+	"bytes"
 	"errors"
+	"runtime"
 	"testing"
+	"weak"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -58,4 +61,31 @@ func TestNothingComesAfterAFailedFetch(t *testing.T) {
 	if mail := in.take(); len(mail.events) > 0 || !errors.Is(mail.err, kerr.OffsetOutOfRange) || !IsTransient(mail.err) || len(paused) != 2 {
 		t.Errorf("it has %+v, and has paused %v", mail, paused)
 	}
+}
+
+func TestTheClientDecompressesLittleMoreThanOneLargeBatchBetweenPolls(t *testing.T) {
+	compressor, err := kgo.DefaultCompressor(kgo.ZstdCompression())
+	if err != nil {
+		t.Fatal(err)
+	}
+	batch, codec := compressor.Compress(new(bytes.Buffer), make([]byte, 2*largeBatch))
+	d := &boundedDecompressor{Decompressor: kgo.DefaultDecompressor(), budget: &budget{}}
+	if data, err := d.Decompress(batch, codec); len(data) != 2*largeBatch {
+		t.Fatalf("the first batch must always be read, but it gave %d bytes: %v", len(data), err)
+	}
+	if _, err := d.Decompress(batch, codec); !errors.Is(err, errDeferred) {
+		t.Errorf("the second gave %v", err)
+	}
+}
+
+func TestAPartitionDoesNotPinItsLastBatch(t *testing.T) {
+	in, _ := newTestInbox(t)
+	batch := make([]byte, 1<<20)
+	pinned := weak.Make(&batch[0])
+	record := &kgo.Record{Key: batch[:1], Headers: []kgo.RecordHeader{{Key: "h", Value: batch[1:2]}}}
+	in.receive(t.Context(), kgo.FetchPartition{Records: []*kgo.Record{record}})
+	if runtime.GC(); pinned.Value() != nil {
+		t.Error("it is still in memory")
+	}
+	runtime.KeepAlive(in)
 }

@@ -1,7 +1,9 @@
 package processor
 
 import (
+	"errors"
 	"sync"
+	"sync/atomic"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 )
@@ -9,6 +11,9 @@ import (
 const (
 	minFetchBytes = 16 << 10
 	maxFetchBytes = 16 << 20 // once decompressed
+	// largeBatch is more than a partition's share of a fetch. What is larger may be read in pieces, each by a fetch of its own.
+	largeBatch = maxFetchBytes/4 + 1<<20
+	maxPieces  = 32
 )
 
 // fetchMeter sizes fetches by what they decompress to. A broker's limit counts compressed bytes, and Debezium's JSON
@@ -41,4 +46,23 @@ func (m *fetchMeter) limit() (int32, bool) {
 	limit := int32(max(minFetchBytes, float64(target)/m.worst/float64(len(m.brokers))))
 	m.worst, m.heard = 0.9*m.worst, false
 	return limit, true
+}
+
+// errDeferred has the client fetch the rest of a partition again.
+var errDeferred = errors.New("enough has been decompressed for now")
+
+// boundedDecompressor bounds what the client decompresses between two polls, where batches expand more than the meter expected.
+type boundedDecompressor struct {
+	kgo.Decompressor
+	budget *budget
+	bytes  atomic.Int64
+}
+
+func (d *boundedDecompressor) Decompress(src []byte, codec kgo.CompressionCodecType) ([]byte, error) {
+	if d.bytes.Load() > max(d.budget.total.Load()/12, largeBatch) {
+		return nil, errDeferred
+	}
+	data, err := d.Decompressor.Decompress(src, codec)
+	d.bytes.Add(int64(len(data)))
+	return data, err
 }

@@ -29,6 +29,7 @@ func NewPipeline(decoders *schema.Decoders, keepRaw bool) *Pipeline {
 
 // Decode returns an event for each record, bad ones too. After an error, which is transient, it returns those before it.
 func (p *Pipeline) Decode(ctx context.Context, records []*kgo.Record) ([]*stream.Event, error) {
+	defer func() { clear(p.headers[:cap(p.headers)]) }() // or each partition would pin its last batch
 	events, slab := make([]*stream.Event, 0, len(records)), make([]stream.Event, len(records))
 	for i, r := range records {
 		if err := p.decode(ctx, r, &slab[i]); err != nil {

@@ -107,8 +107,8 @@ func New(ctx context.Context, connector *config.Connector, opts Options) (_ *Pro
 func (p *Processor) SetBufferBytes(n int64) { p.budget.total.Store(n) }
 
 // SetPaused says which topics are to be paused from now on, and returns once none of them is being written here.
-// A paused topic keeps its owner, and its tables are fenced before their next write. It may be called before Run.
-func (p *Processor) SetPaused(paused func(topic string) bool) { p.group.setPaused(paused) }
+// A paused topic keeps its owner. Those of them that a repair holds are fenced before their next write. It may be called before Run.
+func (p *Processor) SetPaused(paused, held func(topic string) bool) { p.group.setPaused(paused, held) }
 
 // Retry begins a topic again from its committed offsets, and forgets its warnings.
 func (p *Processor) Retry(topic string) error {

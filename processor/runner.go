@@ -3,7 +3,6 @@ package processor
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -75,6 +74,7 @@ func (r *runner) run(reading, writing context.Context) error {
 			continue
 		case truncatedLog != nil:
 			r.task.truncatedLog = truncatedLog
+		case errors.Is(err, batch.ErrSpool):
 		case errors.Is(err, batch.ErrStale) && stale < maxStale:
 			stale++
 		case !IsTransient(err):
@@ -115,16 +115,15 @@ func (r *runner) rewind(ctx context.Context, late *stream.LateTruncateError) err
 	return nil
 }
 
-// pause is all that a paused task does. Whoever paused the topic may write to its tables, so they are to be fenced.
+// pause is all that a paused task does. A repair that holds the topic may leave a write running, so its tables are to be fenced.
 func (r *runner) pause(ctx context.Context) error {
 	c, err := r.stored(ctx)
 	if err != nil {
 		return err
 	}
 	r.task.status.holdUp(whileReading, "")
-	if c.TopicID == r.task.info.id() && !c.NeedsFence {
-		c.NeedsFence = true
-		c.Partitions = slices.DeleteFunc(c.Partitions, func(p stream.Partition) bool { return p.Offset < 0 }) // those added since
+	if held := r.task.held; c.TopicID == r.task.info.id() && (!c.Interrupted || held && !c.NeedsFence) {
+		c.Interrupted, c.NeedsFence = true, c.NeedsFence || held
 		if err := r.Commit(ctx, c); err != nil {
 			return err
 		}

@@ -21,7 +21,8 @@ type session struct {
 	flusher *flusher  // belongs to the other goroutine while a job is in flight
 	topics  *topicSet // as the planner knows them
 	bounded bool
-	held    int64 // of the budget
+	held    int64   // of the budget
+	stalls  []stall // by partition
 
 	inFlight *stream.Job
 	written  chan error // its outcome
@@ -49,6 +50,7 @@ func beginSession(ctx context.Context, r *runner) (*session, error) {
 	if s.builder, s.planner, err = r.committer.Begin(ctx, at, log.Ends, bounds); err != nil {
 		return nil, err
 	}
+	s.stalls = make([]stall, len(at.Partitions))
 	t.status.reached(at)
 	s.inbox = p.fetcher.attach(t.topic, at, func() *Pipeline { return NewPipeline(r.decoders, r.keepsRaw) })
 	t.inbox.Store(s.inbox)
@@ -191,6 +193,7 @@ func (s *session) wait(ctx context.Context, outcome stream.Outcome, flushAt time
 	case s.builder.NeedsEnds():
 		wait = min(wait, time.Second)
 		s.task.wantsEnds.Store(!s.bounded)
+		s.passVacancies(ctx, time.Now())
 	default:
 		s.task.status.holdUp(whileReading, "")
 	}

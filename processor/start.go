@@ -71,7 +71,7 @@ func (s *starter) resume(ctx context.Context, c stream.Checkpoint) (_ stream.Che
 	if s.runner.processor.topics.load().keptByDebezium(t.topic) {
 		c.Incomplete = ""
 	}
-	if !c.NeedsFence {
+	if !c.Disturbed() {
 		return c, nil
 	}
 	survey, err := s.survey(ctx)

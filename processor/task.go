@@ -18,7 +18,7 @@ type task struct {
 	topic  string
 	log    *slog.Logger
 	status *tracker // is handed from task to task
-	paused bool
+	standing
 
 	quit    context.CancelFunc // start nothing new
 	abort   context.CancelFunc // and cancel the write in flight
@@ -35,6 +35,12 @@ type task struct {
 	truncatedLog *kgo.ErrDataLoss // to go on from at the next beginning
 }
 
+// standing is whether a topic is to run.
+type standing struct {
+	paused bool
+	held   bool // paused for a repair, which writes to its tables
+}
+
 // orders is what an operator has asked of a task.
 type orders struct {
 	skip    *stream.BadRecordError
@@ -42,15 +48,15 @@ type orders struct {
 }
 
 // startTask starts to run a topic. If that was ours already, before is its last task.
-func startTask(p *Processor, topic string, paused bool, before *task) *task {
-	t := &task{topic: topic, log: p.log.With("topic", topic), paused: paused, changed: make(chan struct{}, 1), done: make(chan struct{})}
+func startTask(p *Processor, topic string, s standing, before *task) *task {
+	t := &task{topic: topic, log: p.log.With("topic", topic), standing: s, changed: make(chan struct{}, 1), done: make(chan struct{})}
 	if before == nil {
 		t.status = newTracker(topic, t.log)
-		t.wantsEnds.Store(paused)
+		t.wantsEnds.Store(s.paused)
 	} else {
 		t.status, t.orders, t.truncatedLog = before.status, before.next, before.truncatedLog
 	}
-	t.status.restart(paused)
+	t.status.restart(s.paused)
 	if settings, err := p.connector.Topic(topic); err == nil {
 		t.status.report.SetHeals(!p.once && settings.Heal.On() && settings.Mode != policy.Append)
 	}

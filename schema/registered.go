@@ -101,6 +101,9 @@ func (s *side) fetch(ctx context.Context, id registry.ID) (*registeredSchema, er
 	if known, ok := s.registered.Get(id); ok {
 		return known, nil
 	}
+	if ctx.Err() != nil { // a caller may decode with an ended context, to learn that a record has to wait
+		return nil, ctx.Err()
+	}
 	select {
 	case s.fetching <- struct{}{}:
 		defer func() { <-s.fetching }()

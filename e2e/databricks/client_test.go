@@ -288,3 +288,38 @@ func tunnel(w http.ResponseWriter, address string) {
 	go func() { _, _ = io.Copy(client, server) }()
 	_, _ = io.Copy(server, client)
 }
+
+func TestSignInOnAHostThatWorkspacesShare(t *testing.T) {
+	ws := startWorkspace(t)
+	const root = "/oidc/accounts/a1"
+	tokenHost := ws.URL
+	ws.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		switch r.URL.Path {
+		case "/.well-known/databricks-config":
+			answer(200, `{"oidc_endpoint":"`+ws.URL+`/oidc/accounts/{account_id}","account_id":"a1"}`)(w, r, next)
+		case root + "/.well-known/oauth-authorization-server":
+			answer(200, `{"token_endpoint":"`+tokenHost+root+`/v1/token"}`)(w, r, next)
+		case "/oidc/v1/token":
+			http.NotFound(w, r)
+		default:
+			r.URL.Path = strings.Replace(r.URL.Path, root, "/oidc", 1)
+			next.ServeHTTP(w, r)
+		}
+	})
+	verify := func(query string) error {
+		return connect(t, ws, func(c *Config) {
+			c.Host, c.Token, c.ClientID, c.ClientSecret = ws.URL+query, "", ws.ClientID, Secret(ws.ClientSecret)
+		}).Verify(t.Context())
+	}
+	for _, query := range []string{"?w=7", "?o=7", "?workspace_id=7"} {
+		must(t, verify(query))
+	}
+
+	other := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("the secret left its host") }))
+	defer other.Close()
+	tokenHost = other.URL
+	wantError(t, verify("?w=7"), Refused, "/oidc/v1/token")
+
+	inject(ws, "/.well-known/", 100, answer(404, ""))
+	must(t, verify("?w=7"))
+}

@@ -146,3 +146,45 @@ func TestListingsArePagedAndWakeNoWarehouse(t *testing.T) {
 	_, err = c.Catalog.Tables(t.Context(), "main", "nowhere")
 	wantError(t, err, Refused, "does not exist")
 }
+
+func TestRowsBeyondALimitAreLeftOut(t *testing.T) {
+	c := connect(t, startWorkspace(t))
+	for _, st := range []Statement{{SQL: ninetyFive, RowLimit: 12}, {SQL: ninetyFive + " LIMIT 12"}} {
+		rows, err := c.Open(t.Context(), st)
+		must(t, err)
+		n, err := countUp(t, t.Context(), rows, nil)
+		must(t, err)
+		equal(t, "rows", n, 12)
+	}
+}
+
+func TestAResultThatClosesWithItsLastChunkIsReadWhole(t *testing.T) {
+	for name, c := range map[string]struct {
+		rows   int
+		broken string // the download that fails once
+	}{"one chunk": {5, "/0"}, "an earlier chunk is retried": {35, "/1"}, "the last is retried": {35, "/3"}} {
+		t.Run(name, func(t *testing.T) {
+			ws := startWorkspace(t)
+			var closed, failed atomic.Bool
+			closed.Store(c.rows < 10) // its one link comes with the status
+			ws.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+				switch path := r.URL.Path; {
+				case strings.Contains(path, "/chunks/") && closed.Load():
+					answer(http.StatusNotFound, `{"error_code":"NOT_FOUND"}`)(w, r, next)
+				case strings.HasPrefix(path, "/results/") && strings.HasSuffix(path, c.broken) && !failed.Swap(true):
+					time.Sleep(100 * time.Millisecond) // a client that reads ahead has the last link by now
+					panic(http.ErrAbortHandler)
+				default:
+					closed.CompareAndSwap(false, strings.HasSuffix(path, "/chunks/3"))
+					w.Header().Set("Connection", "close") // or Go would send the broken download again by itself
+					next.ServeHTTP(w, r)
+				}
+			})
+			rows, err := connect(t, ws).Open(t.Context(), Statement{SQL: fmt.Sprintf("SELECT * FROM range(%d) ORDER BY 1", c.rows)})
+			must(t, err)
+			n, err := countUp(t, t.Context(), rows, nil)
+			must(t, err)
+			equal(t, "rows", n, int64(c.rows))
+		})
+	}
+}

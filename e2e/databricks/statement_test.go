@@ -257,7 +257,7 @@ func TestCancelMatching(t *testing.T) {
 			hold(st)
 			submitted <- st
 		})
-		running.Go(func() { _, _ = c.Exec(ctx, sql) })
+		running.Go(func() { _, _ = c.Tagged(sql[:len("/* ours")]).Exec(ctx, sql) })
 		all = append(all, <-submitted)
 	}
 	must(t, c.CancelMatching(t.Context(), "/* ours"))
@@ -265,4 +265,18 @@ func TestCancelMatching(t *testing.T) {
 		equal(t, st.SQL+" is cancelled", st.State() == "CANCELED", strings.Contains(st.SQL, "ours"))
 	}
 	wantError(t, c.CancelMatching(t.Context(), ""), Refused, "match them all")
+}
+
+func TestAStatementThatShowsNeitherTextNorTagIsWaitedOut(t *testing.T) {
+	ws := startWithTable(t)
+	held := holdNext(ws)
+	var running sync.WaitGroup
+	defer running.Wait()
+	running.Go(func() { _, _ = connect(t, ws).Exec(t.Context(), insert) })
+	st := <-held
+	c := connect(t, ws, func(c *Config) { c.Timeout = 50 * time.Millisecond })
+	wantError(t, c.CancelMatching(t.Context(), "ours"), Transient, "may be an earlier write")
+	equal(t, "its state", st.State(), "RUNNING")
+	must(t, st.Release())
+	must(t, c.CancelMatching(t.Context(), "ours"))
 }

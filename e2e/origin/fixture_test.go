@@ -274,11 +274,11 @@ type pauser struct {
 }
 
 func (p pauser) Hold(_ context.Context, _, topic, _ string) error {
-	p.processor.SetPaused(func(other string) bool { return other == topic })
+	p.processor.SetPaused(func(other string) bool { return other == topic }, func(string) bool { return false })
 	return nil
 }
 
 func (p pauser) Release(context.Context, string, string, string) error {
-	p.processor.SetPaused(func(string) bool { return false })
+	p.processor.SetPaused(func(string) bool { return false }, func(string) bool { return false })
 	return nil
 }

@@ -245,3 +245,24 @@ func TestADLSPathFollowsTheCloud(t *testing.T) {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }
+
+func TestTheVolumeIsMadeBeforeTheFirstUpload(t *testing.T) {
+	l := start(t, workspace.Options{}, "")
+	// A proxy that is still sending when the server refuses an upload drops the connection.
+	l.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		answer := httptest.NewRecorder()
+		if next.ServeHTTP(answer, r); r.Method == http.MethodPut && answer.Code >= 400 {
+			panic(http.ErrAbortHandler)
+		}
+		w.WriteHeader(answer.Code)
+		_, _ = answer.Body.WriteTo(w)
+	})
+	area := l.area(t, Config{Catalog: "main"})
+	for _, name := range []string{"a", "b"} {
+		must(t, area.Put(t.Context(), name, parquetFile(t, name)))
+	}
+	wantFiles(t, area, "", "a", "b")
+	if requests := strings.Join(l.Requests(), "\n"); strings.Count(requests, "PUT ") != 2 || strings.Count(requests, "/volumes/") > 2 {
+		t.Errorf("it sent:\n%s", requests)
+	}
+}

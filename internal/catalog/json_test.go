@@ -14,3 +14,17 @@ func TestPropertyJSONHasNoWordThatIsRedacted(t *testing.T) {
 		t.Errorf("%s reads as %q, %v", text, back, err)
 	}
 }
+
+func TestRedactedNamesAreRestoredOrUnknown(t *testing.T) {
+	table := &Table{Properties: WithEscapes(map[string]string{PropTopic: "shop.users", "mine": "my password"})}
+	table.Properties[PropSource] = "db.users" // from before there were copies
+	for key, value := range table.Properties {
+		if redacted.MatchString(value) {
+			table.Properties[key] = "*********(redacted)"
+		}
+	}
+	Unescape(table)
+	if table.Property(PropTopic) != "shop.users" || table.Property(PropSource) != "" || len(table.Properties) != 3 {
+		t.Errorf("got %q", table.Properties)
+	}
+}

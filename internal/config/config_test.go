@@ -1,10 +1,12 @@
 package config
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -12,6 +14,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/lakesink/lakesink/internal/databricks"
 	"github.com/lakesink/lakesink/internal/policy"
@@ -356,5 +360,29 @@ func must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
+	}
+}
+
+func TestEventHubsGetsNoCompressionUnlessItIsSet(t *testing.T) {
+	isolate(t)
+	file := mustParse(t, "test.yaml", minimal)
+	for _, c := range []struct {
+		brokers, set string
+		want         kgo.CompressionCodec
+	}{
+		{"kafka:9092", "", kgo.SnappyCompression()},
+		{"shop.servicebus.windows.net:9093", "", kgo.NoCompression()},
+		{"shop.servicebus.windows.net:9093", "gzip", kgo.GzipCompression()},
+	} {
+		connector, _, err := file.Connector(map[string]string{
+			"name": "a", "bootstrap.servers": c.brokers, "producer.override.compression.type": c.set,
+		})
+		must(t, err)
+		// The client is only asked for its options, and can dial nothing.
+		dial := func(context.Context, string, string) (net.Conn, error) { return nil, net.ErrClosed }
+		client, err := connector.Kafka().NewClient(kgo.Dialer(dial))
+		must(t, err)
+		equal(t, c.brokers+" "+c.set, client.OptValue(kgo.ProducerBatchCompression).([]kgo.CompressionCodec)[0], c.want)
+		client.Close()
 	}
 }

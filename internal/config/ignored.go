@@ -24,7 +24,7 @@ var ignoredKeys = []struct {
 		"*.converter.apicurio.registry.headers.enabled"},
 	{client: true, keys: "max.poll.* fetch.* max.partition.fetch.bytes heartbeat.interval.ms request.timeout.ms " +
 		"retry.backoff.* reconnect.backoff.* metadata.max.age.ms connections.max.idle.ms client.dns.lookup " +
-		"enable.auto.commit acks linger.ms batch.size compression.type max.request.size enable.idempotence " +
+		"enable.auto.commit acks linger.ms batch.size max.request.size enable.idempotence " +
 		"ssl.protocol ssl.enabled.protocols sasl.login.callback.handler.class sasl.client.callback.handler.class"},
 	{client: true, keys: "auto.offset.reset", warning: "start.from says where a new topic begins, and offsets.lost what a gap does"},
 	{client: true, keys: "isolation.level", warning: "only committed records are read"},

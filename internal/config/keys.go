@@ -8,9 +8,9 @@ import (
 
 func precedence(key string) int {
 	switch {
-	case strings.HasPrefix(key, "consumer.override."):
+	case strings.HasPrefix(key, "consumer.override."), strings.HasPrefix(key, "producer.override."):
 		return 2
-	case strings.HasPrefix(key, "consumer."):
+	case strings.HasPrefix(key, "consumer."), strings.HasPrefix(key, "producer."):
 		return 1
 	}
 	return 0
@@ -20,6 +20,9 @@ func precedence(key string) int {
 func ownName(key string) string {
 	if _, ok := lookUp(key); ok {
 		return key
+	}
+	if key == "producer.compression.type" || key == "producer.override.compression.type" {
+		return "compression.type"
 	}
 	if rest, ok := strings.CutPrefix(key, "consumer."); ok {
 		rest = strings.TrimPrefix(rest, "override.")

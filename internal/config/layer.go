@@ -28,10 +28,22 @@ type layer struct {
 // newLayer gives each entry its setting's own name, resolves its references and reports the keys that name nothing.
 func newLayer(entries []entry, r *report) layer {
 	l := layer{settings: map[string]entry{}, overrides: map[string]map[string]entry{}}
+	if len(entries) > maxSettings {
+		r.problem(entry{line: entries[maxSettings].line}, "there are %d settings here, and a connector takes at most %d settings",
+			len(entries), maxSettings)
+		entries = entries[:maxSettings]
+	}
 	seen := map[string]entry{}
-	// In Connect, consumer.override.x beats consumer.x, which beats x, wherever they are written.
+	// In Connect, consumer.override.x beats consumer.x, which beats x, wherever they are written. So too for the producer.
 	slices.SortStableFunc(entries, func(a, b entry) int { return precedence(a.written) - precedence(b.written) })
 	for _, e := range entries {
+		if r.full() {
+			break
+		}
+		if len(e.written) > maxKeyBytes {
+			r.problem(e, "no setting's name is longer than %d bytes", maxKeyBytes)
+			continue
+		}
 		if key, _, mixed := strings.Cut(e.written, "="); mixed {
 			r.problem(entry{written: key, line: e.line}, "YAML has a colon and a space between a key and its value, not =")
 			continue

@@ -67,6 +67,9 @@ func (r *report) problem(at entry, format string, args ...any) {
 	r.problems = note(r.problems, at, fmt.Sprintf(format, args...))
 }
 
+// full reports whether further problems go unreported.
+func (r *report) full() bool { return len(r.problems) > maxProblems }
+
 // failure reports err, if there is one, with a problem for each of the errors that it joins.
 func (r *report) failure(at entry, err error) {
 	if err != nil {
@@ -81,13 +84,19 @@ func (r *report) warn(at entry, format string, args ...any) {
 }
 
 func note(list []Problem, at entry, message string) []Problem {
+	if len(list) > maxProblems {
+		return list
+	}
 	// What a reference gives may be a secret, whichever setting it was put in.
 	for _, text := range at.provided {
 		message = strings.ReplaceAll(message, strconv.Quote(text), strconv.Quote(secret.Mask))
 	}
-	p := Problem{Line: at.line, Key: at.written, Message: message}
+	p := Problem{Line: at.line, Key: shorten(at.written, 200), Message: shorten(message, maxMessage)}
 	if slices.Contains(list, p) {
 		return list
+	}
+	if len(list) == maxProblems {
+		p = Problem{Line: slices.MaxFunc(list, byLine).Line, Message: fmt.Sprintf("there are more problems than the %d shown", maxProblems)}
 	}
 	return append(list, p)
 }

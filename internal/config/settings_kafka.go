@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -17,6 +18,7 @@ type kafkaDraft struct {
 	brokers  []string
 	clientID string
 	protocol string
+	codec    string
 	tls      tlsDraft
 	sasl     saslDraft
 }
@@ -31,7 +33,8 @@ func readKafka(p *parser, name string, start entry) *Connector {
 
 func (k *kafkaDraft) section(c *Connector) section {
 	const intro = "These may also have Connect's prefixes `consumer.` and `consumer.override.`. " +
-		"One set serves reading, committing and dead letters, so copies under `producer.` and `admin.` are ignored."
+		"One set serves reading, committing and dead letters, so copies under `producer.` and `admin.` are ignored, " +
+		"but for `compression.type`."
 	return section{"Kafka", kafkaScope, intro, slices.Concat([]setting{
 		{"bootstrap.servers", each("list", k.addBroker), "", "Required. Brokers, as `host:port`."},
 		{"client.id", text(&k.clientID), "", "The default is `lakesink-<name>`."},
@@ -40,6 +43,9 @@ func (k *kafkaDraft) section(c *Connector) section {
 			"How long a silent worker keeps its topics before another takes them."},
 		{"security.protocol", choice(&k.protocol, "PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"), "PLAINTEXT",
 			"Whether to use TLS, SASL or both."},
+		{"compression.type", choice(&k.codec, "none", "gzip", "snappy", "lz4", "zstd"), "",
+			"For all that lakesink produces; it may have the prefix `producer.` or `producer.override.`. " +
+				"The default is `none` for Azure Event Hubs, and otherwise `snappy`, or `gzip` in the workers' own topics."},
 	}, k.sasl.settings(), k.tls.settings())}
 }
 
@@ -59,12 +65,27 @@ func (k *kafkaDraft) addBroker(address string) error {
 	return nil
 }
 
+var codecs = map[string]kgo.CompressionCodec{
+	"none": kgo.NoCompression(), "gzip": kgo.GzipCompression(), "snappy": kgo.SnappyCompression(),
+	"lz4": kgo.Lz4Compression(), "zstd": kgo.ZstdCompression(),
+}
+
+// eventHubs matches a namespace in any of Azure's clouds. Only its dearest tiers take compressed records, and then only in gzip.
+// See https://github.com/MicrosoftDocs/azure-docs/pull/123980 and https://github.com/grafana/tempo/issues/7690.
+var eventHubs = regexp.MustCompile(`(?i)\.servicebus\.(windows\.net|usgovcloudapi\.net|chinacloudapi\.cn):\d+$`)
+
 func (k *kafkaDraft) finish(p *parser, c *Connector, start entry, others []entry) {
 	if len(k.brokers) == 0 && !p.failed["bootstrap.servers"] {
 		p.problem(p.at("bootstrap.servers", start), "no Kafka brokers are named: set bootstrap.servers")
 	}
 	options := []kgo.Opt{kgo.SeedBrokers(k.brokers...), kgo.ClientID(cmp.Or(k.clientID, "lakesink-"+c.Name))}
 
+	if k.codec == "" && slices.ContainsFunc(k.brokers, eventHubs.MatchString) {
+		k.codec = "none"
+	}
+	if codec, ok := codecs[k.codec]; ok {
+		options = append(options, kgo.ProducerBatchCompression(codec))
+	}
 	if strings.HasSuffix(k.protocol, "SSL") {
 		options = append(options, kgo.DialTLSConfig(k.tls.build(p, "")))
 	} else {

@@ -138,6 +138,9 @@ func evenEmpty(s syntax) syntax {
 
 func list(into *[]string) syntax {
 	return syntax{name: "list", store: func(v value) error {
+		if err := checkItems(v.list()); err != nil {
+			return err
+		}
 		*into = v.list()
 		return nil
 	}}
@@ -146,6 +149,9 @@ func list(into *[]string) syntax {
 // each is a list whose items are given to add.
 func each(name string, add func(item string) error) syntax {
 	return syntax{name: name, store: func(v value) error {
+		if err := checkItems(v.list()); err != nil {
+			return err
+		}
 		var problems []error
 		for _, item := range v.list() {
 			problems = append(problems, add(item))
@@ -157,6 +163,9 @@ func each(name string, add func(item string) error) syntax {
 // pairs is a list of items of the given form, such as old:new.
 func pairs(form string, add func(left, right string) error) syntax {
 	return syntax{name: "list of `" + form + "`", pairs: true, store: func(v value) error {
+		if err := checkItems(v.nestedList()); err != nil {
+			return err
+		}
 		var problems []error
 		for _, item := range v.nestedList() {
 			left, right, _ := strings.Cut(item, ":")
@@ -280,6 +289,9 @@ func share(into *float64) syntax {
 
 // wholeName compiles a pattern that must match all of a name, as Connect's do.
 func wholeName(pattern string) (*regexp.Regexp, error) {
+	if err := checkPatternSize(pattern); err != nil {
+		return nil, err
+	}
 	if _, err := regexp.Compile(pattern); err != nil {
 		return nil, fmt.Errorf("%w; patterns are RE2, in which .* is any text and there is no lookaround", err)
 	}

@@ -48,7 +48,7 @@ func ParseHost(s string) (Config, error) {
 	if u.User != nil {
 		return Config{}, errors.New("the workspace URL holds a user or a password: take it out and set databricks.token")
 	}
-	cfg := Config{Host: u.Scheme + "://" + strings.ToLower(u.Host), WorkspaceID: u.Query().Get("o")}
+	cfg := Config{Host: u.Scheme + "://" + strings.ToLower(u.Host), WorkspaceID: workspaceIn(u.RawQuery)}
 	if u.Scheme == "https" {
 		cfg.Host = strings.TrimSuffix(cfg.Host, ":443")
 	}
@@ -56,6 +56,13 @@ func ParseHost(s string) (Config, error) {
 		cfg.Warehouse, err = ParseWarehouse(u.Path)
 	}
 	return cfg, err
+}
+
+// workspaceIn reads a URL's query as workspaceIDFromQuery does, in
+// https://github.com/databricks/databricks-sdk-go/blob/main/config/config.go.
+func workspaceIn(query string) string {
+	values, _ := url.ParseQuery(query) // it returns the pairs that it can read
+	return cmp.Or(values.Get("w"), values.Get("o"), values.Get("workspace_id"))
 }
 
 // parseJDBC reads databricks://host:443/default;httpPath=...;AuthMech=3;UID=token;PWD=...
@@ -86,7 +93,8 @@ func parseJDBC(s string) (Config, error) {
 	cfg.Token = Secret(cmp.Or(options["pwd"], options["password"], options["auth_accesstoken"]))
 	cfg.ClientID, cfg.ClientSecret = options["oauth2clientid"], Secret(options["oauth2secret"])
 	if path := options["httppath"]; path != "" {
-		_, cfg.WorkspaceID, _ = strings.Cut(path, "?o=")
+		_, query, _ := strings.Cut(path, "?")
+		cfg.WorkspaceID = workspaceIn(query)
 		cfg.Warehouse, err = ParseWarehouse(path)
 	}
 	return cfg, err

@@ -3,6 +3,7 @@ package databricks
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -66,15 +67,15 @@ func (t *Tokens) discard(token *oauth2.Token) {
 }
 
 func (c *rest) workspaceTokens() *Tokens {
-	grant := clientcredentials.Config{ClientID: c.cfg.ClientID, TokenURL: c.cfg.Host + "/oidc/v1/token", Scopes: c.cfg.Scopes}
+	grant := clientcredentials.Config{ClientID: c.cfg.ClientID, Scopes: c.cfg.Scopes}
 	switch c.cfg.Auth {
 	case AuthEntra:
 		return c.entraTokens(c.cfg.Entra, entraDatabricks)
 	case AuthFederation:
-		return newTokens(func(ctx context.Context) (*oauth2.Token, error) { return c.federate(ctx, grant) })
+		return c.oauthTokens(grant, c.federate)
 	case AuthOAuth:
 		grant.ClientSecret, grant.AuthStyle = string(c.cfg.ClientSecret), oauth2.AuthStyleInHeader
-		return newTokens(func(ctx context.Context) (*oauth2.Token, error) {
+		return c.oauthTokens(grant, func(ctx context.Context, grant clientcredentials.Config) (*oauth2.Token, error) {
 			return c.signIn(ctx, grant, Refused,
 				"check databricks.client.id and databricks.client.secret, which must be an OAuth secret made in Databricks")
 		})
@@ -83,6 +84,49 @@ func (c *rest) workspaceTokens() *Tokens {
 			return &oauth2.Token{AccessToken: string(c.cfg.Token)}, nil
 		})
 	}
+}
+
+// oauthTokens signs in at the endpoint that the host names, or else at a workspace's usual one.
+func (c *rest) oauthTokens(grant clientcredentials.Config,
+	signIn func(context.Context, clientcredentials.Config) (*oauth2.Token, error),
+) *Tokens {
+	return newTokens(func(ctx context.Context) (*oauth2.Token, error) {
+		endpoint, failure := c.discoverTokenURL(ctx)
+		grant.TokenURL = cmp.Or(endpoint, c.cfg.Host+"/oidc/v1/token")
+		token, err := signIn(ctx, grant)
+		if err != nil && failure != nil && failure.Kind == Transient { // the usual endpoint may have been the wrong one
+			failure.Settled = true
+			return nil, failure
+		}
+		return token, err
+	})
+}
+
+// discoverTokenURL is for a host that several workspaces may share, whose endpoint is their account's. It never returns another
+// host's URL. See resolveHostMetadata in https://github.com/databricks/databricks-sdk-go/blob/main/config/config.go.
+func (c *rest) discoverTokenURL(ctx context.Context) (string, *Error) {
+	var found struct {
+		Root    string `json:"oidc_endpoint"`
+		Account string `json:"account_id"`
+		Token   string `json:"token_endpoint"`
+	}
+	onHost := func(address string) bool { return strings.HasPrefix(address, c.cfg.Host+"/") }
+	read := func(address string) *Error {
+		body, failure := c.send(ctx, get("find where to sign in", address))
+		_ = json.Unmarshal(body, &found) // what is not JSON names no endpoint
+		return failure
+	}
+	if c.cfg.WorkspaceID == "" {
+		return "", nil
+	}
+	if failure := read(c.cfg.Host + "/.well-known/databricks-config"); failure != nil || !onHost(found.Root) {
+		return "", failure
+	}
+	root := strings.ReplaceAll(strings.TrimSuffix(found.Root, "/"), "{account_id}", url.PathEscape(found.Account))
+	if failure := read(root + "/.well-known/oauth-authorization-server"); failure != nil || !onHost(found.Token) {
+		return "", failure
+	}
+	return found.Token, nil
 }
 
 func (c *rest) entraTokens(principal Entra, resource string) *Tokens {

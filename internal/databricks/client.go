@@ -47,7 +47,7 @@ func New(cfg Config, log *slog.Logger) (*Client, error) {
 		userAgent: "lakesink_lakesink/" + version(),
 	}
 	api.tokens = api.workspaceTokens()
-	c := &Client{Volumes: Volumes{api}, DBFS: DBFS{api}, rest: api, warehouse: warehouse{api}}
+	c := &Client{Volumes: Volumes{api}, DBFS: DBFS{api}, rest: api, warehouse: warehouse{rest: api}}
 	c.Catalog = Catalog{c}
 	return c, nil
 }

@@ -3,15 +3,13 @@ package databricks
 import (
 	"fmt"
 	"maps"
+	"math/rand/v2"
 	"slices"
 	"strings"
 
 	"github.com/lakesink/lakesink/internal/catalog"
 	"github.com/lakesink/lakesink/schema"
 )
-
-// columnsWithStats is how many leading columns Delta keeps statistics for by default. Clustering needs them.
-const columnsWithStats = 32
 
 // ColumnDef is a column to create.
 type ColumnDef struct {
@@ -45,23 +43,20 @@ func (t TableDef) SQL() string {
 	maps.Copy(properties, t.Properties)
 	hasKey := len(t.PrimaryKey) > 0 && !InHiveMetastore(t.Name.Catalog)
 	var lines []string
-	for i, c := range t.Columns {
+	var fields []schema.Field
+	for _, c := range t.Columns {
 		isColumn := func(name string) bool { return strings.EqualFold(name, c.Name) }
-		lines = append(lines, c.SQL())
+		lines, fields = append(lines, c.SQL()), append(fields, schema.Field{Name: c.Name, Type: c.Type})
 		if catalog.NeedsColumnMapping(c.Name, &c.Type) {
 			properties["delta.columnMapping.mode"] = "name"
-		}
-		if i >= columnsWithStats && slices.ContainsFunc(t.ClusterBy, isColumn) {
-			properties["delta.dataSkippingStatsColumns"] = IdentList(t.ClusterBy)
 		}
 		if !c.NotNull && slices.ContainsFunc(t.PrimaryKey, isColumn) {
 			hasKey = false
 		}
 	}
+	maps.Copy(properties, catalog.StatsFor(fields, properties, t.ClusterBy))
 	if hasKey {
-		name := []rune("pk_" + t.Name.Table)
-		constraint := Ident(name[:min(len(name), maxNameLength)])
-		lines = append(lines, fmt.Sprintf("CONSTRAINT %s PRIMARY KEY (%s)", constraint, IdentList(t.PrimaryKey)))
+		lines = append(lines, KeyConstraint(t.Name, t.PrimaryKey))
 	}
 
 	sql := "CREATE TABLE "
@@ -78,6 +73,14 @@ func (t TableDef) SQL() string {
 	return sql
 }
 
+// KeyConstraint returns a primary key as CREATE TABLE and ADD list it. Its name must be unique in the schema, where a table that
+// was renamed may keep the one that it had, and how Databricks makes one up is not documented. So it has a random end.
+// See https://learn.microsoft.com/en-us/azure/databricks/sql/language-manual/sql-ref-syntax-ddl-create-table-constraint.
+func KeyConstraint(table Name, columns []string) string {
+	name := Ident(fmt.Sprintf("pk_%.200s_%08x", table.Table, rand.Uint32()))
+	return fmt.Sprintf("CONSTRAINT %s PRIMARY KEY (%s)", name, IdentList(columns))
+}
+
 // IdentList returns the names quoted, with commas between them.
 func IdentList(names []string) string {
 	var quoted []string
@@ -87,8 +90,9 @@ func IdentList(names []string) string {
 	return strings.Join(quoted, ", ")
 }
 
-// PropertyList returns what follows TBLPROPERTIES, sorted by key.
+// PropertyList returns what follows TBLPROPERTIES, sorted by key. It adds the copies that outlast redaction.
 func PropertyList(properties map[string]string) string {
+	properties = catalog.WithEscapes(properties)
 	var each []string
 	for _, key := range slices.Sorted(maps.Keys(properties)) {
 		each = append(each, Quote(key)+" = "+Quote(properties[key]))

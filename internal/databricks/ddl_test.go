@@ -2,6 +2,7 @@ package databricks
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -20,9 +21,9 @@ func TestCreateTable(t *testing.T) {
 		PrimaryKey: []string{"id"}, ClusterBy: []string{"id"}, Properties: map[string]string{"note": "it's"},
 	}
 	want := "CREATE TABLE IF NOT EXISTS `main`.`shop`.`orders` (\n  `id` STRING NOT NULL,\n  `lines` " + nested.String() + ",\n" +
-		"  CONSTRAINT `pk_orders` PRIMARY KEY (`id`)\n) USING DELTA\nCLUSTER BY (`id`)\n" +
+		"  CONSTRAINT `pk_orders_ID` PRIMARY KEY (`id`)\n) USING DELTA\nCLUSTER BY (`id`)\n" +
 		`TBLPROPERTIES ('delta.columnMapping.mode' = 'name', 'note' = 'it\'s')`
-	if got := table.SQL(); got != want || len(table.Properties) != 1 {
+	if got := regexp.MustCompile("_[0-9a-f]{8}`").ReplaceAllString(table.SQL(), "_ID`"); got != want || len(table.Properties) != 1 {
 		t.Errorf("got\n%s\nwant\n%s\nand the caller's properties unchanged: %v", got, want, table.Properties)
 	}
 
@@ -37,7 +38,8 @@ func TestCreateTable(t *testing.T) {
 		wide.Columns = append(wide.Columns, ColumnDef{Name: fmt.Sprint("c", i), Type: text})
 	}
 	wide.ClusterBy = []string{"c30"}
-	if sql := wide.SQL(); !strings.Contains(sql, "'delta.dataSkippingStatsColumns' = '`c30`'") {
+	sql := wide.SQL()
+	if !strings.Contains(sql, "'delta.dataSkippingStatsColumns' = '`id`, `c0`, ") || !strings.Contains(sql, "`c29`, `c30`'") {
 		t.Errorf("the 33rd column has no statistics to cluster by in\n%s", sql)
 	}
 }

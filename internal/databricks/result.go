@@ -62,6 +62,16 @@ type chunk struct {
 	Links []link      `json:"external_links"`
 }
 
+// linkTo returns the link to a chunk, or nil if the reply has none.
+func (c *chunk) linkTo(index int) *link {
+	for i := 0; c != nil && i < len(c.Links); i++ {
+		if c.Links[i].Index == index {
+			return &c.Links[i]
+		}
+	}
+	return nil
+}
+
 type link struct {
 	Index  int               `json:"chunk_index"`
 	Rows   int64             `json:"row_count"`
@@ -91,10 +101,11 @@ func (w warehouse) fetch(ctx context.Context, s *statement) (*Result, error) {
 			}
 		}
 		// Links to later chunks are left, since they could expire before their turn.
-		if at := slices.IndexFunc(part.Links, func(l link) bool { return l.Index == i }); at >= 0 {
-			if err := w.download(ctx, op, part.Links[at], &part.Rows); err != nil {
+		if l := part.linkTo(i); l != nil {
+			if err := w.download(ctx, op, *l, &part.Rows); err != nil {
 				return nil, err
 			}
+			part.Rows = part.Rows[:min(int64(len(part.Rows)), max(0, l.Rows))] // as in readLink
 		}
 		result.Rows = append(result.Rows, part.Rows...)
 	}

@@ -1,11 +1,11 @@
 package databricks
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"iter"
 	"net/http"
-	"slices"
 	"sync"
 	"time"
 
@@ -33,6 +33,7 @@ type Rows struct {
 	Columns   []ResultColumn
 	Count     int64
 	Truncated bool // there are more rows than RowLimit
+	Chunks    int
 
 	rest      *rest
 	statement *statement
@@ -117,7 +118,13 @@ func (r *Rows) Batches(ctx context.Context, budget *Budget) iter.Seq2[arrow.Reco
 func (r *Rows) prefetch(ctx context.Context, budget *Budget, queue chan<- *download, running *sync.WaitGroup) {
 	defer close(queue)
 	m := r.statement.Manifest
+	var earlier sync.WaitGroup
 	for i := range m.Chunks {
+		// The API lets chunks be asked for in any order, but its tutorial says that the last one closes the statement, after which
+		// no other gets a new link. See https://docs.databricks.com/aws/en/dev-tools/sql-execution-tutorial.
+		if i == m.Chunks-1 {
+			earlier.Wait()
+		}
 		d := &download{bytes: budget.size, done: make(chan struct{})}
 		if i < len(m.Parts) && m.Parts[i].Bytes > 0 {
 			d.bytes = min(m.Parts[i].Bytes, budget.size)
@@ -125,7 +132,9 @@ func (r *Rows) prefetch(ctx context.Context, budget *Budget, queue chan<- *downl
 		if budget.free.Acquire(ctx, d.bytes) != nil {
 			return
 		}
+		earlier.Add(1)
 		running.Go(func() {
+			defer earlier.Done()
 			defer close(d.done)
 			d.batches, d.err = r.chunk(ctx, i)
 		})
@@ -133,22 +142,29 @@ func (r *Rows) prefetch(ctx context.Context, budget *Budget, queue chan<- *downl
 	}
 }
 
-// chunk downloads one chunk. Each cloud refuses an expired link in its own way, so every retry has a new link.
+// chunk downloads one chunk. Each cloud refuses an expired link in its own way, so every retry asks for a new link.
+// If the statement has closed, the link that it had may still be good.
 func (r *Rows) chunk(ctx context.Context, index int) ([]arrow.RecordBatch, error) {
 	c, op := r.rest, fmt.Sprintf("read chunk %d of %s", index, r.statement.op())
 	retry := backoff.Backoff{Min: c.cfg.RetryWait, Max: maxRetryWait}
+	l := r.statement.Result.linkTo(index)
 	for attempt := 0; ; attempt++ {
-		var part chunk
-		if err := c.call(ctx, get(op, fmt.Sprintf("%s/result/chunks/%d", r.statement.path(), index)), &part); err != nil {
-			return nil, withHint(err, "a result is kept for an hour: run it again")
+		var refusal error
+		if l == nil || attempt > 0 {
+			var part chunk
+			refusal = withHint(c.call(ctx, get(op, fmt.Sprintf("%s/result/chunks/%d", r.statement.path(), index)), &part),
+				"a result is kept for an hour: run it again")
+			l = cmp.Or(part.linkTo(index), l)
 		}
-		at := slices.IndexFunc(part.Links, func(l link) bool { return l.Index == index })
-		if at < 0 {
-			return nil, &Error{Kind: Transient, Op: op, Message: "the workspace sent no link to it"}
+		if l == nil {
+			return nil, cmp.Or(refusal, error(&Error{Kind: Transient, Op: op, Message: "the workspace sent no link to it"}))
 		}
-		batches, failure := r.readLink(ctx, part.Links[at])
+		batches, failure := r.readLink(ctx, *l)
 		if failure == nil {
 			return batches, nil
+		}
+		if refusal != nil {
+			return nil, refusal
 		}
 		failure.Op = op
 		if attempt == maxRetries || failure.Kind != Transient {
@@ -190,9 +206,11 @@ func (r *Rows) readLink(ctx context.Context, l link) (batches []arrow.RecordBatc
 	defer reader.Release()
 	var count int64
 	for reader.Next() {
-		batch := reader.RecordBatch()
-		batch.Retain()
-		batches, count = append(batches, batch), count+batch.NumRows()
+		// Under a limit, a file can hold more rows than its link says. See https://github.com/databricks/databricks-sql-go/pull/372.
+		if batch := reader.RecordBatch(); count < l.Rows {
+			n := min(batch.NumRows(), l.Rows-count)
+			batches, count = append(batches, batch.NewSlice(0, n)), count+n
+		}
 	}
 	switch {
 	case reader.Err() != nil:

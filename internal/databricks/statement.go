@@ -3,7 +3,6 @@ package databricks
 import (
 	"context"
 	"errors"
-	"net/url"
 	"strings"
 )
 
@@ -65,7 +64,7 @@ func (c *Client) Open(ctx context.Context, st Statement) (*Rows, error) {
 		return nil, err
 	}
 	m := s.Manifest
-	rows := &Rows{Count: int64(m.Rows), Truncated: m.Truncated, rest: c.rest, statement: s}
+	rows := &Rows{Count: int64(m.Rows), Truncated: m.Truncated, Chunks: m.Chunks, rest: c.rest, statement: s}
 	for _, column := range m.Schema.Columns {
 		rows.Columns = append(rows.Columns, ResultColumn{column.Name, column.Type})
 	}
@@ -78,41 +77,4 @@ func (c *Client) Open(ctx context.Context, st Statement) (*Rows, error) {
 			Message: "the warehouse cut it short, as it does at 100 GiB", Hint: "ask for fewer rows at a time"}
 	}
 	return rows, nil
-}
-
-// CancelMatching cancels the warehouse's queued and running statements whose text contains text, and waits briefly
-// for each to end. It finds them in query history, which can lag, so a nil error does not prove that none is left.
-func (c *Client) CancelMatching(ctx context.Context, text string) error {
-	if text == "" {
-		return &Error{Kind: Refused, Op: "cancel statements", Message: "an empty text would match them all"}
-	}
-	type page struct {
-		paged
-		Queries []struct {
-			ID   string `json:"query_id"`
-			Text string `json:"query_text"`
-		} `json:"res"`
-	}
-	var found []*statement
-	// Queued comes first, so that one that starts between the two listings is in the second.
-	for _, status := range []string{"QUEUED", "RUNNING"} {
-		query := url.Values{"filter_by.statuses": {status}, "filter_by.warehouse_ids": {c.rest.cfg.Warehouse}, "max_results": {"500"}}
-		err := pages(ctx, c.rest, "read query history", "/api/2.0/sql/history/queries", query, func(p page) {
-			for _, q := range p.Queries {
-				if strings.Contains(q.Text, text) {
-					found = append(found, &statement{ID: q.ID})
-				}
-			}
-		})
-		if err != nil {
-			return err
-		}
-	}
-	var err error
-	for _, s := range found {
-		if !c.warehouse.cancel(ctx, s).ended() {
-			err = &Error{Kind: Transient, Op: s.op(), Message: "has not ended since it was cancelled"}
-		}
-	}
-	return err
 }

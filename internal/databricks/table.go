@@ -47,7 +47,7 @@ func (c *Client) Table(ctx context.Context, name Name) (*Table, error) {
 		return nil, &Error{Kind: Refused, Op: "look up a table", Message: err.Error()}
 	}
 	if InHiveMetastore(name.Catalog) {
-		return c.describeInHive(ctx, name)
+		return c.TableFromLog(ctx, name)
 	}
 	var reply struct {
 		ID          string            `json:"table_id"`
@@ -72,6 +72,7 @@ func (c *Client) Table(ctx context.Context, name Name) (*Table, error) {
 	}
 
 	table := &Table{ID: reply.ID, Type: reply.Type, Format: reply.Format, Properties: reply.Properties}
+	catalog.Unescape(table)
 	table.SelfOptimizing, table.Comment, table.Guarded = reply.Predictive.Value == "ENABLE", reply.Comment, reply.RowFilter != nil
 	for _, constraint := range reply.Constraints {
 		table.PrimaryKey = append(table.PrimaryKey, constraint.PrimaryKey.Columns...)
@@ -92,8 +93,9 @@ func (c *Client) Table(ctx context.Context, name Name) (*Table, error) {
 	return table, nil
 }
 
-// describeInHive reads a table through the warehouse. DESCRIBE does not show NOT NULL, so every column seems nullable.
-func (c *Client) describeInHive(ctx context.Context, name Name) (*Table, error) {
+// TableFromLog is Table by way of the warehouse, which reads the Delta log. It has no id and no primary key. DESCRIBE does
+// not show NOT NULL, so every column seems nullable.
+func (c *Client) TableFromLog(ctx context.Context, name Name) (*Table, error) {
 	description, err := c.Query(ctx, "DESCRIBE TABLE EXTENDED "+name.SQL())
 	if class := errorIn(err).Class; class == "TABLE_OR_VIEW_NOT_FOUND" || class == "SCHEMA_NOT_FOUND" {
 		return nil, nil
@@ -109,6 +111,7 @@ func (c *Client) describeInHive(ctx context.Context, name Name) (*Table, error) 
 	for _, row := range properties.Rows {
 		table.Properties[cell(row, 0)] = cell(row, 1)
 	}
+	catalog.Unescape(table)
 	return table, nil
 }
 

@@ -66,7 +66,10 @@ func (s *statement) err() error {
 // See https://docs.databricks.com/api/workspace/statementexecution.
 //
 // A write is never submitted twice once it may have arrived, and a statement that is given up is always cancelled.
-type warehouse struct{ rest *rest }
+type warehouse struct {
+	rest *rest
+	tags []queryTag
+}
 
 func (w warehouse) describe(ctx context.Context) (*Warehouse, error) {
 	var info Warehouse
@@ -125,7 +128,8 @@ func (w warehouse) submit(ctx context.Context, st Statement, disposition, format
 		Schema      string      `json:"schema,omitempty"`
 		RowLimit    int64       `json:"row_limit,omitempty"`
 		Parameters  []Parameter `json:"parameters,omitempty"`
-	}{st.SQL, w.rest.cfg.Warehouse, "0s", disposition, format, st.Catalog, st.Schema, st.RowLimit, st.Parameters})
+		Tags        []queryTag  `json:"query_tags,omitempty"`
+	}{st.SQL, w.rest.cfg.Warehouse, "0s", disposition, format, st.Catalog, st.Schema, st.RowLimit, st.Parameters, w.tags})
 	r.once = st.Writes
 	if err := ctx.Err(); err != nil {
 		return nil, &Error{Kind: Transient, Op: r.op, Message: err.Error(), Settled: true, Err: err}

@@ -19,7 +19,9 @@ var recoverable = []*kerr.Error{
 	kerr.ProducerFenced, kerr.InvalidProducerEpoch, kerr.InvalidProducerIDMapping, kerr.UnknownProducerID,
 	kerr.OutOfOrderSequenceNumber, kerr.InvalidTxnState, kerr.ConcurrentTransactions, kerr.TransactionAbortable,
 	kerr.TransactionCoordinatorFenced, kerr.OperationNotAttempted,
-	// With a new token, or once the broker has recovered.
+	// With a new token, or once the broker has recovered. MSK throttles sign-ins with the first
+	// (https://github.com/twmb/franz-go/issues/109), and Redpanda is free with the second
+	// (https://github.com/twmb/franz-go/blob/master/CHANGELOG.md).
 	kerr.SaslAuthenticationFailed, kerr.UnknownServerError,
 }
 

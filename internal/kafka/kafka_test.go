@@ -17,7 +17,7 @@ import (
 func TestClassify(t *testing.T) {
 	for cause, want := range map[error]bool{
 		io.EOF: true, context.DeadlineExceeded: true, kerr.NotLeaderForPartition: true, kerr.RebalanceInProgress: true,
-		kerr.ProducerFenced: true, kerr.SaslAuthenticationFailed: true,
+		kerr.ProducerFenced: true, kerr.SaslAuthenticationFailed: true, kerr.UnknownServerError: true,
 		kerr.MessageTooLarge: false, kerr.RecordListTooLarge: false, kerr.InvalidRecord: false, kerr.InvalidTopicException: false,
 		kerr.PolicyViolation: false, kerr.InvalidReplicationFactor: false, kerr.InvalidPartitions: false,
 		kerr.TopicAuthorizationFailed: false, kerr.GroupAuthorizationFailed: false, kerr.ClusterAuthorizationFailed: false,

@@ -35,7 +35,7 @@ func TestASubqueryMustBeAQuery(t *testing.T) {
 
 func TestATableFromAForm(t *testing.T) {
 	for columns, want := range map[string]string{
-		`{"name": "id", "type": "int", "key": true}`:                   "`id` INT NOT NULL,\n  CONSTRAINT `pk_t` PRIMARY KEY (`id`)",
+		`{"name": "id", "type": "int", "key": true}`:                   "`id` INT NOT NULL,\n  CONSTRAINT `pk_t_",
 		`{"name": "s", "type": "struct<` + "`a b`" + `: int>"}`:        "'delta.columnMapping.mode' = 'name'",
 		`{"name": "id", "type": "int", "key": true, "nullable": true}`: "column 1: a key cannot be nullable",
 		`{"name": "id", "type": "int) LOCATION 'x'"}`:                  "column 1: ",

@@ -8,6 +8,7 @@ import (
 	"path"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/lakesink/lakesink/internal/databricks"
 )
@@ -28,12 +29,13 @@ func CheckVolume(name databricks.Name) error {
 	return CheckDir(name.String())
 }
 
-// volume is a directory whose volume is created, if it is the default one, when an upload finds it missing.
+// volume is a directory whose volume is created, if it is the default one, when it is found missing.
 type volume struct {
 	directory
 	catalog  databricks.Catalog
 	name     databricks.Name
-	creating sync.Mutex // tables that start together need send only one CREATE SCHEMA
+	creating sync.Mutex  // tables that start together need send only one CREATE SCHEMA
+	found    atomic.Bool // no upload has failed since the volume was last seen
 }
 
 func newVolume(cfg Config, client *databricks.Client) (Area, error) {
@@ -49,21 +51,38 @@ func newVolume(cfg Config, client *databricks.Client) (Area, error) {
 }
 
 func (v *volume) Put(ctx context.Context, name string, f *os.File) error {
-	err := v.directory.Put(ctx, name, f)
-	if !databricks.NotFound(err) {
-		return err
+	for mayRetry := true; ; mayRetry = false {
+		if err := v.ensure(ctx); err != nil {
+			return err
+		}
+		err := v.directory.Put(ctx, name, f)
+		if err != nil {
+			v.found.Store(false)
+		}
+		if !mayRetry || !databricks.NotFound(err) {
+			return err
+		}
 	}
-	if v.name != DefaultVolume(v.name.Catalog) {
-		return fmt.Errorf("%w; create the volume %s, or change staging.volume", err, v.name)
-	}
-	if err := v.create(ctx); err != nil {
-		return err
-	}
-	return v.directory.Put(ctx, name, f)
 }
 
-func (v *volume) create(ctx context.Context) error {
+// ensure comes before an upload, whose own 404 may never arrive: a proxy that is still sending the file drops the connection.
+func (v *volume) ensure(ctx context.Context) error {
 	v.creating.Lock()
 	defer v.creating.Unlock()
-	return v.catalog.EnsureVolume(ctx, v.name)
+	if v.found.Load() {
+		return nil
+	}
+	exists, err := v.catalog.VolumeExists(ctx, v.name)
+	switch {
+	case exists, databricks.KindOf(err) == databricks.Refused: // the upload may be allowed where the look is not
+		err = nil
+	case err != nil:
+	case v.name == DefaultVolume(v.name.Catalog):
+		err = v.catalog.EnsureVolume(ctx, v.name)
+	default:
+		err = &databricks.Error{Kind: databricks.Refused, Op: "look up volume " + v.name.String(), Message: "it does not exist",
+			Hint: fmt.Sprintf("create the volume %s, or change staging.volume", v.name)}
+	}
+	v.found.Store(err == nil)
+	return err
 }

@@ -15,7 +15,7 @@ const (
 )
 
 // holds are pauses on a lease. They are in memory only: a worker that has not heard of one fences
-// the tables as after any pause, and the holder finds that the topic has moved.
+// the tables as their offsets tell it to, and the holder finds that the topic has moved.
 type holds struct {
 	mu     sync.Mutex
 	leases map[heldTopic]lease
@@ -43,18 +43,17 @@ func (h *holds) set(t heldTopic, holder string, until time.Time) error {
 	return nil
 }
 
-// with adds the topics of a connector that are held to those that are paused.
-func (h *holds) with(connector string, paused []string) []string {
+// of returns the topics of a connector that are held, in order.
+func (h *holds) of(connector string) (held []string) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	paused = slices.Clone(paused)
 	for t, l := range h.leases {
 		if !time.Now().Before(l.until) {
 			delete(h.leases, t)
 		} else if t.connector == connector {
-			paused = append(paused, t.topic)
+			held = append(held, t.topic)
 		}
 	}
-	slices.Sort(paused)
-	return slices.Compact(paused)
+	slices.Sort(held)
+	return held
 }

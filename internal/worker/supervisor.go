@@ -104,7 +104,7 @@ func (s *supervisor) reconcile() {
 			}
 			continue
 		}
-		desired := desiredState{paused: c.state == Paused, pausedTopics: s.holds.with(name, c.paused)}
+		desired := desiredState{paused: c.state == Paused, pausedTopics: c.paused, heldTopics: s.holds.of(name)}
 		desired.bufferBytes = s.file.get().BufferBytes / int64(active)
 		if c.task == nil || c.task.stopped() || !c.task.config.Same(c.config) {
 			c.task = s.startTask(c.config, desired, c.task)
@@ -267,7 +267,8 @@ func (s *supervisor) runOnce(ctx context.Context) error {
 			return fmt.Errorf("connector %s: %w", c.name, err)
 		}
 		defer runners[i].Close()
-		runners[i].SetPaused(desiredState{pausedTopics: c.paused}.pauses)
+		desired := desiredState{pausedTopics: c.paused}
+		runners[i].SetPaused(desired.pauses, desired.holds)
 	}
 	errs := make([]error, len(runners))
 	var running sync.WaitGroup

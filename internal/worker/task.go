@@ -15,7 +15,7 @@ import (
 type runner interface {
 	Run(context.Context) error
 	Status() processor.Status
-	SetPaused(func(topic string) bool)
+	SetPaused(paused, held func(topic string) bool)
 	SetBufferBytes(int64)
 	Retry(topic string) error
 	Close()
@@ -25,12 +25,15 @@ type runner interface {
 type desiredState struct {
 	paused       bool
 	pausedTopics []string
+	heldTopics   []string
 	bufferBytes  int64
 }
 
 func (d desiredState) pauses(topic string) bool {
-	return d.paused || slices.Contains(d.pausedTopics, topic)
+	return d.paused || slices.Contains(d.pausedTopics, topic) || d.holds(topic)
 }
+
+func (d desiredState) holds(topic string) bool { return slices.Contains(d.heldTopics, topic) }
 
 // task runs one version of a connector on this worker, and starts it again for as long as it fails. A nil task
 // is one that has ended.
@@ -107,7 +110,8 @@ func (t *task) attempt(r runner, started func(), beside func(context.Context, ru
 func (t *task) setDesired(d desiredState) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if d.paused != t.desired.paused || d.bufferBytes != t.desired.bufferBytes || !slices.Equal(d.pausedTopics, t.desired.pausedTopics) {
+	if d.paused != t.desired.paused || d.bufferBytes != t.desired.bufferBytes || !slices.Equal(d.pausedTopics, t.desired.pausedTopics) ||
+		!slices.Equal(d.heldTopics, t.desired.heldTopics) {
 		t.desired = d
 		go t.apply()
 	}
@@ -122,7 +126,7 @@ func (t *task) apply() {
 	t.mu.Unlock()
 	if r != nil {
 		r.SetBufferBytes(desired.bufferBytes)
-		r.SetPaused(desired.pauses)
+		r.SetPaused(desired.pauses, desired.holds)
 	}
 }
 

@@ -24,9 +24,9 @@ func (r *fakeRunner) Run(ctx context.Context) error {
 	return nil
 }
 
-func (r *fakeRunner) SetPaused(paused func(string) bool) { r.paused.Store(paused("orders")) }
-func (r *fakeRunner) SetBufferBytes(int64)               {}
-func (r *fakeRunner) Close()                             { r.closed.Store(true) }
+func (r *fakeRunner) SetPaused(paused, _ func(string) bool) { r.paused.Store(paused("orders")) }
+func (r *fakeRunner) SetBufferBytes(int64)                  {}
+func (r *fakeRunner) Close()                                { r.closed.Store(true) }
 
 func runTask(t *testing.T, previous *task, open func(context.Context) (runner, error), failed func(error)) *task {
 	task := newTask(&config.Connector{Name: "shop"}, desiredState{paused: true})

@@ -55,13 +55,14 @@ func (t *topic) connect(file *config.File) error {
 	t.close()
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	client, err := file.Kafka().NewClient(
+	// The broker's limit counts compressed bytes, and the status of many topics shrinks to a twentieth. compression.type beats this.
+	cluster := append(kafka.Cluster{kgo.ProducerBatchCompression(kgo.GzipCompression())}, file.Kafka()...)
+	client, err := cluster.NewClient(
 		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{t.name: {0: kgo.NewOffset().At(t.next)}}),
 		kgo.KeepControlRecords(),
 		kgo.DefaultProduceTopic(t.name),
 		kgo.ProducerLinger(0),
-		// The broker's limit counts compressed bytes, and the status of many topics shrinks to a twentieth.
-		kgo.ProducerBatchCompression(kgo.GzipCompression()), kgo.ProducerBatchMaxBytes(32<<20),
+		kgo.ProducerBatchMaxBytes(32<<20),
 		kgo.DisableIdempotentWrite(), // an idempotent write cannot be given up
 	)
 	if err != nil {

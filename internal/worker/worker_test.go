@@ -64,11 +64,11 @@ func TestAHoldHasOneHolderAndExpires(t *testing.T) {
 		orders, until := heldTopic{"shop", "orders"}, time.Now().Add(time.Minute)
 		equal(t, "the first holder", h.set(orders, "a", until), nil)
 		equal(t, "a second holder", KindOf(h.set(orders, "b", until)), Conflict)
-		equal(t, "paused", h.with("shop", []string{"payments"}), []string{"orders", "payments"})
-		equal(t, "paused in another connector", len(h.with("other", nil)), 0)
+		equal(t, "paused", h.of("shop"), []string{"orders"})
+		equal(t, "paused in another connector", len(h.of("other")), 0)
 
 		time.Sleep(time.Minute)
-		equal(t, "paused after the lease", len(h.with("shop", nil)), 0)
+		equal(t, "paused after the lease", len(h.of("shop")), 0)
 		equal(t, "the second holder then", h.set(orders, "b", until), nil)
 	})
 }

@@ -134,6 +134,16 @@ func (b *Builder) Offer(events []*Event) {
 	}
 }
 
+// PassOver takes note that a partition has no records from where it has been read to up to an offset, as when compaction has
+// taken its last ones. Nothing would ever arrive to say so.
+func (b *Builder) PassOver(partition int, to int64, now time.Time) {
+	if to > b.Fetched(partition) {
+		e := &Event{LeaderEpoch: -1, missing: true}
+		e.Op, e.Partition, e.Offset, e.Timestamp = schema.Ignore, int32(partition), to-1, now.UnixMicro()
+		b.Offer([]*Event{e})
+	}
+}
+
 // SetCompaction says whether the topic is compacted, and for how long it then keeps a tombstone. The tables are marked if
 // one may have come and gone, among the missing offsets, while they had its row.
 func (b *Builder) SetCompaction(compacted bool, tombstoneLife time.Duration, now time.Time) {
@@ -340,7 +350,7 @@ func (b *Builder) Seal(now time.Time) *Job {
 	c.Snapshots, c.Shifting = j.Batch.Snapshots, j.Batch.Shifting
 	c.DeadLetters += int64(len(j.Letters))
 	if len(j.Batch.Parts) > 0 {
-		c.NeedsFence, c.LastWrite = false, now.UTC().Truncate(time.Second)
+		c.NeedsFence, c.Interrupted, c.LastWrite = false, false, now.UTC().Truncate(time.Second)
 		if !b.options.Topic.NamesBySource() {
 			c.Incomplete = "" // its one table has it now
 		}

@@ -61,9 +61,13 @@ type moment struct {
 
 // TopicState is kept with partition 0.
 type TopicState struct {
-	// NeedsFence says that nothing has been written since the offsets were moved, or since others may have written.
-	NeedsFence bool      `json:"unfenced,omitempty"`
-	LastWrite  time.Time `json:"lastWrite,omitzero"`
+	// NeedsFence says that a write which has no intent here may still be running: an earlier owner's, or a repair's.
+	NeedsFence bool `json:"unfenced,omitempty"`
+	// Interrupted says that nothing has been written since the topic was paused, or since its offsets were moved.
+	Interrupted bool `json:"interrupted,omitempty"`
+	// LaterID is the id that the brokers gave the topic after it was first read with none.
+	LaterID   string    `json:"laterId,omitempty"`
+	LastWrite time.Time `json:"lastWrite,omitzero"`
 	// LogEpoch counts the times that the log was cut short and its offsets used again.
 	LogEpoch    int              `json:"era,omitempty"`
 	Truncates   truncateMarks    `json:"floors,omitempty"`
@@ -134,6 +138,8 @@ func Decode(commits []Commit) (Checkpoint, error) {
 			c.TopicState = m.Topic
 		}
 	}
+	// What was known of running writes has gone with partition 0's offset.
+	c.NeedsFence = c.NeedsFence || c.TopicID != "" && commits[0].Offset < 0
 	if foreign {
 		c = Checkpoint{Partitions: make([]Partition, len(commits))}
 	}
@@ -159,6 +165,25 @@ func decodeMetadata(text string) (m metadata, _ error) {
 	}
 	return m, nil
 }
+
+// noTopicID is what a broker without topic ids gives. Event Hubs has none, and others gain them in an upgrade.
+// See https://github.com/twmb/franz-go/issues/1312.
+const noTopicID = "AAAAAAAAAAAAAAAAAAAAAA"
+
+// Identify returns the id to know the topic by, given the one that the brokers have now. That is the checkpoint's own unless
+// the topic is surely another, as the tables have recorded it.
+func (c *Checkpoint) Identify(id string) string {
+	if c.TopicID == noTopicID && c.LaterID == "" && id != noTopicID {
+		c.LaterID = id
+	}
+	if c.TopicID != "" && (id == noTopicID || id == c.LaterID) {
+		return c.TopicID
+	}
+	return id
+}
+
+// Disturbed reports whether the tables may have been written to, or the offsets moved, since the last batch.
+func (c *Checkpoint) Disturbed() bool { return c.NeedsFence || c.Interrupted }
 
 // Clone returns a copy that shares nothing which changes.
 func (c *Checkpoint) Clone() Checkpoint {

@@ -126,3 +126,14 @@ func FuzzDecode(f *testing.F) {
 		}
 	})
 }
+
+func TestATopicKeepsItsIDWhileABrokerHasNone(t *testing.T) {
+	gained, lost := Checkpoint{TopicID: noTopicID}, Checkpoint{TopicID: "a"}
+	got := [...]string{
+		gained.Identify(noTopicID), gained.Identify("a"), gained.Identify("a"), gained.Identify("b"),
+		lost.Identify(noTopicID), lost.Identify("b"),
+	}
+	if want := [...]string{noTopicID, noTopicID, noTopicID, "b", "a", "b"}; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}

@@ -23,6 +23,8 @@ type Event struct {
 
 	Err   error  // why it is a bad record
 	Stage string // where it failed, in Kafka Connect's words
+
+	missing bool // it stands for a record that is gone
 }
 
 // Fail marks a bad record. From then on it has no effect on the order of others.

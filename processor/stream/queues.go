@@ -67,7 +67,7 @@ func (s *Queues) recall(e *Event) {
 // inserts of any rows that the partition goes on to change, up to the ends that are known.
 func (s *Queues) enqueue(e *Event, ends []int64) {
 	q, p := &s.queues[e.Partition], &s.cursor.Partitions[e.Partition]
-	if e.Offset > max(q.fetched, p.Offset) {
+	if e.Offset > max(q.fetched, p.Offset) || e.missing {
 		p.UnverifiedTo = max(p.UnverifiedTo, q.end, e.Offset+1)
 		if int(e.Partition) < len(ends) {
 			p.UnverifiedTo = max(p.UnverifiedTo, ends[e.Partition])
@@ -120,6 +120,12 @@ func (s *Queues) TakeFreed(partition int) int {
 	freed := s.queues[partition].freed
 	s.queues[partition].freed = 0
 	return freed
+}
+
+// Awaits reports whether the stream is held up for records that a partition is known to have had.
+func (s *Queues) Awaits(partition int) bool {
+	q := &s.queues[partition]
+	return !q.caughtUp() && len(q.events) < 2 // half of a key change looks for the event after it
 }
 
 // Fetched returns the offset after the last event of a partition that has been offered.

@@ -1,6 +1,10 @@
 package stream
 
-import "errors"
+import (
+	"errors"
+
+	"github.com/lakesink/lakesink/sink/batch"
+)
 
 // Recovery is what earlier passes over a topic have learnt, for the next Builder to get further. It is not stored.
 // The zero value knows nothing.
@@ -13,14 +17,27 @@ type Recovery struct {
 	reordered map[Place]bool
 }
 
-// Reject takes note of a job of which the store refused some row. The next Builder looks for it.
+// Reject takes note of a job of which the store refused some row. The next Builder takes the records that the error names
+// for bad ones, or else looks for one.
 func (r *Recovery) Reject(j *Job, err error) {
+	if r.rejected == nil {
+		r.rejected = map[Place]error{}
+	}
+	known := len(r.rejected)
+	if named, ok := errors.AsType[*batch.Rejection](err); ok {
+		for _, row := range named.Rows {
+			i := int(row.Partition)
+			if i < len(j.To.Partitions) && j.From.Partitions[i].Offset <= row.Offset && row.Offset < j.To.Partitions[i].Offset {
+				r.rejected[Place{row.Partition, row.Offset}] = row.Err
+			}
+		}
+	}
+	if len(r.rejected) > known {
+		return
+	}
 	if j.units > 1 {
 		r.bisection = bisection{suspects: j.units}
 		return
-	}
-	if r.rejected == nil {
-		r.rejected = map[Place]error{}
 	}
 	r.bisection, r.rejected[j.newest] = bisection{stride: 1}, errors.New(err.Error())
 }
@@ -37,7 +54,7 @@ func (r *Recovery) reorder(at Place) bool {
 
 func (r *Recovery) skips(e *Event) bool { return r.Skip != nil && r.Skip.At == e.Place() }
 
-// bisection sizes batches while a record that the store rejects is looked for. A rejection names no row, so the
+// bisection sizes batches while a record that the store rejects is looked for. If a rejection names no row, the
 // rejected range is applied in halves; once a record is found, batches grow again from small, in case the next
 // one is near. Batches are built ahead of their writes, so each size assumes that the batch before it succeeds.
 type bisection struct {

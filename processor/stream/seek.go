@@ -108,6 +108,7 @@ func (c *Checkpoint) Distrust(ends []int64) {
 // Rewind moves partitions back to the offsets, and returns by how many records. It forgets what was remembered of those
 // that are going to be read again. No partition moves forward.
 func (c *Checkpoint) Rewind(offsets []int64, mode policy.Mode) (records int64) {
+	c.NeedsFence = c.NeedsFence || c.HasIntent()
 	for i := range min(len(offsets), len(c.Partitions)) {
 		p, to := &c.Partitions[i], offsets[i]
 		if end := p.furthestEnd(); end > p.Offset { // an open intent may or may not have been applied
@@ -125,7 +126,7 @@ func (c *Checkpoint) Rewind(offsets []int64, mode policy.Mode) (records int64) {
 	c.Truncates = slices.DeleteFunc(c.Truncates, func(t truncateMark) bool {
 		return t.Intended || mode == policy.Append || mode == policy.History
 	})
-	c.NeedsFence, c.Snapshots, c.Shifting, c.provenance = true, nil, "", provenance{}
+	c.Interrupted, c.Snapshots, c.Shifting, c.provenance = true, nil, "", provenance{}
 	return records
 }
 

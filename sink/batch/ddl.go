@@ -106,6 +106,11 @@ func (p *Part) identity(table *catalog.Table) map[string]string {
 		want[catalog.PropCluster] = clusterProperty(topic.ClusterBy)
 	}
 	maps.Copy(want, topic.Properties)
+	// The user's list of columns with statistics is followed by those that the clustering needs.
+	ours, stored := catalog.StatsList(want[catalog.PropStats]), catalog.StatsList(table.Property(catalog.PropStats))
+	if len(ours) > 0 && len(stored) > len(ours) && slices.Equal(stored[:len(ours)], ours) {
+		delete(want, catalog.PropStats)
+	}
 	return lacking(table, want)
 }
 

@@ -14,6 +14,8 @@ var (
 	ErrBadRecord = errors.New("bad record")
 	// ErrStale means that the batch is of no use, as when its table has changed since it was planned. Build it again.
 	ErrStale = errors.New("the batch must be built again")
+	// ErrSpool means that a scratch file failed, as on a full disk. It comes with ErrStale, and may pass by itself.
+	ErrSpool = errors.New("the spool failed")
 	// ErrUnmatchedRule means that a rule hides nothing. The topic can go on once some topic has the rule's column.
 	ErrUnmatchedRule = errors.New("a rule matches no column")
 )
@@ -31,6 +33,23 @@ func (e kindError) Unwrap() []error { return append([]error{e.error}, e.kinds...
 func badRecord(format string, args ...any) error {
 	return WithKind(fmt.Errorf(format, args...), ErrBadRecord)
 }
+
+// Rejection is a store's refusal of a part, with rows that it is sure to refuse. There may be others.
+type Rejection struct {
+	Err  error
+	Rows []RejectedRow
+}
+
+// RejectedRow names the record that a Row came from.
+type RejectedRow struct {
+	Partition int32
+	Offset    int64
+	Err       error
+}
+
+func (r *Rejection) Error() string { return r.Err.Error() }
+
+func (r *Rejection) Unwrap() error { return r.Err }
 
 // Stop is the error that comes before a write which may be wrong. An operator may accept it, and the topic then goes on
 // with its table marked.

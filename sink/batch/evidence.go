@@ -78,7 +78,7 @@ func (p *Part) CheckCounts(c Counts) error {
 	byOffset := p.Topic.KeepsEvents() || p.Rows.Layout.Keyless
 	switch {
 	case c.Unknown:
-	case c.Inserted > upserts, !byOffset && c.Inserted+c.Updated < upserts:
+	case !byOffset && c.Inserted+c.Updated < upserts:
 		return fmt.Errorf("%d rows were staged, but the warehouse inserted %d and updated %d, so the offsets stay where they are. "+
 			"Check for a row filter on the table, and that the warehouse can read the staging area", upserts, c.Inserted, c.Updated)
 	case p.Rows.Layout.Keyless:

@@ -11,12 +11,14 @@ import (
 // fold reduces one table's changes to the rows of one write. Rows go to a spool; only an index stays in memory.
 //
 // Its invariant: applying the rows a second time changes nothing. A row either holds its values, or takes them
-// from its own stored row, or from a stored row that the same write removes and nothing in it brings back.
+// from its own stored row, or from a stored row that the same write removes and nothing in it brings back. The one exception
+// is a chain, for a store that can tell whether it has been applied.
 type fold struct {
 	mode     policy.Mode
 	rows     *Rows
 	expected *expectation
 	cleared  bool // the rows replace the table's, so there are no stored values to take
+	chains   bool // a key that has given its values away may take another's
 
 	latest  map[keyID]slot
 	alive   bits               // the records after which their key has a row, by ordinal
@@ -102,9 +104,13 @@ func (f *fold) move(from, to *Row, keepOld, carries bool) (Outcome, error) {
 		to.Op, to.before = schema.Update, from.before
 		return f.write(to)
 	}
-	if f.isCarried(fromID) || f.isCarried(toID) {
+	// In a chain, each row moves to the key that the last has left. The key that the latest leaves is sure to stay empty.
+	_, fromBatch := f.latest[fromID]
+	link := f.isCarried(toID) && f.chains && carries && to.hasGaps() && !keepOld && !fromBatch && !f.cleared && !f.isAlive(toID)
+	if f.isCarried(fromID) || f.isCarried(toID) && !link {
 		return Cut, nil
 	}
+	f.rows.chained = f.rows.chained || link
 	if carries && to.hasGaps() {
 		if outcome, err := f.carry(fromID, toID, to); outcome != Taken || err != nil {
 			return outcome, err

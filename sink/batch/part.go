@@ -109,7 +109,7 @@ func newPart(t *target, first *Event, options Options) *openPart {
 		Topic: t.topic, Table: t.name, Rows: NewRows(&Layout{}, options.Scratch), Start: options.Start, Last: map[int32]int64{},
 		Repeat: options.Repeat, NewKeys: !options.Repeat, Bulk: first.inSnapshot(), Emitted: first.Emitted,
 	}}
-	p.fold = fold{mode: t.topic.Mode, rows: p.Rows, expected: &p.expected, latest: map[keyID]slot{}}
+	p.fold = fold{mode: t.topic.Mode, chains: t.topic.Limits.Chains, rows: p.Rows, expected: &p.expected, latest: map[keyID]slot{}}
 	return p
 }
 
@@ -195,6 +195,7 @@ func (p *openPart) move(from, to *Row, keepOld bool) (Outcome, error) {
 			"a key change that left large values out may have been applied twice, and have copied those of a later row"))
 	}
 	p.confirmDefaults(to)
+	p.fold.chains = p.fold.chains && !to.reread && !to.maybeApplied
 	outcome, err := p.fold.move(from, to, keepOld, source != keepNewValues)
 	if to.reread && outcome == Taken && err == nil {
 		rewritten.note(p.fold.identify(from.Cells), false)

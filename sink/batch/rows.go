@@ -17,6 +17,7 @@ type Rows struct {
 	record       []byte
 	used         []bool // for each column, whether some row mentions it
 	placeholders bool
+	chained      bool
 	removes      bits                // the records whose action is Remove, by ordinal
 	tied         map[uint32]struct{} // the buckets on either end of a key change that carries values
 }
@@ -82,6 +83,10 @@ func (s *Rows) tie(origin schema.Row, to keyID) {
 
 // Carries reports whether some row has an Origin.
 func (s *Rows) Carries() bool { return len(s.tied) > 0 }
+
+// Chained reports whether the key of some Origin has a row again, so that applying the rows twice would move values twice. The
+// rows then also remove a key for good, by which a table shows whether it has them. See Limits.Chains.
+func (s *Rows) Chained() bool { return s.chained }
 
 // Len returns how many rows have been added, including those that later ones have replaced.
 func (s *Rows) Len() int { return int(s.spool.count) }

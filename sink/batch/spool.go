@@ -125,5 +125,6 @@ func (s *spool) discard() {
 
 // SpoolError is the failure of a scratch file. It asks for the batch to be built again, since an event may be half added.
 func SpoolError(err error) error {
-	return WithKind(fmt.Errorf("spool: %w; set spool.dir to a writable folder with room for two batches of each topic", err), ErrStale)
+	return WithKind(fmt.Errorf("spool: %w; set spool.dir to a writable folder with room for two batches of each topic", err),
+		ErrStale, ErrSpool)
 }

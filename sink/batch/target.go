@@ -164,9 +164,13 @@ func (t *target) checkTable() error {
 		others = append(slices.Clip(others), owner)
 	}
 	if len(others) > 0 && !topic.Shareable {
+		properties := catalog.PropTopic + " to this one"
+		if escaped := catalog.PropTopic + catalog.EscapedSuffix; t.found.Property(escaped) != "" {
+			properties += ", and unset " + escaped
+		}
 		return fmt.Errorf("topics %s and %s both lead to table %s. Give each its own with table.name, or set table.shared=true "+
-			"if they are meant to share it; if the other topic is gone for good, set the table's property %s to this one",
-			topic.Name, commas(others), t.name, catalog.PropTopic)
+			"if they are meant to share it; if the other topic is gone for good, set the table's property %s",
+			topic.Name, commas(others), t.name, properties)
 	}
 	return nil
 }

@@ -31,6 +31,8 @@ type Limits struct {
 	SizeOf     func(*Layout, []schema.Cell) int
 	// NoKeyFiles says that the store has no place for the keys of a snapshot, and so cannot sweep.
 	NoKeyFiles bool
+	// Chains says that the store can tell whether it has applied a part that is Chained, and then changes nothing more.
+	Chains bool
 	// CheckTable and CheckColumn refuse a name that the store cannot hold.
 	CheckTable  func(catalog.Name) error
 	CheckColumn func(string) error

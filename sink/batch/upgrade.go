@@ -71,7 +71,7 @@ func (p *Part) Upgrade(table *catalog.Table) (Upgrade, error) {
 		u.After = append(u.After, DDL{Set: p.upgraded(table)})
 	}
 	if cluster := clusterProperty(topic.ClusterBy); topic.ClusterBy != nil && table.Property(catalog.PropCluster) != cluster {
-		u.After = append(u.After, DDL{ClusterBy: topic.ClusterBy}, DDL{Set: map[string]string{catalog.PropCluster: cluster}})
+		u.After = append(u.After, u.cluster(topic.ClusterBy), DDL{Set: map[string]string{catalog.PropCluster: cluster}})
 	}
 	return u.Upgrade, nil
 }
@@ -170,14 +170,37 @@ func (u *upgrader) rekey() {
 			u.Constraints.Require, u.Constraints.PrimaryKey = append(without(u.Constraints.Require, now), now...), now
 		}
 	}
-	// Delta clusters only by columns that have statistics.
-	cluster := p.clusterColumns()
-	if p.Topic.ClusterBy == nil && len(cluster) > 0 && len(u.table.Columns)+len(u.Before.Add) <= columnsWithStats {
-		u.After = append(u.After, DDL{ClusterBy: cluster})
+	if cluster := p.clusterColumns(); p.Topic.ClusterBy == nil && len(cluster) > 0 {
+		u.After = append(u.After, u.cluster(cluster))
 	}
 }
 
-const columnsWithStats = 32
+// cluster returns the DDL that clusters the table once it has the part's columns, with the statistics that this needs.
+func (u *upgrader) cluster(by []string) DDL {
+	var columns []schema.Field
+	for _, c := range u.table.Columns {
+		stored, _, _ := storedColumn(u.table, c.Name)
+		if i := slices.IndexFunc(u.Conversions, func(to Conversion) bool { return to.From.Name == c.Name }); i >= 0 {
+			stored = u.Conversions[i].To
+		}
+		columns = append(columns, schema.Field{Name: stored.Name, Type: stored.Type})
+	}
+	for _, c := range u.Before.Add {
+		columns = append(columns, schema.Field{Name: c.Name, Type: c.Type})
+	}
+	properties := map[string]string{}
+	maps.Copy(properties, u.table.Properties)
+	maps.Copy(properties, u.Before.Set)
+	if len(u.Before.Rename)+len(u.Conversions) > 0 { // the list follows those, so what was read may name columns that are gone
+		gone := func(item string) bool {
+			return !slices.ContainsFunc(columns, func(c schema.Field) bool {
+				return catalog.Lists(item, c.Name) && catalog.HasStats(c.Type.Kind)
+			})
+		}
+		properties[catalog.PropStats] = strings.Join(slices.DeleteFunc(catalog.StatsList(properties[catalog.PropStats]), gone), ", ")
+	}
+	return DDL{Set: catalog.StatsFor(columns, properties, by), ClusterBy: by}
+}
 
 func hasColumn(table *catalog.Table, name string) bool {
 	_, ok := table.Column(name)

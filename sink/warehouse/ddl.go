@@ -64,7 +64,7 @@ func ddlStatements(name catalog.Name, ddl batch.DDL) (statements []ddlStatement)
 		alter(changesSchema, "ALTER COLUMN %s SET NOT NULL", databricks.Ident(column))
 	}
 	if len(ddl.PrimaryKey) > 0 && !databricks.InHiveMetastore(name.Catalog) {
-		alter(changesSchema, "ADD PRIMARY KEY (%s)", databricks.IdentList(ddl.PrimaryKey))
+		alter(changesSchema, "ADD %s", databricks.KeyConstraint(databricks.Name(name), ddl.PrimaryKey))
 	}
 	if len(ddl.ClusterBy) > 0 {
 		alter(changesSchema, "CLUSTER BY (%s)", databricks.IdentList(ddl.ClusterBy))

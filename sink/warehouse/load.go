@@ -21,13 +21,14 @@ type load struct {
 	relation string // how a statement reads them; empty while they must be staged
 	pieces   int
 	sent     bool // a statement for the rows may have committed
+	placed   bool // each row is staged with the place of its record
 }
 
 func (l *load) Stage(ctx context.Context) (_ string, err error) {
 	if l.relation != "" {
 		return l.file, nil
 	}
-	columns := stagedColumns(l.part, l.pieces > 1)
+	columns := stagedColumns(l.part, l.pieces > 1, l.placed)
 	if l.store.warehouse.area == nil {
 		l.relation, err = valuesRelation(columns, l.part.Rows)
 		return "", err
@@ -92,9 +93,14 @@ func (l *load) count(ctx context.Context, sql string, names ...string) ([]int64,
 // matter whether the whole had been applied after all.
 func (l *load) Apply(ctx context.Context) (batch.Counts, error) {
 	counts := batch.Counts{Repeated: l.sent}
+	moved, err := l.hasMoved(ctx)
+	if err != nil {
+		return counts, err
+	}
 	// Piece 0 holds the key changes. It goes last, so that rows rejected in any piece leave their old rows in place.
 	for piece := l.pieces - 1; piece >= 0; piece-- {
 		s := l.statement()
+		s.Carries = s.Carries && !moved
 		result, err := l.write(ctx, s.apply(piece, l.pieces))
 		l.sent = l.sent || err == nil || errors.Is(err, sink.ErrUnsettled)
 		if databricks.KindOf(err) == databricks.Timeout && int64(l.pieces) < min(s.Rows, maxPieces) {
@@ -102,7 +108,7 @@ func (l *load) Apply(ctx context.Context) (batch.Counts, error) {
 			return counts, fmt.Errorf("%w; splitting the batch in %d", err, l.pieces)
 		}
 		if err != nil {
-			return counts, err
+			return counts, l.blame(ctx, err)
 		}
 		inserted, ok := result.Count("num_inserted_rows")
 		updated, _ := result.Count("num_updated_rows")
@@ -110,7 +116,37 @@ func (l *load) Apply(ctx context.Context) (batch.Counts, error) {
 		counts.Inserted, counts.Updated, counts.Deleted = counts.Inserted+inserted, counts.Updated+updated, counts.Deleted+deleted
 		counts.Unknown = counts.Unknown || !ok
 	}
-	return counts, nil
+	return l.checkInflation(ctx, counts)
+}
+
+// hasMoved reports whether an earlier attempt has applied the part's chain of key changes. That is one commit, and by now
+// whatever was still running has been fenced.
+func (l *load) hasMoved(ctx context.Context) (bool, error) {
+	if !l.part.Rows.Chained() || !l.sent && !l.part.Repeat {
+		return false, nil
+	}
+	counts, err := l.count(ctx, l.statement().render("count unmoved"), "unmoved")
+	return counts[0] == 0, err
+}
+
+// checkInflation disowns counts that are more than the rows can explain, unless keys with several rows do. A task that is retried
+// counts its rows again. See https://github.com/delta-io/delta/issues/5864.
+func (l *load) checkInflation(ctx context.Context, c batch.Counts) (batch.Counts, error) {
+	p := l.part
+	rows, upserts := p.Rows.Count()
+	byKey := !p.Topic.KeepsEvents() && !p.Rows.Layout.Keyless && p.Clear == nil
+	if c.Unknown || c.Inserted <= upserts && (!byKey || c.Inserted+c.Updated+c.Deleted <= rows || c.Deleted > rows-upserts) {
+		return c, nil
+	}
+	if byKey {
+		if doubled, err := l.count(ctx, l.statement().render("count doubled keys"), "doubled"); doubled[0] > 0 || err != nil {
+			return c, err
+		}
+	}
+	l.store.warehouse.options.Log.Warn("the warehouse counted more rows than were staged, as it does when it retries a task",
+		"table", p.Table.String(), "staged", rows, "inserted", c.Inserted, "updated", c.Updated, "deleted", c.Deleted)
+	c.Unknown = true
+	return c, nil
 }
 
 func (l *load) Replace(ctx context.Context) error {

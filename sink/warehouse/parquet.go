@@ -88,8 +88,6 @@ func parquetNode(c stagedColumn) (pq.Node, error) {
 		physical, logical = parquet.Types.ByteArray, pq.StringLogicalType{}
 	case schema.Binary:
 		physical = parquet.Types.ByteArray
-	case schema.TimestampNTZ:
-		logical = pq.NewTimestampLogicalType(false, pq.TimeUnitMicros)
 	}
 	return pq.NewPrimitiveNodeLogical(c.name, parquet.Repetitions.Optional, logical, physical, length, -1)
 }

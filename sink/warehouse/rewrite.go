@@ -38,8 +38,9 @@ func (l *load) Convert(ctx context.Context, table *catalog.Table, conversions []
 }
 
 func (s *statement) convert(table *catalog.Table, columns []string, conversions []batch.Conversion) string {
-	s.Rewrite = &rewrite{Partition: databricks.IdentList(table.PartitionBy), Props: databricks.PropertyList(settable(table.Properties))}
-	r, cluster := s.Rewrite, clusteredBy(table)
+	s.Rewrite = &rewrite{Partition: databricks.IdentList(table.PartitionBy)}
+	r, cluster, properties := s.Rewrite, clusteredBy(table), settable(table.Properties)
+	stats := catalog.StatsList(properties[catalog.PropStats])
 	for _, name := range columns {
 		r.Columns = append(r.Columns, "t."+databricks.Ident(name).String())
 	}
@@ -47,6 +48,9 @@ func (s *statement) convert(table *catalog.Table, columns []string, conversions 
 		isColumn := func(name string) bool { return strings.EqualFold(name, c.From.Name) }
 		if i := slices.IndexFunc(columns, isColumn); i >= 0 {
 			r.Columns[i] = converted(c) + " AS " + databricks.Ident(c.To.Name).String()
+		}
+		if !catalog.HasStats(c.To.Type.Kind) { // Delta refuses to list it
+			stats = slices.DeleteFunc(stats, func(item string) bool { return catalog.Lists(item, c.From.Name) })
 		}
 		if c.KeepAs != "" {
 			r.Columns = append(r.Columns, "t."+databricks.Ident(c.From.Name).String()+" AS "+databricks.Ident(c.KeepAs).String())
@@ -57,7 +61,10 @@ func (s *statement) convert(table *catalog.Table, columns []string, conversions 
 			cluster = slices.Delete(cluster, i, i+1)
 		}
 	}
-	r.Cluster = databricks.IdentList(cluster)
+	if delete(properties, catalog.PropStats); len(stats) > 0 {
+		properties[catalog.PropStats] = strings.Join(stats, ", ")
+	}
+	r.Cluster, r.Props = databricks.IdentList(cluster), databricks.PropertyList(properties)
 	if table.Comment != "" {
 		r.Comment = databricks.Quote(table.Comment)
 	}
@@ -85,7 +92,7 @@ var (
 func settable(properties map[string]string) map[string]string {
 	properties = maps.Clone(properties)
 	maps.DeleteFunc(properties, func(key, value string) bool {
-		return engineProperties.MatchString(key) && !deltaSettings.MatchString(key) || strings.HasSuffix(value, "(redacted)")
+		return engineProperties.MatchString(key) && !deltaSettings.MatchString(key) || catalog.IsRedacted(value)
 	})
 	return properties
 }

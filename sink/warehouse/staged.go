@@ -3,6 +3,7 @@ package warehouse
 import (
 	"encoding/binary"
 	"fmt"
+	"time"
 
 	"github.com/lakesink/lakesink/internal/databricks"
 	"github.com/lakesink/lakesink/internal/policy"
@@ -24,13 +25,15 @@ const (
 	flagPlaceholder = 2
 )
 
-// stagedType returns the type in which a column's values travel. Dates and instants go as plain numbers, because
-// a warehouse may shift old ones in a file that Spark did not write.
+// stagedType returns the type in which a column's values travel. Dates and times go as plain numbers, because
+// a warehouse may shift old ones in a file that Spark did not write. It may also take one that has no zone for an instant, and
+// move it to its own zone: see spark.sql.parquet.inferTimestampNTZ.enabled in
+// https://spark.apache.org/docs/latest/sql-data-sources-parquet.html.
 func stagedType(t schema.Type) schema.Type {
 	switch t.Kind {
 	case schema.TinyInt, schema.SmallInt, schema.Date:
 		return schema.Type{Kind: schema.Int}
-	case schema.Timestamp:
+	case schema.Timestamp, schema.TimestampNTZ:
 		return schema.Type{Kind: schema.BigInt}
 	case schema.Float:
 		return schema.Type{Kind: schema.Double}
@@ -50,6 +53,8 @@ func unstage(ref string, t schema.Type) string {
 		return "date_from_unix_date(" + ref + ")"
 	case schema.Timestamp:
 		return "timestamp_micros(" + ref + ")"
+	case schema.TimestampNTZ:
+		return "(TIMESTAMP_NTZ'1970-01-01 00:00:00' + INTERVAL 1 MICROSECOND * " + ref + ")"
 	case schema.Variant:
 		return "parse_json(" + ref + ")"
 	case schema.Array, schema.Map, schema.Struct:
@@ -84,8 +89,8 @@ func cellColumn(name string, typ schema.Type, i int) stagedColumn {
 }
 
 // stagedColumns lists what a part's statements read. Column i of the layout is ci, and has the flag fi if some
-// row lacks its value; key column j of a row's origin is oj.
-func stagedColumns(p *batch.Part, split bool) []stagedColumn {
+// row lacks its value; key column j of a row's origin is oj. placed adds the place of each row's record.
+func stagedColumns(p *batch.Part, split, placed bool) []stagedColumn {
 	layout, mode := p.Rows.Layout, p.Topic.Mode
 	columns := []stagedColumn{numberColumn("act", schema.Int, func(r *batch.Row) (int64, bool) { return int64(r.Action), true })}
 	for _, i := range p.Written() {
@@ -120,7 +125,7 @@ func stagedColumns(p *batch.Part, split bool) []stagedColumn {
 	if mode == policy.Append {
 		columns = append(columns, stagedColumn{"op", textType, func(r *batch.Row) schema.Cell { return present(opNames[r.Op]) }})
 	}
-	if p.Topic.KeepsEvents() || layout.Keyless {
+	if p.Topic.KeepsEvents() || layout.Keyless || placed {
 		columns = append(columns,
 			numberColumn("part", schema.Int, func(r *batch.Row) (int64, bool) { return int64(r.Partition), true }),
 			numberColumn("pos", schema.BigInt, func(r *batch.Row) (int64, bool) { return r.Offset, true }))
@@ -150,7 +155,25 @@ func originColumns(layout *batch.Layout) []stagedColumn {
 func keyColumns(layout *batch.Layout) []stagedColumn {
 	var columns []stagedColumn
 	for j, i := range layout.Keys {
-		columns = append(columns, cellColumn(fmt.Sprint("k", j), layout.Columns[i].Type, i))
+		column := cellColumn(fmt.Sprint("k", j), layout.Columns[i].Type, i)
+		if layout.Columns[i].Type.Kind == schema.TimestampNTZ {
+			column.typ, column.value = textType, func(r *batch.Row) schema.Cell {
+				if r.Cells[i].State != schema.Present {
+					return r.Cells[i]
+				}
+				return present([]byte(timeText(time.UnixMicro(batch.IntOf(r.Cells[i].Value)), microsLayout)))
+			}
+		}
+		columns = append(columns, column)
 	}
 	return columns
+}
+
+// unstageKey is the SQL that reads a column of a key file. A timestamp without a zone is text there, as one cast reads both that
+// and the Parquet timestamps of the files that earlier releases left.
+func unstageKey(ref string, t schema.Type) string {
+	if t.Kind == schema.TimestampNTZ {
+		return "CAST(" + ref + " AS TIMESTAMP_NTZ)"
+	}
+	return unstage(ref, t)
 }

@@ -33,6 +33,7 @@ type statement struct {
 	Rows, Upserts          int64
 	Stamp                  string // where there is no key
 	Carries                bool   // some row takes values from the stored row of another key
+	Chained                bool   // and that key has a row again
 
 	Columns  []column // those that the part sets
 	Keys     []column
@@ -60,6 +61,7 @@ type statement struct {
 	Sweeps     bool
 	KeyFiles   []string
 	Expected   int64
+	Rules      []rule
 }
 
 // column is column N of the layout, and key column K if it is one.
@@ -83,7 +85,7 @@ func newStatement(p *batch.Part, relation string) *statement {
 	layout, names := p.Rows.Layout, p.Topic.Columns
 	s := &statement{
 		part: p, Table: p.Table.SQL(), Staged: relation, TopicID: databricks.Quote(p.Topic.ID), Mode: p.Topic.Mode,
-		Carries: p.Rows.Carries(),
+		Carries: p.Rows.Carries(), Chained: p.Rows.Chained(),
 		Deleted: databricks.Ident(names.Deleted), Op: databricks.Ident(names.Op), OpTime: databricks.Ident(names.OpTime),
 		ValidFrom: databricks.Ident(names.ValidFrom), ValidTo: databricks.Ident(names.ValidTo),
 		TopicIDColumn: databricks.Ident(names.TopicID), Partition: databricks.Ident(names.Partition),
@@ -116,7 +118,7 @@ func newStatement(p *batch.Part, relation string) *statement {
 	var bounds []string
 	for k, i := range layout.Keys {
 		c, typ := columnAt(i), layout.Columns[i].Type
-		c.K, c.Equals, c.Origin, c.FromKey = k, "=", unstage(fmt.Sprint("b.o", k), typ), unstage(fmt.Sprint("k", k), typ)
+		c.K, c.Equals, c.Origin, c.FromKey = k, "=", unstage(fmt.Sprint("b.o", k), typ), unstageKey(fmt.Sprint("k", k), typ)
 		if p.Rows.Bounds[k].Null {
 			c.Equals = "<=>"
 		}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -20,6 +21,8 @@ import (
 )
 
 var update = flag.Bool("update", false, "rewrite the files in testdata")
+
+var keyName = regexp.MustCompile(`pk_\w+_[0-9a-f]{8}`)
 
 // Each file in testdata has what the templates give in one mode.
 func TestStatementsAreThoseOnFile(t *testing.T) {
@@ -63,10 +66,24 @@ func TestStatementsAreThoseOnFile(t *testing.T) {
 			show("The sweep.", sweep.render("remove absent"))
 		}
 		if mode == "mirror" {
+			show("Whether counts that are too high come of keys with several rows.", first().render("count doubled keys"))
+			s.Insert(5, "e", "x")
+			next()
+			s.Move(debezium.Row{5}, debezium.Row{6, "e", debezium.Unchanged})
+			s.Move(debezium.Row{4}, debezium.Row{5, "d", debezium.Unchanged})
+			chain := next()()
+			chain.Chained = true // the store in memory takes no chains
+			show("A link of a chain of key changes.", chain.apply(0, 1))
+			show("Whether an earlier attempt has applied it.", chain.render("count unmoved"))
+			chain.Rules = chain.rulesOf(&catalog.Table{
+				Columns:    []catalog.Column{{Name: "id"}, {Name: "doc", Nullable: true}, {Name: "extra", Nullable: true}},
+				Properties: map[string]string{"delta.constraints.short": "length(doc) < 9", "delta.constraints.not_ours": "extra > 0"},
+			})
+			show("The rows that break a constraint.", chain.render("find rejected"))
 			show("A repair of keys that have several rows.", first().render("replace rows"))
 		}
 
-		path, text := "testdata/"+mode+".sql", strings.ReplaceAll(got.String(), s.Target.Table, "t")
+		path, text := "testdata/"+mode+".sql", keyName.ReplaceAllString(strings.ReplaceAll(got.String(), s.Target.Table, "t"), "pk_t_ID")
 		if *update {
 			s.Must(os.WriteFile(path, []byte(text), 0o600))
 		}

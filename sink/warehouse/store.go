@@ -3,6 +3,7 @@ package warehouse
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -19,10 +20,12 @@ import (
 // store is the sink.Store of one topic.
 type store struct {
 	warehouse *Warehouse
+	client    *databricks.Client
 	topic     *batch.Topic
 	report    *sink.Report
 	signature string // is in every statement
 	files     *files
+	lagging   laggingTables
 }
 
 // The kinds of statement.
@@ -36,9 +39,9 @@ const (
 
 // run opens each statement with a comment, by which query history can split the bill.
 func (s *store) run(ctx context.Context, k kind, table catalog.Name, sql string) (result *databricks.Result, err error) {
-	send := s.warehouse.client.Exec
+	send := s.client.Exec
 	if k == reads {
-		send = s.warehouse.client.Query
+		send = s.client.Query
 	}
 	err = s.warehouse.statements.Do(ctx, func() (err error) {
 		began := time.Now()
@@ -46,7 +49,13 @@ func (s *store) run(ctx context.Context, k kind, table catalog.Name, sql string)
 		s.report.Ran(sql, began, k == changesSchema, err)
 		return err
 	})
-	return result, classify(err)
+	err = classify(err)
+	if errors.Is(err, batch.ErrStale) {
+		s.lagging.suspect(table)
+	} else if k == changesSchema {
+		s.lagging.changed(table)
+	}
+	return result, err
 }
 
 func (s *store) exec(ctx context.Context, table catalog.Name, sql string) error {
@@ -56,6 +65,11 @@ func (s *store) exec(ctx context.Context, table catalog.Name, sql string) error 
 
 func (s *store) Describe(ctx context.Context, name catalog.Name) (*catalog.Table, error) {
 	table, err := s.warehouse.client.Table(ctx, databricks.Name(name))
+	if err == nil && table != nil && !databricks.InHiveMetastore(name.Catalog) {
+		table, err = s.lagging.correct(name, table, func() (*catalog.Table, error) {
+			return s.client.TableFromLog(ctx, databricks.Name(name))
+		})
+	}
 	return table, classify(err)
 }
 
@@ -149,7 +163,8 @@ func (s *store) Alter(ctx context.Context, name catalog.Name, ddl batch.DDL) err
 		}
 	}
 	for _, statement := range ddlStatements(name, ddl) {
-		if _, err := s.run(ctx, statement.kind, name, statement.sql); err != nil {
+		_, err := s.run(ctx, statement.kind, name, statement.sql)
+		if s.lagging.changed(name); err != nil {
 			return err
 		}
 	}

@@ -2,10 +2,12 @@
 // and applies it with one statement. The statements are the templates in its sql folder.
 //
 // A statement outlives its client, and takes no idempotency key. So a fence has two halves: deleting the staged file stops a
-// statement that is still queued, and changing a table property stops one that is running.
+// statement that is still queued, and changing a table property stops one that is running. Databricks says that such a change also
+// ends streaming reads, so no table is fenced without need. See https://learn.microsoft.com/en-us/azure/databricks/optimizations/isolation.
 package warehouse
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -47,6 +49,7 @@ type Warehouse struct {
 
 // New checks the options. It sends nothing.
 func New(options Options) (*Warehouse, error) {
+	options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler))
 	client, err := databricks.New(options.Workspace, options.Log)
 	if err != nil {
 		return nil, err
@@ -78,6 +81,7 @@ func (w *Warehouse) Limits() batch.Limits {
 		CheckTable:  func(name catalog.Name) error { return databricks.Name(name).Check() },
 		CheckColumn: func(name string) error { return databricks.Ident(name).Check() },
 	}
+	limits.Chains = true
 	if w.area == nil {
 		limits.NoKeyFiles, limits.Rows, limits.Size, limits.SizeOf = true, w.options.LiteralRows, maxLiteralChars, literalLength
 	}
@@ -86,12 +90,16 @@ func (w *Warehouse) Limits() batch.Limits {
 
 func (w *Warehouse) Store(topic *batch.Topic, cluster string, report *sink.Report) sink.Store {
 	owner, name := fmt.Sprintf("%.6x", sha256.Sum256([]byte(cluster+"\x00"+topic.Group))), batch.AsTopicName(topic.Name)
-	return &store{
-		warehouse: w, topic: topic, report: report,
+	s := &store{
+		warehouse: w, client: w.client, topic: topic, report: report,
 		signature: fmt.Sprintf("lakesink connector=%s topic=%s owner=%s", batch.AsTopicName(topic.Connector), name, owner),
 		// The prefixes matter: Spark skips names that begin with a dot or an underscore.
 		files: &files{warehouse: w, dir: path.Join("lakesink", "g-"+owner, "t-"+name)},
 	}
+	if w.area == nil { // only then is a statement ever looked for in query history
+		s.client = w.client.Tagged(s.signature)
+	}
+	return s
 }
 
 // classify gives a failure of the workspace its kinds as a store's.

@@ -21,8 +21,11 @@ var facts = []check{
 	{"fact/catalog", "Unity Catalog shows a table's key, columns and properties as soon as they change", onTable(catalog)},
 	{"fact/principal", "The principal's name can be asked, and its grants and tables listed", onTable(principal)},
 	{"fact/features", "Properties turn on TIMESTAMP_NTZ, VARIANT, widening and column mapping in an existing table", onTable(features)},
-	{"fact/old-dates", "Dates and instants that travel as numbers keep their values, back to year 1", onTable(oldDates)},
+	{"fact/old-dates", "Dates and times that travel as numbers keep their values, back to year 1", onTable(oldDates)},
 	{"fact/results", "Results arrive through links, as Arrow, with every value exact", (*probe).results},
+	{"fact/chunks", "A result under a limit, in several chunks, arrives with just its rows", (*probe).chunks},
+	{"fact/redaction", "A property of lakesink's is read back whatever words it has, from the catalog and the log", onTable(redaction)},
+	{"fact/constraints", "Unity Catalog shows a CHECK constraint, and a row that breaks it fails with its class", onTable(constraints)},
 	{"fact/changes", "A table shows its id, its versions, its past and its change feed (export)", onTable(changes)},
 }
 
@@ -42,7 +45,7 @@ func (p *probe) files(ctx context.Context) (string, error) {
 	file := dir + "/one"
 	err := errors.Join(lists(), p.put(ctx, file, "1"), p.put(ctx, file, "2"), lists("one"),
 		p.client.Volumes.Delete(ctx, file), lists(), p.client.Volumes.Delete(ctx, file))
-	// That is how lakesink learns that it must create its volume.
+	// That is how lakesink learns that its volume has been dropped.
 	if refusal := p.put(ctx, strings.Replace(file, "/files/a/", "/absent/a/", 1), "1"); !databricks.NotFound(refusal) {
 		err = errors.Join(err, errors.New("an upload to a missing volume is not answered with Not Found"), refusal)
 	}
@@ -174,7 +177,70 @@ func oldDates(ctx context.Context, t table) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return "", t.expect(ctx, "SELECT CAST(d AS STRING), unix_micros(at) FROM $t", "0001-01-01", "-62135596799999999")
+	local := func(micros string) string {
+		return "CAST(TIMESTAMP_NTZ'1970-01-01 00:00:00' + INTERVAL 1 MICROSECOND * " + micros + " AS STRING)"
+	}
+	return "", errors.Join(
+		t.expect(ctx, "SELECT CAST(d AS STRING), unix_micros(at) FROM $t", "0001-01-01", "-62135596799999999"),
+		t.expect(ctx, "SELECT "+local("unix_micros(at)")+", "+local("1772937000123456")+" FROM $t",
+			"0001-01-01 00:00:00.000001", "2026-03-08 02:30:00.123456"))
+}
+
+func (p *probe) chunks(ctx context.Context) (string, error) {
+	for limit := int64(30_001); limit < 1e8; limit = 8*limit + 1 {
+		rows, err := p.client.Open(ctx, databricks.Statement{
+			SQL: fmt.Sprintf("SELECT id, md5(CAST(id AS STRING)) AS v FROM range(%d) AS r (id)", 2*limit), RowLimit: limit,
+		})
+		if err != nil {
+			return "", err
+		}
+		read := func() (n int64, _ error) {
+			for batch, err := range rows.Batches(ctx, nil) {
+				if err != nil {
+					return n, err
+				}
+				n += batch.NumRows()
+			}
+			return n, nil
+		}
+		if n, err := read(); n != limit || err != nil {
+			return "", errors.Join(fmt.Errorf("%d rows of %d arrived", n, limit), err)
+		}
+		if rows.Chunks > 2 {
+			_, err := read()
+			return fmt.Sprintf("It had %d chunks. They could be read again after the last: %t.", rows.Chunks, err == nil), nil
+		}
+	}
+	return "", errors.New("not settled: no result had several chunks")
+}
+
+func redaction(ctx context.Context, t table) (string, error) {
+	const key, value = "lakesink.topic", "shop.public.users_token"
+	properties := databricks.PropertyList(map[string]string{key: value, "plain": value})
+	if err := t.exec(ctx, "ALTER TABLE $t SET TBLPROPERTIES "+properties); err != nil {
+		return "", err
+	}
+	shown, err := t.client.Table(ctx, t.name)
+	logged, logErr := t.client.TableFromLog(ctx, t.name)
+	if err = errors.Join(err, logErr); err == nil && (shown.Property(key) != value || logged.Property(key) != value) {
+		err = fmt.Errorf("the catalog gives %q and the log %q", shown.Property(key), logged.Property(key))
+	}
+	return fmt.Sprintf("With no escaped copy, the catalog gives %q and the log %q.", shown.Property("plain"), logged.Property("plain")), err
+}
+
+func constraints(ctx context.Context, t table) (string, error) {
+	if err := t.exec(ctx, "ALTER TABLE $t ADD CONSTRAINT positive CHECK (id > 0)"); err != nil {
+		return "", err
+	}
+	shown, err := t.client.Table(ctx, t.name)
+	if err == nil && shown.Property("delta.constraints.positive") == "" {
+		err = errors.New("the catalog does not show it, so the rows that break it are looked for by halves")
+	}
+	_, refusal := t.run(ctx, "INSERT INTO $t VALUES (0, 'zero')")
+	if !strings.Contains(classOf(refusal), "DELTA_VIOLATE_CONSTRAINT_WITH_VALUES") {
+		err = errors.Join(err, errors.New("the row did not fail with that class"), refusal)
+	}
+	return "", err
 }
 
 // results goes through the query command, as export and diff read a result in the same way.

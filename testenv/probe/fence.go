@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -25,27 +27,79 @@ var fences = []check{
 	{"fence/merge", "A running MERGE fails when a table property changes",
 		race("MERGE INTO $t AS t USING (%s) AS s ON t.id = s.id WHEN MATCHED THEN UPDATE SET v = s.v", "MERGE")},
 	{"fence/insert", "So does a running INSERT", race("INSERT INTO $t %s", "WRITE")},
-	{"fence/cancel", "Query history shows the principal's running statement, under an id that cancels it (staging=none)", (*probe).cancel},
+	{"fence/queued", "None of many waiting MERGEs commits after their file is deleted and a property changed", (*probe).queued},
+	{"fence/cancel", "Query history shows a running statement's tag, under an id that cancels it (staging=none)", (*probe).cancel},
 }
 
-func (p *probe) deletedFile(ctx context.Context) (string, error) {
-	t, err := p.newTable(ctx)
-	if err != nil {
-		return "", err
-	}
+// oneRow returns a Parquet file whose column c0 has the value 2.
+func oneRow() (string, error) {
 	rows, _, err := array.RecordFromJSON(memory.DefaultAllocator, arrow.NewSchema([]arrow.Field{{Name: "c0", Type: arrow.PrimitiveTypes.Int32}}, nil),
 		strings.NewReader(`[{"c0": 2}]`))
 	if err != nil {
 		return "", err
 	}
 	var file bytes.Buffer
-	if err := pqarrow.WriteTable(array.NewTableFromRecords(rows.Schema(), []arrow.RecordBatch{rows}), &file, 1, nil, pqarrow.DefaultWriterProps()); err != nil {
+	err = pqarrow.WriteTable(array.NewTableFromRecords(rows.Schema(), []arrow.RecordBatch{rows}),
+		&file, 1, nil, pqarrow.DefaultWriterProps())
+	return file.String(), err
+}
+
+// queued fences more statements than a cluster runs at once, so that some are analysed before the fence and start after it.
+// Their file has been read before, and may be in a cache.
+func (p *probe) queued(ctx context.Context) (string, error) {
+	const statements = 12
+	t, err := p.newTable(ctx)
+	file, fileErr := oneRow()
+	if err = errors.Join(err, fileErr); err != nil {
+		return "", err
+	}
+	for n := int64(500_000); n < 1e11; n *= 4 {
+		path := p.path(fmt.Sprintf("fence/batch-%d.parquet", n))
+		staged := "parquet." + databricks.Ident(path).String()
+		if err := errors.Join(p.put(ctx, path, file), t.expect(ctx, "SELECT c0 FROM "+staged, "2")); err != nil {
+			return "", err
+		}
+		var running sync.WaitGroup
+		var stopped atomic.Int32
+		for range statements {
+			running.Go(func() {
+				_, err := t.run(ctx, fmt.Sprintf("MERGE INTO $t AS t USING (SELECT b.c0, r.v FROM %s AS b CROSS JOIN (%s) AS r) AS s "+
+					"ON t.id = s.c0 AND t.v = s.v WHEN NOT MATCHED THEN INSERT (id, v) VALUES (s.c0, s.v)", staged, slowRow(n)))
+				if kind := databricks.KindOf(err); kind == databricks.MissingFile || kind == databricks.StaleSchema {
+					stopped.Add(1)
+				}
+			})
+		}
+		time.Sleep(500 * time.Millisecond)
+		err := errors.Join(p.client.Volumes.Delete(ctx, path),
+			t.exec(ctx, "ALTER TABLE $t SET TBLPROPERTIES ('lakesink.fence' = '"+rand.Text()+"')"))
+		if running.Wait(); databricks.KindOf(err) == databricks.Conflict {
+			continue
+		}
+		last, historyErr := t.run(ctx, "DESCRIBE HISTORY $t LIMIT 1")
+		switch err = errors.Join(err, historyErr); {
+		case err != nil:
+			return "", err
+		case last.Text("operation") != "SET TBLPROPERTIES":
+			return "", fmt.Errorf("a %s committed after the fence", last.Text("operation"))
+		case stopped.Load() > 0:
+			return fmt.Sprintf("The fence stopped %d of %d.", stopped.Load(), statements), nil
+		}
+	}
+	return "", errors.New("not settled: every statement had ended before the fence")
+}
+
+func (p *probe) deletedFile(ctx context.Context) (string, error) {
+	t, err := p.newTable(ctx)
+	file, fileErr := oneRow()
+	if err = errors.Join(err, fileErr); err != nil {
 		return "", err
 	}
 	path := p.path("fence/batch-1.parquet")
 	merge := "MERGE INTO $t AS t USING (SELECT b.c0 FROM parquet." + databricks.Ident(path).String() + " AS b) AS s ON t.id = s.c0 " +
 		"WHEN NOT MATCHED THEN INSERT (id) VALUES (s.c0)"
-	err = errors.Join(p.put(ctx, path, file.String()), t.exec(ctx, merge), t.expect(ctx, "DELETE FROM $t WHERE id = 2", "1"), p.client.Volumes.Delete(ctx, path))
+	err = errors.Join(p.put(ctx, path, file), t.exec(ctx, merge), t.expect(ctx, "DELETE FROM $t WHERE id = 2", "1"),
+		p.client.Volumes.Delete(ctx, path))
 	if err != nil {
 		return "", err
 	}
@@ -133,8 +187,9 @@ func startedLate(history *databricks.Result, operation string) (bool, error) {
 func (p *probe) cancel(ctx context.Context) (string, error) {
 	ctx, stop := context.WithTimeout(ctx, time.Minute)
 	defer stop()
-	tag, start, ended := "/* probe "+rand.Text()+" */ ", time.Now(), make(chan error, 1)
-	go func() { _, err := p.client.Exec(ctx, tag+slowRow(1e13)); ended <- err }()
+	// The signature is not in the text, so that an admin, who sees that, asks what any other principal would.
+	tag, start, ended := rand.Text(), time.Now(), make(chan error, 1)
+	go func() { _, err := p.client.Tagged(tag).Exec(ctx, slowRow(1e13)); ended <- err }()
 	for {
 		select {
 		case err := <-ended:

@@ -48,6 +48,9 @@ func (s *Server) routeCatalog() {
 		if err != nil {
 			return nil, err
 		}
+		if shown, lags := s.currentFaults().lagging[t.Name]; lags {
+			return shown, nil
+		}
 		return describeTable(t), nil
 	})
 	s.handle("GET "+catalogPath+"tables/{name}/exists", func(_ http.ResponseWriter, r *http.Request) (any, error) {

@@ -3,6 +3,8 @@ package workspace
 import (
 	"net/http"
 	"time"
+
+	"github.com/lakesink/lakesink/testenv/internal/lakehouse"
 )
 
 // faults are the hooks and settings that tests change.
@@ -12,6 +14,7 @@ type faults struct {
 	onCommit      func(table string)
 	denied        []string
 	tokenLifetime time.Duration
+	lagging       map[lakehouse.Name]object // what the catalog shows in place of these tables
 }
 
 func (s *Server) currentFaults() faults {
@@ -49,6 +52,16 @@ func (s *Server) OnCommit(f func(table string)) {
 // on every object, and gives all others back.
 func (s *Server) Deny(privileges ...string) {
 	s.locked(func() { s.faults.denied = privileges })
+}
+
+// LagCatalog has Unity Catalog's API go on showing these tables as they are now, and all others as they change. The catalog
+// holds a copy of what the Delta log says. See https://docs.databricks.com/aws/en/sql/language-manual/sql-ref-syntax-ddl-repair-table.
+func (s *Server) LagCatalog(tables ...string) {
+	shown := map[lakehouse.Name]object{}
+	for _, table := range tables {
+		shown[joinName(table)] = describeTable(s.lake.Table(joinName(table)))
+	}
+	s.locked(func() { s.faults.lagging = shown })
 }
 
 // StopWarehouse stops the warehouse. The next statement starts it, which takes startDelay.

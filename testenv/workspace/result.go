@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/lakesink/lakesink/testenv/internal/lakehouse"
@@ -45,8 +46,14 @@ func newResult(all *lakehouse.Result, req submission, chunkRows int) (*result, e
 	if req.RowLimit != nil && len(rows) > *req.RowLimit {
 		rows, r.truncated = rows[:*req.RowLimit], true
 	}
+	limited := r.truncated || strings.HasSuffix(strings.ToUpper(req.Statement), fmt.Sprint("LIMIT ", len(rows)))
 	for part := range slices.Chunk(rows, chunkRows) {
-		data, err := encoders[req.Format](&lakehouse.Result{Columns: all.Columns, Rows: part}, r.rows == 0)
+		file := part
+		// Under a limit, the last file is not cut to its row count. See https://github.com/databricks/databricks-sql-go/pull/372.
+		if limited && req.Format == "ARROW_STREAM" && r.rows+len(part) == len(rows) {
+			file = append(slices.Clip(part), part[0])
+		}
+		data, err := encoders[req.Format](&lakehouse.Result{Columns: all.Columns, Rows: file}, r.rows == 0)
 		if err != nil {
 			return nil, err
 		}

@@ -200,8 +200,10 @@ func (s *Server) history(_ http.ResponseWriter, r *http.Request) (any, error) {
 			!wanted("user_ids", strconv.Itoa(userID)) || at < from || until > 0 && at > until {
 			continue
 		}
+		// Only account admins and the group databricks_pii_access see the text. See https://github.com/datahub-project/datahub/pull/19351.
 		entry := object{
-			"query_id": st.ID, "status": status, "query_text": st.SQL, "query_tags": st.request.QueryTags, "user_id": userID, "user_name": st.user,
+			"query_id": st.ID, "status": status, "query_text": "<REDACTED>", "query_tags": st.request.QueryTags,
+			"user_id": userID, "user_name": st.user,
 			"warehouse_id": s.WarehouseID, "query_start_time_ms": at, "is_final": state != "PENDING" && state != "RUNNING",
 		}
 		if state == "FAILED" {

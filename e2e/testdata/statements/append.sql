@@ -8,7 +8,7 @@ CREATE TABLE IF NOT EXISTS `main`.`shop`.`t` (
   `_topic_id` STRING NOT NULL,
   `_partition` INT NOT NULL,
   `_offset` BIGINT NOT NULL,
-  CONSTRAINT `pk_t` PRIMARY KEY (`_topic_id`, `_partition`, `_offset`)
+  CONSTRAINT `ID` PRIMARY KEY (`_topic_id`, `_partition`, `_offset`)
 ) USING DELTA
 CLUSTER BY (`_partition`, `_offset`)
 TBLPROPERTIES ('delta.enableDeletionVectors' = 'true', 'lakesink.connector' = 'shop', 'lakesink.created' = 'true', 'lakesink.format' = '1', 'lakesink.mode' = 'append', 'lakesink.owner' = 'ID', 'lakesink.schema' = '{"revision":1,"time":1000,"emitted":1010000,"columns":[{"name":"id","type":"INT","into":"id"},{"name":"name","type":"STRING","into":"name"},{"name":"doc","type":"STRING","into":"doc"}]}', 'lakesink.source' = 'shop-db.db.public.t', 'lakesink.topic' = 'shop-db.public.t', 'lakesink.topic.id' = 'TOPIC-ID', 'lakesink.verified' = '{"version":0,"emitted":1010000}');

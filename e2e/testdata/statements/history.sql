@@ -8,7 +8,7 @@ CREATE TABLE IF NOT EXISTS `main`.`shop`.`t` (
   `_topic_id` STRING NOT NULL,
   `_partition` INT NOT NULL,
   `_offset` BIGINT NOT NULL,
-  CONSTRAINT `pk_t` PRIMARY KEY (`_topic_id`, `_partition`, `_offset`)
+  CONSTRAINT `ID` PRIMARY KEY (`_topic_id`, `_partition`, `_offset`)
 ) USING DELTA
 CLUSTER BY (`id`)
 TBLPROPERTIES ('delta.enableDeletionVectors' = 'true', 'lakesink.connector' = 'shop', 'lakesink.created' = 'true', 'lakesink.format' = '1', 'lakesink.mode' = 'history', 'lakesink.owner' = 'ID', 'lakesink.schema' = '{"revision":1,"time":1000,"emitted":1010000,"columns":[{"name":"id","type":"INT","into":"id"},{"name":"name","type":"STRING","into":"name"},{"name":"doc","type":"STRING","into":"doc"}],"key":["id"]}', 'lakesink.source' = 'shop-db.db.public.t', 'lakesink.topic' = 'shop-db.public.t', 'lakesink.topic.id' = 'TOPIC-ID', 'lakesink.verified' = '{"version":0,"emitted":1010000}');
@@ -74,8 +74,8 @@ WHEN NOT MATCHED AND s.act = 0 THEN INSERT (`id`, `name`, `doc`, `_valid_from`, 
 SELECT count(*) AS total, count(CASE WHEN t.`_valid_to` IS NULL AND NOT coalesce(t.`_topic_id` = 'TOPIC-ID' AND ((t.`_partition` = 0 AND t.`_offset` >= 10)), false) AND s.found IS NULL THEN 1 END) AS absent
 FROM `main`.`shop`.`t` AS t
 LEFT JOIN (
-  SELECT DISTINCT 1 AS found, k0 AS k0 FROM (
-    SELECT c0 AS k0 FROM parquet.`/Volumes/main/lakesink_staging/files/lakesink/g-ID/t-shop-db.public.t/batch-ID.parquet` AS b
+  SELECT DISTINCT 1 AS found, k0 FROM (
+    SELECT b.c0 AS k0 FROM parquet.`/Volumes/main/lakesink_staging/files/lakesink/g-ID/t-shop-db.public.t/batch-ID.parquet` AS b
   ) AS u
 ) AS s ON t.`id` <=> s.k0
 WHERE t.`_valid_to` IS NULL;
@@ -86,8 +86,8 @@ DESCRIBE HISTORY `main`.`shop`.`t` LIMIT 1;
 /* lakesink connector=shop topic=shop-db.public.t owner=ID table=main.shop.t */
 MERGE INTO `main`.`shop`.`t` AS t
 USING (
-  SELECT DISTINCT 1 AS found, k0 AS k0 FROM (
-    SELECT c0 AS k0 FROM parquet.`/Volumes/main/lakesink_staging/files/lakesink/g-ID/t-shop-db.public.t/batch-ID.parquet` AS b
+  SELECT DISTINCT 1 AS found, k0 FROM (
+    SELECT b.c0 AS k0 FROM parquet.`/Volumes/main/lakesink_staging/files/lakesink/g-ID/t-shop-db.public.t/batch-ID.parquet` AS b
   ) AS u
 ) AS s
 ON t.`id` <=> s.k0

@@ -3,7 +3,7 @@ CREATE TABLE IF NOT EXISTS `main`.`shop`.`t` (
   `id` INT NOT NULL,
   `name` STRING,
   `doc` STRING,
-  CONSTRAINT `pk_t` PRIMARY KEY (`id`)
+  CONSTRAINT `ID` PRIMARY KEY (`id`)
 ) USING DELTA
 CLUSTER BY (`id`)
 TBLPROPERTIES ('delta.enableDeletionVectors' = 'true', 'lakesink.connector' = 'shop', 'lakesink.created' = 'true', 'lakesink.format' = '1', 'lakesink.mode' = 'mirror', 'lakesink.owner' = 'ID', 'lakesink.schema' = '{"revision":1,"time":1000,"emitted":1010000,"columns":[{"name":"id","type":"INT","into":"id"},{"name":"name","type":"STRING","into":"name"},{"name":"doc","type":"STRING","into":"doc"}],"key":["id"]}', 'lakesink.source' = 'shop-db.db.public.t', 'lakesink.topic' = 'shop-db.public.t', 'lakesink.topic.id' = 'TOPIC-ID', 'lakesink.verified' = '{"version":0,"emitted":1010000}');
@@ -55,8 +55,8 @@ WHEN NOT MATCHED AND s.act <> 1 THEN INSERT (`id`, `name`, `doc`) VALUES (s.c0, 
 SELECT count(*) AS total, count(CASE WHEN s.found IS NULL THEN 1 END) AS absent
 FROM `main`.`shop`.`t` AS t
 LEFT JOIN (
-  SELECT DISTINCT 1 AS found, k0 AS k0 FROM (
-    SELECT c0 AS k0 FROM parquet.`/Volumes/main/lakesink_staging/files/lakesink/g-ID/t-shop-db.public.t/batch-ID.parquet` AS b
+  SELECT DISTINCT 1 AS found, k0 FROM (
+    SELECT b.c0 AS k0 FROM parquet.`/Volumes/main/lakesink_staging/files/lakesink/g-ID/t-shop-db.public.t/batch-ID.parquet` AS b
   ) AS u
 ) AS s ON t.`id` <=> s.k0;
 
@@ -66,8 +66,8 @@ DESCRIBE HISTORY `main`.`shop`.`t` LIMIT 1;
 /* lakesink connector=shop topic=shop-db.public.t owner=ID table=main.shop.t */
 MERGE INTO `main`.`shop`.`t` AS t
 USING (
-  SELECT DISTINCT 1 AS found, k0 AS k0 FROM (
-    SELECT c0 AS k0 FROM parquet.`/Volumes/main/lakesink_staging/files/lakesink/g-ID/t-shop-db.public.t/batch-ID.parquet` AS b
+  SELECT DISTINCT 1 AS found, k0 FROM (
+    SELECT b.c0 AS k0 FROM parquet.`/Volumes/main/lakesink_staging/files/lakesink/g-ID/t-shop-db.public.t/batch-ID.parquet` AS b
   ) AS u
 ) AS s
 ON t.`id` <=> s.k0

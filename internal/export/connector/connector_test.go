@@ -48,7 +48,7 @@ func TestStatusFollowsATable(t *testing.T) {
 			t.Errorf("got %s, want %s", got, want)
 		}
 	}
-	c.SetPaused(func(string) bool { return false })
+	c.SetPaused(func(string) bool { return false }, nil)
 	expect(processor.Unassigned)
 	if err := c.Retry("orders"); !errors.Is(err, processor.ErrElsewhere) {
 		t.Errorf("a worker that does not lead got %v", err)
@@ -75,7 +75,7 @@ func TestStatusFollowsATable(t *testing.T) {
 
 	interrupted := false
 	orders.interrupt = func() { interrupted = true }
-	c.SetPaused(func(string) bool { return true })
+	c.SetPaused(func(string) bool { return true }, nil)
 	expect(processor.Paused)
 	if !interrupted {
 		t.Error("a pause did not end the poll")

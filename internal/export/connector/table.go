@@ -124,7 +124,7 @@ func (c *Connector) progress(name string, expected, read int64) {
 }
 
 // SetPaused says which topics are paused, and returns once none of them is being written.
-func (c *Connector) SetPaused(paused func(topic string) bool) {
+func (c *Connector) SetPaused(paused, _ func(topic string) bool) {
 	var interrupts []func()
 	c.locked(func() {
 		c.paused = paused

@@ -77,13 +77,15 @@ func (p Position) Compare(q Position) (int, bool) {
 		return p.compareInBinlog(q)
 	case sqlServerLog, db2Log:
 		// A snapshot row has no change_lsn. That of a change does not give its place within the commit: SQL Server's
-		// changes are read by their command first.
+		// changes are read by their command first. See the ORDER BY in SqlServerConnection.java, under
+		// https://github.com/debezium/debezium/tree/main/debezium-connector-sqlserver.
 		if !p.has(2) || !q.has(2) {
 			return 0, false
 		}
 		return p.compareParts(q, 0, 2)
 	case oracleLog:
 		// Each redo thread keeps its own order, and transactions that share a commit_scn come one after the other.
+		// See hasBeenHandled in CommitScn.java, under https://github.com/debezium/debezium/tree/main/debezium-connector-oracle.
 		if p.parts[2] != q.parts[2] {
 			return 0, false
 		}

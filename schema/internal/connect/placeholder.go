@@ -35,7 +35,8 @@ func ParsePlaceholder(setting string) (Placeholder, error) {
 func (p Placeholder) text() []byte { return []byte(string([]rune(string(p)))) }
 
 // encoded is p under each binary.handling.mode that makes text of bytes. The connectors for Oracle, SQL Server and
-// MySQL put p in a binary column first, and encode it afterwards.
+// MySQL put p in a binary column first, and encode it afterwards. See convertBinary in OracleValueConverters.java, under
+// https://github.com/debezium/debezium/tree/main/debezium-connector-oracle.
 func (p Placeholder) encoded() [][]byte {
 	return slices.CompactFunc([][]byte{
 		base64.StdEncoding.AppendEncode(nil, p), base64.URLEncoding.AppendEncode(nil, p), hex.AppendEncode(nil, p),

@@ -66,3 +66,23 @@ JOIN (
   FROM {{.Staged}} AS b
 ) AS s ON {{template "same key" .}}{{if eq .Mode "history"}} AND {{template "same record" .}}{{end}}
 {{- end}}
+
+{{/* Finds the records whose rows break a rule of the table's. A value that the table is to supply is not known here. */}}
+{{define "find rejected" -}}
+SELECT lakesink_part, lakesink_pos, lakesink_rule FROM (
+  SELECT lakesink_part, lakesink_pos, CASE
+  {{- range $i, $r := .Rules}}
+    WHEN {{range .Gaps}}lakesink_gap{{.}} IS NULL AND {{end}}({{.Condition}}
+    ) IS NOT TRUE THEN {{$i}}
+  {{- end}} END AS lakesink_rule
+  FROM (
+    SELECT b.part AS lakesink_part, b.pos AS lakesink_pos
+    {{- range .Columns}}, {{.Staged}} AS {{.Name}}{{if .Gaps}}, b.f{{.N}} AS lakesink_gap{{.N}}{{end}}{{end}}
+    FROM {{.Staged}} AS b
+    WHERE b.act = 0
+  ) AS r
+) AS v
+WHERE lakesink_rule IS NOT NULL
+ORDER BY lakesink_pos
+LIMIT 10000
+{{- end}}

@@ -49,13 +49,27 @@ WHEN MATCHED THEN DELETE
 WHEN NOT MATCHED AND s.inserts = 1 THEN INSERT ({{template "row names" .}}) VALUES ({{template "row values" .}})
 {{- end}}
 
-{{/* keepN says that a row keeps its own stored value of column N. */}}
+{{/* Counts the keys of a chain that the table does not have as the rows would leave them. */}}
+{{define "count unmoved" -}}
+SELECT count(CASE WHEN (b.act = 0) = (own.found IS NULL) THEN 1 END) AS unmoved
+FROM {{.Staged}} AS b
+LEFT JOIN {{template "stored rows" .}} AS own ON {{range .Keys}}{{also .K}}own.k{{.K}} {{.Equals}} {{.Staged}}{{end}}
+WHERE b.carried = 1 OR b.act <> 0
+{{- end}}
+
+{{define "count doubled keys" -}}
+SELECT count(*) AS doubled
+FROM (SELECT 1 AS one FROM {{.Table}} AS t{{with .Bounds}} WHERE {{.}}{{end}} GROUP BY {{range .Keys}}{{comma .K}}t.{{.Name}}{{end}} HAVING count(*) > 1) AS d
+{{- end}}
+
+{{/* keepN says that a row keeps its own stored value of column N. In a chain, what a moved row finds under its key is another's. */}}
 {{define "rows" -}}
 (
   SELECT b.act
   {{- range .Columns}}
     {{- if and .Gaps $.Carries -}}
-      , CASE WHEN b.f{{.N}} IS NULL THEN {{.Staged}} ELSE o.v{{.N}} END AS c{{.N}}, b.f{{.N}} IS NOT NULL AND o.found IS NULL AS keep{{.N}}
+      , CASE WHEN b.f{{.N}} IS NULL THEN {{.Staged}} ELSE o.v{{.N}} END AS c{{.N}}, b.f{{.N}} IS NOT NULL AND o.found IS NULL
+      {{- if $.Chained}} AND b.carried IS NULL{{end}} AS keep{{.N}}
     {{- else -}}
       , {{.Staged}} AS c{{.N}}{{if .Gaps}}, b.f{{.N}} IS NOT NULL AS keep{{.N}}{{end}}
     {{- end}}

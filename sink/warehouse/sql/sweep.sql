@@ -1,10 +1,10 @@
 {{/* The keys in the part itself and in the snapshot's key files. Reading the part's own file is what lets a fence stop a sweep. */}}
 {{define "snapshot keys" -}}
 (
-  SELECT DISTINCT 1 AS found{{range .Keys}}, {{.FromKey}} AS k{{.K}}{{end}} FROM (
-    SELECT {{range .Keys}}{{comma .K}}c{{.N}} AS k{{.K}}{{end}} FROM {{.Staged}} AS b
+  SELECT DISTINCT 1 AS found{{range .Keys}}, k{{.K}}{{end}} FROM (
+    SELECT {{range .Keys}}{{comma .K}}{{.Staged}} AS k{{.K}}{{end}} FROM {{.Staged}} AS b
     {{- range .KeyFiles}}
-    UNION ALL SELECT {{range $.Keys}}{{comma .K}}k{{.K}}{{end}} FROM {{.}} AS b
+    UNION ALL SELECT {{range $.Keys}}{{comma .K}}{{.FromKey}}{{end}} FROM {{.}} AS b
     {{- end}}
   ) AS u
 )

@@ -8,7 +8,7 @@ CREATE TABLE IF NOT EXISTS `main`.`suite`.`t` (
   `_topic_id` STRING NOT NULL,
   `_partition` INT NOT NULL,
   `_offset` BIGINT NOT NULL,
-  CONSTRAINT `pk_t` PRIMARY KEY (`_topic_id`, `_partition`, `_offset`)
+  CONSTRAINT `pk_t_ID` PRIMARY KEY (`_topic_id`, `_partition`, `_offset`)
 ) USING DELTA
 CLUSTER BY (`_partition`, `_offset`)
 TBLPROPERTIES ('delta.enableDeletionVectors' = 'true', 'lakesink.connector' = 'test', 'lakesink.created' = 'true', 'lakesink.format' = '1', 'lakesink.mode' = 'append', 'lakesink.owner' = '9f86d081884c7d65', 'lakesink.schema' = '{"revision":1,"time":1000,"emitted":1010000,"columns":[{"name":"id","type":"INT","into":"id"},{"name":"name","type":"STRING","into":"name"},{"name":"doc","type":"STRING","into":"doc"}]}', 'lakesink.source' = 'db.db.suite.t', 'lakesink.topic' = 'db.suite.t', 'lakesink.topic.id' = 'topic-id', 'lakesink.verified' = '{"version":0,"emitted":1010000}');

@@ -8,7 +8,7 @@ CREATE TABLE IF NOT EXISTS `main`.`suite`.`t` (
   `_topic_id` STRING NOT NULL,
   `_partition` INT NOT NULL,
   `_offset` BIGINT NOT NULL,
-  CONSTRAINT `pk_t` PRIMARY KEY (`_topic_id`, `_partition`, `_offset`)
+  CONSTRAINT `pk_t_ID` PRIMARY KEY (`_topic_id`, `_partition`, `_offset`)
 ) USING DELTA
 CLUSTER BY (`id`)
 TBLPROPERTIES ('delta.enableDeletionVectors' = 'true', 'lakesink.connector' = 'test', 'lakesink.created' = 'true', 'lakesink.format' = '1', 'lakesink.mode' = 'history', 'lakesink.owner' = '9f86d081884c7d65', 'lakesink.schema' = '{"revision":1,"time":1000,"emitted":1010000,"columns":[{"name":"id","type":"INT","into":"id"},{"name":"name","type":"STRING","into":"name"},{"name":"doc","type":"STRING","into":"doc"}],"key":["id"]}', 'lakesink.source' = 'db.db.suite.t', 'lakesink.topic' = 'db.suite.t', 'lakesink.topic.id' = 'topic-id', 'lakesink.verified' = '{"version":0,"emitted":1010000}');
@@ -117,8 +117,8 @@ CROSS JOIN (SELECT 0 AS n) AS b;
 SELECT a.n - b.n AS surplus
 FROM (SELECT count(*) AS n FROM `main`.`suite`.`t` AS t WHERE t.`_valid_to` IS NULL) AS a
 CROSS JOIN (SELECT count(*) AS n FROM (
-  SELECT DISTINCT 1 AS found, k0 AS k0 FROM (
-    SELECT c0 AS k0 FROM staged AS b
+  SELECT DISTINCT 1 AS found, k0 FROM (
+    SELECT b.c0 AS k0 FROM staged AS b
     UNION ALL SELECT k0 FROM earlier_keys AS b
   ) AS u
 ) AS s) AS b;
@@ -127,8 +127,8 @@ CROSS JOIN (SELECT count(*) AS n FROM (
 SELECT count(*) AS total, count(CASE WHEN t.`_valid_to` IS NULL AND NOT coalesce(t.`_topic_id` = 'topic-id' AND ((t.`_partition` = 0 AND t.`_offset` >= 0)), false) AND s.found IS NULL THEN 1 END) AS absent
 FROM `main`.`suite`.`t` AS t
 LEFT JOIN (
-  SELECT DISTINCT 1 AS found, k0 AS k0 FROM (
-    SELECT c0 AS k0 FROM staged AS b
+  SELECT DISTINCT 1 AS found, k0 FROM (
+    SELECT b.c0 AS k0 FROM staged AS b
     UNION ALL SELECT k0 FROM earlier_keys AS b
   ) AS u
 ) AS s ON t.`id` <=> s.k0
@@ -137,8 +137,8 @@ WHERE t.`_valid_to` IS NULL;
 -- The sweep.
 MERGE INTO `main`.`suite`.`t` AS t
 USING (
-  SELECT DISTINCT 1 AS found, k0 AS k0 FROM (
-    SELECT c0 AS k0 FROM staged AS b
+  SELECT DISTINCT 1 AS found, k0 FROM (
+    SELECT b.c0 AS k0 FROM staged AS b
     UNION ALL SELECT k0 FROM earlier_keys AS b
   ) AS u
 ) AS s

@@ -5,7 +5,7 @@ CREATE TABLE IF NOT EXISTS `main`.`suite`.`t` (
   `doc` STRING,
   `_deleted` BOOLEAN,
   `_op_time` TIMESTAMP,
-  CONSTRAINT `pk_t` PRIMARY KEY (`id`)
+  CONSTRAINT `pk_t_ID` PRIMARY KEY (`id`)
 ) USING DELTA
 CLUSTER BY (`id`)
 TBLPROPERTIES ('delta.enableDeletionVectors' = 'true', 'lakesink.connector' = 'test', 'lakesink.created' = 'true', 'lakesink.format' = '1', 'lakesink.mode' = 'soft-delete', 'lakesink.owner' = '9f86d081884c7d65', 'lakesink.schema' = '{"revision":1,"time":1000,"emitted":1010000,"columns":[{"name":"id","type":"INT","into":"id"},{"name":"name","type":"STRING","into":"name"},{"name":"doc","type":"STRING","into":"doc"}],"key":["id"]}', 'lakesink.source' = 'db.db.suite.t', 'lakesink.topic' = 'db.suite.t', 'lakesink.topic.id' = 'topic-id', 'lakesink.verified' = '{"version":0,"emitted":1010000}');
@@ -103,8 +103,8 @@ CROSS JOIN (SELECT 0 AS n) AS b;
 SELECT a.n - b.n AS surplus
 FROM (SELECT count(*) AS n FROM `main`.`suite`.`t` AS t WHERE NOT coalesce(t.`_deleted`, false)) AS a
 CROSS JOIN (SELECT count(*) AS n FROM (
-  SELECT DISTINCT 1 AS found, k0 AS k0 FROM (
-    SELECT c0 AS k0 FROM staged AS b
+  SELECT DISTINCT 1 AS found, k0 FROM (
+    SELECT b.c0 AS k0 FROM staged AS b
     UNION ALL SELECT k0 FROM earlier_keys AS b
   ) AS u
 ) AS s) AS b;
@@ -113,8 +113,8 @@ CROSS JOIN (SELECT count(*) AS n FROM (
 SELECT count(*) AS total, count(CASE WHEN NOT coalesce(t.`_deleted`, false) AND s.found IS NULL THEN 1 END) AS absent
 FROM `main`.`suite`.`t` AS t
 LEFT JOIN (
-  SELECT DISTINCT 1 AS found, k0 AS k0 FROM (
-    SELECT c0 AS k0 FROM staged AS b
+  SELECT DISTINCT 1 AS found, k0 FROM (
+    SELECT b.c0 AS k0 FROM staged AS b
     UNION ALL SELECT k0 FROM earlier_keys AS b
   ) AS u
 ) AS s ON t.`id` <=> s.k0
@@ -123,8 +123,8 @@ WHERE NOT coalesce(t.`_deleted`, false);
 -- The sweep.
 MERGE INTO `main`.`suite`.`t` AS t
 USING (
-  SELECT DISTINCT 1 AS found, k0 AS k0 FROM (
-    SELECT c0 AS k0 FROM staged AS b
+  SELECT DISTINCT 1 AS found, k0 FROM (
+    SELECT b.c0 AS k0 FROM staged AS b
     UNION ALL SELECT k0 FROM earlier_keys AS b
   ) AS u
 ) AS s

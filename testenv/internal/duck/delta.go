@@ -2,6 +2,7 @@ package duck
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -90,8 +91,6 @@ func applyClustering(t *lakehouse.Table) error {
 	case len(t.ClusterBy) > maxClusterKeys:
 		return sqltree.Errorf("DELTA_CLUSTER_BY_INVALID_NUM_COLUMNS", "CLUSTER BY supports up to %d clustering columns.", maxClusterKeys)
 	}
-	_, byCount := t.Properties["delta.dataSkippingNumIndexedCols"]
-	_, byName := t.Properties["delta.dataSkippingStatsColumns"]
 	var paths [][]string
 	for _, name := range t.ClusterBy {
 		i := t.Index(name)
@@ -100,7 +99,7 @@ func applyClustering(t *lakehouse.Table) error {
 			return sqltree.Errorf("DELTA_COLUMN_NOT_FOUND_IN_SCHEMA", "Couldn't find column %s in the table.", name)
 		case t.Columns[i].Type.Fields != nil || slices.Contains([]string{"BOOLEAN", "BINARY", "VARIANT"}, t.Columns[i].Type.Name):
 			return sqltree.Errorf("DELTA_CLUSTERING_COLUMNS_DATATYPE_NOT_SUPPORTED", "CLUSTER BY is not supported for %s : %s.", name, t.Columns[i].Type)
-		case i >= columnsWithStats && !byCount && !byName:
+		case !hasStats(t, i):
 			return sqltree.Errorf("DELTA_CLUSTERING_COLUMN_MISSING_STATS", "Clustering requires clustering columns to have stats, and %s has none.", name)
 		}
 		paths = append(paths, []string{t.Columns[i].Name})
@@ -108,6 +107,34 @@ func applyClustering(t *lakehouse.Table) error {
 	text, err := json.Marshal(paths)
 	t.Properties["clusteringColumns"], t.Properties[lakehouse.FeaturePrefix+"clustering"] = string(text), "supported"
 	return err
+}
+
+// hasStats follows Delta's StatisticsCollection: a list of names takes the place of the count, which is of leaves.
+func hasStats(t *lakehouse.Table, column int) bool {
+	if names, ok := t.Properties["delta.dataSkippingStatsColumns"]; ok {
+		return slices.ContainsFunc(strings.Split(names, ","), func(name string) bool {
+			return strings.EqualFold(strings.Trim(name, " `"), t.Columns[column].Name)
+		})
+	}
+	room, err := strconv.Atoi(t.Properties["delta.dataSkippingNumIndexedCols"])
+	if err != nil {
+		room = columnsWithStats
+	}
+	before := 0
+	for _, c := range t.Columns[:column] {
+		before += leaves(c.Type)
+	}
+	return room < 0 || before < room
+}
+
+func leaves(t sqltree.Type) (n int) {
+	if t.Name != "STRUCT" {
+		return 1
+	}
+	for _, f := range t.Fields {
+		n += leaves(f.Type)
+	}
+	return n
 }
 
 var integers = []string{"TINYINT", "SMALLINT", "INT", "BIGINT"}

@@ -62,6 +62,8 @@ func translateNode(c *sqltree.Cursor, n sqltree.Node) string {
 		return ""
 	case n.Is("VERSION", "TIMESTAMP") && c.Accept("AS OF"):
 		c.Stop(needsSpark("time travel"))
+	case n.Is("INTERVAL") && next.Text == "1":
+		return translateInterval(c)
 	case n.Is("X") && next.Kind == sqltree.String:
 		digits := c.Text()
 		if _, err := hex.DecodeString(strings.Repeat("0", len(digits)%2) + digits); err != nil {
@@ -78,6 +80,19 @@ func translateNode(c *sqltree.Cursor, n sqltree.Node) string {
 		return translateCall(c, n.Text)
 	}
 	return n.Text
+}
+
+// translateInterval translates what follows INTERVAL. DuckDB multiplies one only by a number of 32 bits.
+func translateInterval(c *sqltree.Cursor) string {
+	count := c.Next().Text
+	if !c.Accept("MICROSECOND *") {
+		return "INTERVAL " + count
+	}
+	factor := sqltree.Nodes{c.Next()}
+	for !c.Done() && !c.Peek().Is("+", "-", ",", "AS", "FROM") {
+		factor = append(factor, c.Next())
+	}
+	return "to_microseconds(CAST(" + translateAll(c, factor) + " AS BIGINT))"
 }
 
 // translateCall translates a word that stands before parentheses.

@@ -3,6 +3,7 @@ package lakehouse
 import (
 	"context"
 	"maps"
+	"regexp"
 	"slices"
 
 	"github.com/lakesink/lakesink/testenv/internal/sqltree"
@@ -59,6 +60,9 @@ func (t *Table) Type() string {
 	return "MANAGED"
 }
 
+// sensitive is Spark's spark.redaction.regex, and the word that Databricks adds: https://github.com/delta-io/delta/issues/1540.
+var sensitive = regexp.MustCompile(`(?i)secret|password|token|access[.]?key|user`)
+
 func (j *Job) show(c *sqltree.Cursor) action {
 	// within consumes the optional IN name.
 	within := func(kind Kind) Name {
@@ -90,7 +94,11 @@ func (j *Job) show(c *sqltree.Cursor) action {
 	case c.Accept("TBLPROPERTIES"):
 		t, r := j.table(c), textResult("key", "value")
 		for _, key := range slices.Sorted(maps.Keys(t.Properties)) {
-			r.add(key, t.Properties[key])
+			value := t.Properties[key]
+			if sensitive.MatchString(key) || sensitive.MatchString(value) {
+				value = "*********(redacted)"
+			}
+			r.add(key, value)
 		}
 		return answer(r)
 	case c.Accept("TABLES"):
