@@ -45,7 +45,7 @@ test-workspace: build
 
 soak:
 	go test -tags soak -count=1 -timeout 12h -v -run Soak ./e2e/model
-	go test -tags real,soak -count=1 -timeout 12h -v -run Soak ./e2e
+	go test -tags real,soak -count=1 -timeout 12h -v -p 1 -run Soak ./e2e ./e2e/warehouse ./e2e/migrations
 
 # For example: make bench BENCH='-only cpu,lag -runs 3'
 bench:

@@ -2,8 +2,12 @@
 
 package warehouse
 
-import "github.com/lakesink/lakesink/testenv/workspace"
+import (
+	"testing"
 
-const engine = workspace.DuckDB
+	"github.com/lakesink/lakesink/testenv/workspace"
+)
 
-var stagings = []string{"volume", "none"}
+func TestTheWarehousePassesTheSuite(t *testing.T) {
+	runSuite(t, workspace.DuckDB, true, "volume", "none")
+}

@@ -2,8 +2,12 @@
 
 package warehouse
 
-import "github.com/lakesink/lakesink/testenv/workspace"
+import (
+	"testing"
 
-const engine = workspace.Spark
+	"github.com/lakesink/lakesink/testenv/workspace"
+)
 
-var stagings = []string{"volume"}
+func TestTheWarehousePassesASampleOfTheSuiteOnSpark(t *testing.T) {
+	runSuite(t, workspace.Spark, false, "volume")
+}

@@ -14,7 +14,7 @@ import (
 	"github.com/lakesink/lakesink/testenv/workspace"
 )
 
-func TestTheWarehousePassesTheSuite(t *testing.T) {
+func runSuite(t *testing.T, engine string, whole bool, stagings ...string) {
 	ws, err := workspace.Start(workspace.Options{Engine: engine, Dir: t.TempDir()})
 	if err != nil {
 		t.Fatal(err)
@@ -35,7 +35,9 @@ connectors:
 				t.Fatal(err)
 			}
 			defer s.Close()
-			storetest.Run(t, harness{s.Backend, ws})
+			if storetest.RunModes(t, harness{s.Backend, ws}, !whole); whole {
+				storetest.RunOthers(t, harness{s.Backend, ws})
+			}
 			t.Run("conversions", func(t *testing.T) { storetest.RunConversions(t, harness{s.Backend, ws}) })
 		})
 	}

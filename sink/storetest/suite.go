@@ -125,18 +125,29 @@ var stories = []story{{
 
 // Run runs the suite. Each of its tests makes a table of its own in the schema main.suite.
 func Run(t *testing.T, h Harness) {
-	for _, s := range stories {
-		for mode, want := range map[policy.Mode][]string{
-			policy.Mirror: s.mirror, policy.SoftDelete: s.softDelete, policy.History: s.history, policy.Append: s.append,
-		} {
-			t.Run(s.name+"/"+string(mode), func(t *testing.T) { s.run(t, h, mode, want) })
+	RunModes(t, h, false)
+	RunOthers(t, h)
+}
+
+// RunModes runs the part of the suite that states each mode. sample is for a slow store: the modes then take turns.
+func RunModes(t *testing.T, h Harness, sample bool) {
+	modes := []policy.Mode{policy.Mirror, policy.SoftDelete, policy.History, policy.Append}
+	for i, mode := range modes {
+		for j, s := range stories {
+			if want := [][]string{s.mirror, s.softDelete, s.history, s.append}[i]; !sample || j%len(modes) == i {
+				t.Run(s.name+"/"+string(mode), func(t *testing.T) { s.run(t, h, mode, want) })
+			}
+		}
+		for j, m := range migrations {
+			if !sample || (j+2)%(len(modes)-1) == i { // append has little to do in one
+				t.Run(m.name+"/"+string(mode), func(t *testing.T) { m.run(t, h, mode) })
+			}
 		}
 	}
-	for _, m := range migrations {
-		for mode := range shown {
-			t.Run(m.name+"/"+string(mode), func(t *testing.T) { m.run(t, h, mode) })
-		}
-	}
+}
+
+// RunOthers runs the rest of the suite.
+func RunOthers(t *testing.T, h Harness) {
 	for name, test := range map[string]func(*testing.T, Harness){
 		"new columns": testNewColumns, "counts": testCounts, "fence": testFence, "hiding": testHiding,
 		"history": testHistory, "replace": testReplace, "shared truncate": testSharedTruncate, "outgrowing": testOutgrowing,
