@@ -81,6 +81,22 @@ func TestAColumnsRulesFollowItsRename(t *testing.T) {
 	}
 }
 
+func TestATableIsNotCopiedIfTheCopyWouldLoseSomething(t *testing.T) {
+	for name, change := range map[string]func(*catalog.Table){
+		"a mask":              func(table *catalog.Table) { table.Guarded = true },
+		"a generated column":  func(table *catalog.Table) { table.Columns[2].Filled = true },
+		"a hidden constraint": func(table *catalog.Table) { table.Properties["delta.constraints.c"] = "*********(redacted)" },
+	} {
+		f := newFilled(t, "", columns, 1, "a", "x")
+		change(f.table)
+		f.Columns[1].Type = "int32"
+		f.Insert(2, 7, "y")
+		if u, err := f.expectRows("write 2 7 y").Upgrade(f.table); err != nil || describe(u) != "" {
+			t.Errorf("with %s: %q, %v", name, describe(u), err)
+		}
+	}
+}
+
 func TestInAUsersTableARenameIsACopy(t *testing.T) {
 	f := newFilled(t, "", columns, 1, "a", "x")
 	delete(f.table.Properties, catalog.PropCreated)

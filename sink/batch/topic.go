@@ -147,10 +147,19 @@ func (t *Topic) mayRename(table *catalog.Table) bool {
 	return t.Evolve && (t.mayEnableFeatures(table) || hasFeature(table, featureMapping))
 }
 
-// mayRewrite reports whether we may replace a table by a copy, which would lack its masks, filters and generated columns.
+// mayRewrite reports whether we may replace a table by a copy.
 func (t *Topic) mayRewrite(table *catalog.Table) bool {
-	return t.Evolve && t.mayEnableFeatures(table) &&
-		(table == nil || !table.Guarded && !slices.ContainsFunc(table.Columns, func(c catalog.Column) bool { return c.Filled }))
+	return t.Evolve && t.mayEnableFeatures(table) && (table == nil || canBeCopied(table))
+}
+
+// canBeCopied is false if a copy would lack the table's masks, filters or generated columns, or a constraint that is not shown.
+func canBeCopied(table *catalog.Table) bool {
+	for key, value := range table.Properties {
+		if strings.HasPrefix(key, "delta.constraints.") && catalog.IsRedacted(value) {
+			return false
+		}
+	}
+	return !table.Guarded && !slices.ContainsFunc(table.Columns, func(c catalog.Column) bool { return c.Filled })
 }
 
 // following returns the topic with the settings that Following gives.
