@@ -21,6 +21,7 @@ var facts = []check{
 	{"fact/catalog", "Unity Catalog shows a table's key, columns and properties as soon as they change", onTable(catalog)},
 	{"fact/principal", "The principal's name can be asked, and its grants and tables listed", onTable(principal)},
 	{"fact/features", "Properties turn on TIMESTAMP_NTZ, VARIANT, widening and column mapping in an existing table", onTable(features)},
+	{"fact/migrate", "A key column can be renamed, and a table replaced by a copy of itself that keeps its id", onTable(migrate)},
 	{"fact/old-dates", "Dates and times that travel as numbers keep their values, back to year 1", onTable(oldDates)},
 	{"fact/results", "Results arrive through links, as Arrow, with every value exact", (*probe).results},
 	{"fact/chunks", "A result under a limit, in several chunks, arrives with just its rows", (*probe).chunks},
@@ -226,6 +227,24 @@ func redaction(ctx context.Context, t table) (string, error) {
 		err = fmt.Errorf("the catalog gives %q and the log %q", shown.Property(key), logged.Property(key))
 	}
 	return fmt.Sprintf("With no escaped copy, the catalog gives %q and the log %q.", shown.Property("plain"), logged.Property("plain")), err
+}
+
+func migrate(ctx context.Context, t table) (string, error) {
+	before, err := t.client.Table(ctx, t.name)
+	if before == nil {
+		return "", errors.Join(errors.New("the table is not shown"), err)
+	}
+	err = t.exec(ctx, "ALTER TABLE $t SET TBLPROPERTIES ('delta.columnMapping.mode' = 'name')", "ALTER TABLE $t RENAME COLUMN id TO code",
+		"CREATE OR REPLACE TABLE $t USING DELTA TBLPROPERTIES ('delta.columnMapping.mode' = 'name') "+
+			"AS SELECT concat('n', CAST(code AS STRING)) AS code, v FROM $t",
+		"ALTER TABLE $t ALTER COLUMN code SET NOT NULL", "ALTER TABLE $t ADD "+databricks.KeyConstraint(t.name, []string{"code"}))
+	if err != nil {
+		return "", err
+	}
+	if after, err := t.client.Table(ctx, t.name); after == nil || after.ID != before.ID {
+		return "", errors.Join(errors.New("the copy has another id, so it may have lost its grants"), err)
+	}
+	return "", t.expect(ctx, "SELECT code FROM $t", "n1")
 }
 
 func constraints(ctx context.Context, t table) (string, error) {
