@@ -210,7 +210,8 @@ func (s *stack) awaitEqual() {
 				return err == nil
 			})
 			if time.Since(progress) > patience {
-				s.Fatalf("%d tables are not right:\n%s", len(faults), strings.Join(faults, "\n\n"))
+				s.Errorf("%d tables are not right:\n%s", len(faults), strings.Join(faults, "\n\n"))
+				return
 			}
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/lakesink/lakesink/internal/origin"
 	"github.com/lakesink/lakesink/internal/testing/debezium"
 	"github.com/lakesink/lakesink/testenv/recording"
 )
@@ -195,4 +196,17 @@ func TestAQuietTableTakesItsRenamesFromTheSchemaTopic(t *testing.T) {
 	f.look(2)
 	f.expect("SELECT id, m FROM $t", "1,5")
 	f.expectMarks("t", "")
+}
+
+func TestATableThatWasRenamedWhileNoWorkerRanIsNoticed(t *testing.T) {
+	for _, engine := range []string{"postgres", "mariadb"} {
+		f := newFixture(t, engine)
+		f.loaded("t")
+		f.start(nil)
+		f.look(1)
+		f.sql("ALTER TABLE $t RENAME COLUMN n TO m", "ALTER TABLE $t RENAME TO "+map[string]string{"mariadb": "$"}[engine]+"moved")
+		f.watcher = origin.New(f.connector, f.processor, func(string) string { return f.url })
+		f.Cleanup(f.watcher.Close)
+		f.look(5, "moved: it has rows")
+	}
 }

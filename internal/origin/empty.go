@@ -25,10 +25,10 @@ var errUnsent = errors.New("it has rows, but Debezium has sent none, as for a ta
 
 // unused is what is known of the source of a topic that has filled no table.
 type unused struct {
-	taken      bool   // its target is there, and is not ours
-	passedOver bool   // it is no table to copy, or had rows from the first
-	columns    string // as they were then
-	withRows   int    // looks at which it had rows
+	taken      bool     // its target is there, and is not ours
+	passedOver bool     // it is no table to copy, or had rows from the first
+	traits     []string // as they were then
+	withRows   int      // looks at which it had rows
 }
 
 // awaitsRows reports whether a table was made for a source that was empty.
@@ -47,7 +47,7 @@ func (w *Watcher) tendUnused(ctx context.Context, d *database, topics []*topic) 
 		if !ok || look == nil || !t.listed || t.isFilled() || t.taken || t.passedOver {
 			continue
 		}
-		t.columns = fingerprint.Of(look).ColumnList()
+		t.traits = fingerprint.Of(look).Traits()
 		if t.passedOver = look.Partition || fingerprint.IsSignalTable(look.Outline("").Columns); !t.passedOver {
 			waiting[table], tables = t, append(tables, table)
 		}
@@ -70,18 +70,19 @@ func (w *Watcher) tendUnused(ctx context.Context, d *database, topics []*topic) 
 	return nil
 }
 
-// findSuccessors takes a table that has the columns of one which is gone for that one under a new name, as if it had been seen to appear.
+// findSuccessors takes a table that has a trait of one which is gone for that one under a new name, as if it had been seen to appear.
 func findSuccessors(d *database, topics []*topic) {
 	gone := map[string]bool{}
 	for _, t := range topics {
 		for _, s := range t.subjects {
-			if s.gone != "" {
-				gone[s.gone] = true
+			for _, trait := range s.gone {
+				gone[trait] = true
 			}
 		}
 	}
 	for _, t := range topics {
-		if table, _, ok := d.byTopic.find(t.Name); ok && t.passedOver && gone[t.columns] && !d.appeared[table] {
+		succeeds := t.passedOver && slices.ContainsFunc(t.traits, func(trait string) bool { return gone[trait] })
+		if table, _, ok := d.byTopic.find(t.Name); ok && succeeds && !d.appeared[table] {
 			t.passedOver, d.appeared[table] = false, true
 		}
 	}

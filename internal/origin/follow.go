@@ -21,7 +21,7 @@ type subject struct {
 	settings *policy.Topic
 	name     catalog.Name
 	table    *catalog.Table // as it was last read; nil if it has been dropped since
-	gone     string         // the columns that its source had, if that is gone
+	gone     []string       // the traits that its source had, if that is gone
 }
 
 // locate finds the table's source in a database's list, and Debezium's prefix.
@@ -50,8 +50,8 @@ func (f follower) follow(ctx context.Context) (err error) {
 		return nil
 	}
 	stored := fingerprint.Stored(f.table)
-	if f.gone = ""; stored != nil && stored.Gone {
-		f.gone = stored.ColumnList()
+	if f.gone = nil; stored != nil && stored.Gone {
+		f.gone = stored.Traits()
 	}
 	if stored != nil && (stored.Changed == 0 || stored.Gone) {
 		if next, reasons := f.step(look).Take(); len(reasons) == 0 && f.stores(next) {

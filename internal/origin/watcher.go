@@ -17,6 +17,7 @@ import (
 	"github.com/lakesink/lakesink/internal/catalog"
 	"github.com/lakesink/lakesink/internal/config"
 	"github.com/lakesink/lakesink/internal/policy"
+	"github.com/lakesink/lakesink/internal/signals"
 	"github.com/lakesink/lakesink/processor"
 	"github.com/lakesink/lakesink/schema"
 )
@@ -210,10 +211,14 @@ func (w *Watcher) absentTopics(d *database, source string, all []processor.Topic
 	exists, leads := map[string]bool{}, map[string]bool{}
 	for _, status := range all {
 		exists[status.Topic] = true
-		if _, prefix, ok := d.byTopic.find(status.Topic); ok {
-			if _, known := leads[prefix]; !known {
-				leads[prefix] = status.State != processor.Unassigned
-			}
+		_, prefix, ok := d.byTopic.find(status.Topic)
+		if t := w.topics[status.Topic]; !ok && t != nil && slices.ContainsFunc(t.subjects, func(s *subject) bool { return s.gone != nil }) {
+			var table signals.Table
+			table, ok = signals.TableOfTopic(status.Topic, "")
+			prefix = table.Connector
+		}
+		if _, known := leads[prefix]; ok && !known {
+			leads[prefix] = status.State != processor.Unassigned
 		}
 	}
 	for _, prefix := range slices.Sorted(maps.Keys(leads)) {

@@ -121,13 +121,20 @@ func (f *Fingerprint) Awaits(name string) bool {
 	return c == nil || c.New
 }
 
-// ColumnList returns the columns' names and types as one text.
-func (f *Fingerprint) ColumnList() string {
-	var list strings.Builder
+// Traits returns what a table is likely to keep when it is renamed: its columns, its files, and in PostgreSQL its id.
+func (f *Fingerprint) Traits() []string {
+	var columns strings.Builder
 	for _, c := range f.Columns {
-		fmt.Fprintf(&list, "%q %q,", c.Name, c.Type)
+		fmt.Fprintf(&columns, "%q %q,", c.Name, c.Type)
 	}
-	return list.String()
+	traits := []string{"columns " + columns.String()}
+	if f.Files != "" {
+		traits = append(traits, "files "+f.Files)
+	}
+	if len(f.Columns) > 0 && f.Columns[0].Number > 0 {
+		traits = append(traits, "id "+f.ID)
+	}
+	return traits
 }
 
 // Followed returns the fingerprint for a table that has followed its source's last change.
