@@ -207,6 +207,6 @@ func TestATableThatWasRenamedWhileNoWorkerRanIsNoticed(t *testing.T) {
 		f.sql("ALTER TABLE $t RENAME COLUMN n TO m", "ALTER TABLE $t RENAME TO "+map[string]string{"mariadb": "$"}[engine]+"moved")
 		f.watcher = origin.New(f.connector, f.processor, func(string) string { return f.url })
 		f.Cleanup(f.watcher.Close)
-		f.look(5, "moved: it has rows")
+		f.look(7, "moved: it has rows")
 	}
 }
