@@ -102,8 +102,17 @@ func (p *process) failure(err error) error {
 	return fmt.Errorf("lakesink: %w; its log ends with:\n%s", err, text[max(0, len(text)-3000):])
 }
 
+// onlyMarked reports whether the run failed only for tables that are marked incomplete, as those are whose topic has changes and no
+// snapshot. The oracle judges their rows.
+func (p *process) onlyMarked() bool {
+	_, reasons, failed := strings.Cut(p.output(), "\nlakesink: ")
+	const launcher = 1 // line, which has the exit status
+	return failed && strings.HasSuffix(reasons, " exit status 1\n") &&
+		strings.Count(reasons, " is incomplete: ") == strings.Count(reasons, "\n")-launcher
+}
+
 func (p *process) wait() (u usage, err error) {
-	if <-p.exited; p.err != nil {
+	if <-p.exited; p.err != nil && !p.onlyMarked() {
 		return u, p.failure(p.err)
 	}
 	text, err := os.ReadFile(p.report)

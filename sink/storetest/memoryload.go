@@ -90,7 +90,7 @@ func (l *memoryLoad) values(staged *batch.Row, base row, before []row) row {
 	r, fill := row{}, base
 	maps.Copy(r, base)
 	if len(staged.Origin) > 0 {
-		if i := slices.IndexFunc(before, func(o row) bool { return l.isCurrent(o) && l.keyOf(o) == l.stagedKey(staged, true) }); i >= 0 {
+		if i := slices.IndexFunc(before, func(o row) bool { return isLive(l.Topic, o) && l.keyOf(o) == l.stagedKey(staged, true) }); i >= 0 {
 			fill = before[i]
 		}
 	}
@@ -242,11 +242,14 @@ func (l *memoryLoad) applyEvent(t *memoryTable, staged *batch.Row, before []row,
 	var current row
 	var reach int64 // a key's new versions begin no earlier than its stored ones end
 	for _, r := range before {
-		if history && l.keyOf(r) == l.stagedKey(staged, false) && !l.isOwn(r) {
+		if !history || l.keyOf(r) != l.stagedKey(staged, false) {
+			continue
+		}
+		if !l.isOwn(r) {
 			reach = max(reach, r.number(names.ValidFrom), r.number(names.ValidTo))
-			if l.isCurrent(r) {
-				current = r
-			}
+		}
+		if isLive(l.Topic, r) {
+			current = r
 		}
 	}
 	for i, r := range before {

@@ -151,6 +151,7 @@ func RunOthers(t *testing.T, h Harness) {
 	for name, test := range map[string]func(*testing.T, Harness){
 		"new columns": testNewColumns, "counts": testCounts, "fence": testFence, "hiding": testHiding,
 		"history": testHistory, "replace": testReplace, "shared truncate": testSharedTruncate, "outgrowing": testOutgrowing,
+		"a longer repeat": testLongerRepeat,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, h) })
 	}
@@ -198,6 +199,27 @@ func testCounts(t *testing.T, h Harness) {
 		s.Sync()
 		s.ExpectMarks(mark.Missing, mark.Unchanged)
 	}
+}
+
+// After a rewind a batch can have versions that the table has, and then some that it lacks.
+func testLongerRepeat(t *testing.T, h Harness) {
+	const history = "table.mode: history"
+	s := NewTopic(t, h, history)
+	s.Insert(1, "a", "x")
+	s.Insert(2, "b", "y")
+	s.Sync()
+	s.Update(1, "c", unchanged)
+	s.Update(2, "d", unchanged)
+	s.Update(1, "e", unchanged)
+	s.Move(debezium.Row{2}, debezium.Row{3, "f", unchanged})
+	events := s.Events()
+	for _, end := range []int{2, len(events)} {
+		sealed, _ := s.Build(events[:end], end > 2)
+		s.Must(s.Attempt(s.Writer.Write(sealed)))
+		s.TakeOver(history, true)
+	}
+	s.Expect("id, name, doc", "1 a x", "1 c x", "1 e x", "2 b y", "2 d y", "3 f y")
+	s.ExpectLive("id, name", "1 e", "3 f")
 }
 
 // What an earlier owner has staged cannot be applied once the next has begun.

@@ -46,7 +46,7 @@ type statement struct {
 	// Conditions on the table. Each is empty if it holds for all rows.
 	Bounds      string // the rows within the range of the part's keys
 	Live        string // those that the source has
-	Current     string // of those, the ones that the part may end or take values from: in history mode, not its own
+	Current     string // of those, the ones that the part may end: in history mode, not its own
 	BeforeBatch string // those from before the part's offsets
 	SinceStart  string // those from the part's partitions, at its offsets or later
 	Only        string // those that the part's Clear is confined to

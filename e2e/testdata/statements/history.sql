@@ -31,8 +31,8 @@ USING (
   SELECT b.act, b.c0 AS c0, b.c1 AS c1, CASE WHEN b.f2 IS NULL THEN b.c2 WHEN o.found IS NOT NULL THEN o.v2 ELSE own.v2 END AS c2, greatest(timestamp_micros(b.began), past.reach) AS began, CASE WHEN b.ended IS NOT NULL THEN greatest(timestamp_micros(b.ended), past.reach) END AS ended, b.part, b.pos
   FROM parquet.`/Volumes/main/lakesink_staging/files/lakesink/g-ID/t-shop-db.public.t/batch-ID.parquet` AS b
   LEFT JOIN (SELECT t.`id` AS k0, max(coalesce(t.`_valid_to`, t.`_valid_from`)) AS reach FROM `main`.`shop`.`t` AS t WHERE t.`id` >= 1 AND t.`id` <= 3 AND NOT coalesce(t.`_topic_id` = 'TOPIC-ID' AND ((t.`_partition` = 0 AND t.`_offset` >= 2)), false) GROUP BY t.`id`) AS past ON past.k0 = b.c0
-  LEFT JOIN (SELECT 1 AS found, t.`id` AS k0, t.`doc` AS v2 FROM `main`.`shop`.`t` AS t WHERE t.`id` >= 1 AND t.`id` <= 3 AND t.`_valid_to` IS NULL AND NOT coalesce(t.`_topic_id` = 'TOPIC-ID' AND ((t.`_partition` = 0 AND t.`_offset` >= 2)), false)) AS own ON own.k0 = b.c0
-  LEFT JOIN (SELECT 1 AS found, t.`id` AS k0, t.`doc` AS v2 FROM `main`.`shop`.`t` AS t WHERE t.`id` >= 1 AND t.`id` <= 3 AND t.`_valid_to` IS NULL AND NOT coalesce(t.`_topic_id` = 'TOPIC-ID' AND ((t.`_partition` = 0 AND t.`_offset` >= 2)), false)) AS o ON b.carried = 1 AND o.k0 = b.o0
+  LEFT JOIN (SELECT 1 AS found, t.`id` AS k0, t.`doc` AS v2 FROM `main`.`shop`.`t` AS t WHERE t.`id` >= 1 AND t.`id` <= 3 AND t.`_valid_to` IS NULL) AS own ON own.k0 = b.c0
+  LEFT JOIN (SELECT 1 AS found, t.`id` AS k0, t.`doc` AS v2 FROM `main`.`shop`.`t` AS t WHERE t.`id` >= 1 AND t.`id` <= 3 AND t.`_valid_to` IS NULL) AS o ON b.carried = 1 AND o.k0 = b.o0
 ) AS s
 ON t.`id` = s.c0 AND t.`id` >= 1 AND t.`id` <= 3 AND ((s.act = 1 AND t.`_valid_to` IS NULL AND NOT coalesce(t.`_topic_id` = 'TOPIC-ID' AND ((t.`_partition` = 0 AND t.`_offset` >= 2)), false)) OR (s.act = 0 AND t.`_topic_id` = 'TOPIC-ID' AND t.`_partition` = s.part AND t.`_offset` = s.pos))
 WHEN MATCHED AND s.act = 1 THEN UPDATE SET `_valid_to` = s.began

@@ -18,10 +18,13 @@ t.{{.TopicIDColumn}} = {{.TopicID}} AND t.{{.Partition}} = s.part AND t.{{.Offse
 {{define "one piece"}}{{with .Piece}}
   WHERE {{.}}{{end}}{{end}}
 
-{{/* The stored values that gaps can take. */}}
+{{/*
+The stored values that gaps can take. After a rewind a history may have a key's first versions of the batch and lack the rest, which then
+take them from the last that it has.
+*/}}
 {{define "stored rows" -}}
 (SELECT 1 AS found{{range .Keys}}, t.{{.Name}} AS k{{.K}}{{end}}{{range .WithGaps}}, t.{{.Name}} AS v{{.N}}{{end}} FROM {{.Table}} AS t
-{{- if or .Bounds .Current}} WHERE {{.Bounds}}{{if and .Bounds .Current}} AND {{end}}{{.Current}}{{end}})
+{{- if or .Bounds .Live}} WHERE {{.Bounds}}{{if and .Bounds .Live}} AND {{end}}{{.Live}}{{end}})
 {{- end}}
 
 {{/* o is the stored row that a key change takes its unchanged values from. */}}
