@@ -17,9 +17,12 @@ type kind struct {
 type needs int
 
 const (
-	source   needs = 1 << iota // heal.source, as no event may show it, or no incremental snapshot can heal it
-	quiet                      // no row changes after it
-	renaming                   // the table is {new} afterwards
+	source needs = 1 << iota // heal.source, as no event may show it, or no incremental snapshot can heal it
+	quiet                    // no row changes after it
+	// alone is for a type that cannot be read from the old one's text. Debezium's PostgreSQL connector fails on that if it is
+	// taking an incremental snapshot of the table, so the soak does not let one be under way.
+	alone
+	renaming // the table is {new} afterwards
 )
 
 const columns = "name varchar(40), n int, price decimal(10,2), note varchar(40)"
@@ -59,10 +62,10 @@ var kinds = []kind{
 	{name: "integer to text", postgres: "ALTER TABLE {t} ALTER {int} TYPE text", mariaDB: "ALTER TABLE {t} MODIFY {int} varchar(40)"},
 	{name: "the key to text", postgres: "ALTER TABLE {t} ALTER {key} TYPE varchar(40)",
 		mariaDB: "ALTER TABLE {t} MODIFY {key} varchar(40) NOT NULL"},
-	{name: "text to integer", postgres: "ALTER TABLE {t} ALTER {text} DROP DEFAULT, ALTER {text} TYPE int USING length({text})",
+	{name: "text to integer", needs: alone, postgres: "ALTER TABLE {t} ALTER {text} DROP DEFAULT, ALTER {text} TYPE int USING length({text})",
 		mariaDB: "UPDATE {t} SET {text} = length({text}); ALTER TABLE {t} MODIFY {text} int"},
-	{name: "integer to boolean", postgres: "ALTER TABLE {t} ALTER {int} DROP DEFAULT, ALTER {int} TYPE boolean USING {int} % 2 = 0", mariaDB: "-"},
-	{name: "integer to date", mariaDB: "-",
+	{name: "integer to boolean", needs: alone, postgres: "ALTER TABLE {t} ALTER {int} DROP DEFAULT, ALTER {int} TYPE boolean USING {int} % 2 = 0", mariaDB: "-"},
+	{name: "integer to date", needs: alone, mariaDB: "-",
 		postgres: "ALTER TABLE {t} ALTER {int} DROP DEFAULT, ALTER {int} TYPE date USING date '2020-01-01' + {int}::int"},
 	{name: "fewer decimals", postgres: "ALTER TABLE {t} ALTER {decimal} TYPE decimal(12,1)", mariaDB: "ALTER TABLE {t} MODIFY {decimal} decimal(12,1)"},
 	{name: "more decimals", postgres: "ALTER TABLE {t} ALTER {decimal} TYPE decimal(14,4)", mariaDB: "ALTER TABLE {t} MODIFY {decimal} decimal(14,4)"},

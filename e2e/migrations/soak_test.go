@@ -31,7 +31,7 @@ func TestSoakRandomDDL(t *testing.T) {
 		changes += s.underLoad(func() {
 			for i := range 4 * len(s.tables) {
 				table, k := s.tables[s.random.IntN(len(s.tables))], kinds[s.random.IntN(len(kinds))]
-				for !k.suits(table.database, table.way) {
+				for !k.suits(table.database, table.way) || k.needs&alone != 0 && table.isPostgres() && table.way == bySignal {
 					k = kinds[s.random.IntN(len(kinds))]
 				}
 				if table.migrate(t.Context(), k) == nil {

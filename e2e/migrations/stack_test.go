@@ -16,13 +16,11 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
 	_ "github.com/jackc/pgx/v5/stdlib"
 
-	"github.com/lakesink/lakesink/internal/backoff"
 	"github.com/lakesink/lakesink/internal/server"
 	"github.com/lakesink/lakesink/internal/worker"
 	"github.com/lakesink/lakesink/processor"
@@ -44,7 +42,6 @@ type stack struct {
 	logs           []string
 
 	kills, killsWhileHealing int
-	debeziumFailures         atomic.Int64
 }
 
 func newStack(t testing.TB, seed uint64) *stack {
@@ -89,7 +86,6 @@ func (s *stack) start(flushInterval string) {
 	debezium, err := realstack.StartConnectors(s.Context(), s.TempDir(), s.env.Brokers, s.connectors...)
 	s.must(err)
 	s.Cleanup(debezium.Kill)
-	s.supervise(debezium)
 	file := map[string]any{"bootstrap.servers": strings.Join(s.env.Brokers, ","), "listeners": "http://127.0.0.1:0"}
 	var connectors []map[string]any
 	for i, d := range s.databases {
@@ -111,20 +107,6 @@ func (s *stack) start(flushInterval string) {
 	s.Cleanup(func() {
 		if s.worker.Kill(); s.Failed() {
 			s.keepLogs(debezium.Log())
-		}
-	})
-}
-
-// supervise restarts a task of Debezium's that fails, as PostgreSQL's can when DDL falls into the start of an incremental snapshot.
-func (s *stack) supervise(debezium *realstack.Debezium) {
-	var running sync.WaitGroup
-	s.Cleanup(running.Wait)
-	running.Go(func() {
-		for backoff.Sleep(s.Context(), 3*time.Second) {
-			n, err := debezium.RestartFailed(s.Context())
-			if s.debeziumFailures.Add(int64(n)); err != nil && s.Context().Err() == nil {
-				s.Error(err)
-			}
 		}
 	})
 }
@@ -157,8 +139,8 @@ func (s *stack) summary() string {
 	heals := func(way string) int {
 		return len(regexp.MustCompile(`msg=healed .* way=`+way).FindAllString(all.String(), -1))
 	}
-	return fmt.Sprintf("%d heals by source and %d by signal; %d kills, %d of them during healing; %d restarts of a failed Debezium",
-		heals(bySource), heals(bySignal), s.kills, s.killsWhileHealing, s.debeziumFailures.Load())
+	return fmt.Sprintf("%d heals by source and %d by signal; %d kills, %d of them during healing",
+		heals(bySource), heals(bySignal), s.kills, s.killsWhileHealing)
 }
 
 func (s *stack) topics() (all []worker.TopicStatus) {

@@ -167,21 +167,6 @@ func (d *Debezium) SetPaused(ctx context.Context, paused bool) error {
 	})
 }
 
-// RestartFailed restarts the tasks of StartConnectors that have failed, as Kafka Connect's operators do, and returns how many.
-func (d *Debezium) RestartFailed(ctx context.Context) (n int, _ error) {
-	for _, c := range d.connectors {
-		status, err := d.call(ctx, http.MethodGet, c.Prefix+"/tasks/0/status")
-		if err == nil && strings.Contains(status, `"state":"FAILED"`) {
-			_, err = d.call(ctx, http.MethodPost, c.Prefix+"/tasks/0/restart")
-			n++
-		}
-		if err != nil {
-			return n, err
-		}
-	}
-	return n, nil
-}
-
 func (d *Debezium) call(ctx context.Context, method, path string) (string, error) {
 	req, err := http.NewRequestWithContext(ctx, method, d.URL+"/connectors/"+path, nil)
 	if err != nil {
