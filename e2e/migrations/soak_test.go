@@ -14,6 +14,17 @@ var (
 	duration = flag.Duration("migrations.for", time.Hour, "how long the soak draws DDL")
 )
 
+// mayDraw leaves out what docs/healing.md gives as limits. What only a catalog shows is seen from the first look at a table on, which
+// one that has just been renamed has yet to get.
+func (s *stack) mayDraw(k kind, t *table) bool {
+	switch {
+	case !k.suits(t.database, t.way), k.needs&alone != 0 && t.isPostgres() && t.way == bySignal:
+		return false
+	default:
+		return k.needs&source == 0 || s.checkLoaded(t) == nil
+	}
+}
+
 // Each round gives new tables several migrations in quick succession, so that one falls into the healing of another.
 func TestSoakRandomDDL(t *testing.T) {
 	s := newStack(t, *seed)
@@ -31,7 +42,7 @@ func TestSoakRandomDDL(t *testing.T) {
 		changes += s.underLoad(func() {
 			for i := range 4 * len(s.tables) {
 				table, k := s.tables[s.random.IntN(len(s.tables))], kinds[s.random.IntN(len(kinds))]
-				for !k.suits(table.database, table.way) || k.needs&alone != 0 && table.isPostgres() && table.way == bySignal {
+				for !s.mayDraw(k, table) {
 					k = kinds[s.random.IntN(len(kinds))]
 				}
 				if table.migrate(t.Context(), k) == nil {

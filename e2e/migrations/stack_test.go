@@ -217,15 +217,20 @@ func (s *stack) awaitEqual() {
 	}
 }
 
-// awaitLoaded returns once every table exists, and has had a first look at its source's catalog if it gets any.
+// checkLoaded returns nil if a table exists, and has had a first look at its source's catalog if it gets any.
+func (s *stack) checkLoaded(t *table) error {
+	properties, err := s.env.Workspace.Query(s.Context(), "SHOW TBLPROPERTIES main."+t.schema+"."+t.name)
+	if err == nil && t.way == bySource && !slices.ContainsFunc(properties, func(p []*string) bool { return *p[0] == "lakesink.origin" }) {
+		return errors.New("its source is not watched")
+	}
+	return err
+}
+
 func (s *stack) awaitLoaded() {
 	for _, t := range s.tables {
-		for start := time.Now(); ; time.Sleep(500 * time.Millisecond) {
-			properties, err := s.env.Workspace.Query(s.Context(), "SHOW TBLPROPERTIES main."+t.schema+"."+t.name)
-			if err == nil && (t.way == bySignal || slices.ContainsFunc(properties, func(p []*string) bool { return *p[0] == "lakesink.origin" })) {
-				break
-			} else if time.Since(start) > 3*time.Minute {
-				s.Fatalf("%s was not loaded: %v", t, err)
+		for start := time.Now(); s.checkLoaded(t) != nil; time.Sleep(500 * time.Millisecond) {
+			if time.Since(start) > 3*time.Minute {
+				s.Fatalf("%s was not loaded: %v", t, s.checkLoaded(t))
 			}
 		}
 	}
