@@ -120,8 +120,10 @@ func TestTheConsoleShowsTroubleAndTheWayOut(t *testing.T) {
 	b.see(orders.Topic+" has stopped", "offset 1", "1 of 2")
 	b.check("overview-failing")
 	b.click("Retry")
-	b.see("Retrying "+orders.Topic, "has stopped")
-	b.click("Close", "Skip record", "Skip")
+	b.see("Retrying " + orders.Topic)
+	b.click("Close") // before it goes by itself
+	b.see("has stopped")
+	b.click("Skip record", "Skip")
 	b.see("has 1 dead letter", "2 of 2")
 	f.await("SELECT id, added FROM $orders", "1 | NULL", "3 | 3")
 

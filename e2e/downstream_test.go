@@ -28,7 +28,7 @@ func TestAChangeFeedReaderFollowsAFenceATruncateAndANewColumn(t *testing.T) {
 	s.Insert(2, "c")
 	s.Columns = debezium.Columns("id int32, v string?, added int32?")
 	s.Insert(3, "d", 7)
-	f.sync(config, s)
+	f.marks(config, s, "the offsets were moved")
 	if fences := f.statements("lakesink.fence"); len(fences) != 1 {
 		t.Fatalf("fences: %q", fences)
 	}
