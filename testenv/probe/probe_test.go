@@ -107,7 +107,7 @@ func TestAWorkspaceThatBehavesOtherwiseFails(t *testing.T) {
 	})
 	s.OnCommit(func(table string) {
 		if strings.HasSuffix(table, "_orders") {
-			_, _ = s.Query(t.Context(), "DELETE FROM "+table) // the report tells if this failed
+			_, _ = s.Query(t.Context(), "UPDATE "+table+" SET status = 'wrong'") // the report tells if this failed
 		}
 	})
 	report := examine(t.Context(), t, s, "fact/counts|fence/file|replay/pg-shop", ErrFailed)
