@@ -27,6 +27,8 @@ const (
 	maxFailures = 6
 	// freeRestarts is how often a comparison may be cut short by its worker's end before the next has to wait.
 	freeRestarts = 4
+	// headStart is how many more attempts the preferred way gets before the other has a turn, as DDL can upset Debezium's snapshots.
+	headStart    = 3
 	maxDelay     = time.Hour
 	maxErrorText = 600
 )
@@ -97,7 +99,7 @@ func (a Attempt) next(ways []Way, firstDelay time.Duration) step {
 	}
 	var s step
 	for _, way := range a.usable(ways) {
-		if s.way == "" || a.Failures[way]+a.Waits[way] < a.Failures[s.way]+a.Waits[s.way] {
+		if s.way == "" || a.Failures[way]+a.Waits[way]+headStart <= a.Failures[s.way]+a.Waits[s.way] {
 			s.way = way
 		}
 	}

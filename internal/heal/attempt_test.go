@@ -83,7 +83,7 @@ func fallShort(ways []Way, s setback, limit int) (tried []Way, waits []time.Dura
 
 func TestAttemptsTakeTurnsBackOffAndEnd(t *testing.T) {
 	tried, waits := fallShort(bothWays, failed, 99)
-	if !slices.Equal(tried, slices.Repeat(bothWays, 6)) {
+	if !slices.Equal(tried, slices.Concat([]Way{BySource, BySource}, slices.Repeat(bothWays, 4), []Way{BySignal, BySignal})) {
 		t.Errorf("failures: tried %v", tried)
 	}
 	if want := []time.Duration{0, time.Second, 2 * time.Second, 4 * time.Second}; !slices.Equal(waits[:4], want) {

@@ -23,11 +23,8 @@ import (
 	"github.com/lakesink/lakesink/sink"
 )
 
-// How many tables a worker heals at once. Debezium reads one table at a time, however many it is asked for.
-const (
-	maxComparisons = 4
-	maxSnapshots   = 8
-)
+// maxComparisons is how many tables a worker compares at once.
+const maxComparisons = 4
 
 // Options is what a Healer needs of its worker.
 type Options struct {
@@ -46,9 +43,10 @@ type Connector struct {
 
 // Healer heals the tables of the topics that one worker owns. It is safe for concurrent use.
 type Healer struct {
-	options Options
-	slots   map[Way]sink.Semaphore
-	turns   sync.Map // connector and topic to sink.Semaphore: a repair holds a whole topic
+	options     Options
+	comparisons sink.Semaphore
+	snapshots   sync.Map // Debezium's topic prefix to sink.Semaphore
+	turns       sync.Map // connector and topic to sink.Semaphore: a repair holds a whole topic
 
 	running  sync.WaitGroup
 	mu       sync.Mutex
@@ -62,8 +60,20 @@ type jobKey struct{ connector, table string }
 func New(options Options) *Healer {
 	return &Healer{
 		options: options, jobs: map[jobKey]*job{}, relapses: map[jobKey]*relapses{},
-		slots: map[Way]sink.Semaphore{BySource: make(sink.Semaphore, maxComparisons), BySignal: make(sink.Semaphore, maxSnapshots)},
+		comparisons: make(sink.Semaphore, maxComparisons),
 	}
+}
+
+// slots returns those in which a table is healed by a way.
+//
+// A Debezium connector is asked for one table at a time. It reads no more at once, and if DDL fails a snapshot it may never come to those
+// that wait behind it. See the last catch of readChunk in AbstractIncrementalSnapshotChangeEventSource.java.
+func (h *Healer) slots(way Way, p *patient) sink.Semaphore {
+	if way == BySource {
+		return h.comparisons
+	}
+	slots, _ := h.snapshots.LoadOrStore(p.feeds[0].table.Connector, make(sink.Semaphore, 1))
+	return slots.(sink.Semaphore)
 }
 
 // Heals reports whether a topic's tables heal by themselves. No repair can give an append table the events that it lacks.

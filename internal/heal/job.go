@@ -230,7 +230,7 @@ func (j *job) make(ctx context.Context, next step) error {
 // inSlot calls do with one of the worker's slots, which do may give back early.
 func (j *job) inSlot(ctx context.Context, way Way, do func(idle func()) error) error {
 	j.display.phase("waiting for its turn", 0, 0)
-	slots, taken := j.healer.slots[way], true
+	slots, taken := j.healer.slots(way, &j.patient), true
 	select {
 	case slots <- struct{}{}:
 	case <-ctx.Done():

@@ -136,6 +136,9 @@ func (r *request) await(ctx context.Context) error {
 	if s.Err != nil {
 		return s.Err
 	}
+	if len(j.feeds) == 1 { // Debezium is free for the next table
+		r.idle()
+	}
 	return r.settle(ctx)
 }
 

@@ -126,6 +126,28 @@ func TestALateTruncateHasTheTopicReadAgainOnceAndThenStopsIt(t *testing.T) {
 	}
 }
 
+func TestATruncateOfAnotherRunThanItsPartitionsLastChangeIsResent(t *testing.T) {
+	f := newFixture(t, 2, "")
+	lost, truncate, later := f.Next("c", nil, []any{1, "a"}), f.Next("t", nil, nil), f.Next("c", nil, []any{2, "b"})
+	f.Restart()
+	f.Emit(lost)
+	f.produce(1)
+	f.deliver() // the new run is met first
+	f.Run = "earlier"
+	f.Emit(later)
+	f.produce(0)
+	f.deliver()
+	f.expectFill(Waiting)
+	f.expectRows("1=a", "2=b")
+
+	f.Run = "run-1"
+	f.Emit(truncate, later)
+	f.produce(0)
+	f.deliver()
+	f.expectFill(Waiting)
+	f.expectRows("cleared", "2=b")
+}
+
 func TestReplayVisitsWhatABuilderApplies(t *testing.T) {
 	f := newFixture(t, 2, "")
 	insert := f.Next("c", nil, debezium.Row{1, "a"})

@@ -90,7 +90,8 @@ func (c *cursor) timingOf(truncate *Event) timing {
 			return late
 		}
 		if order, ok := p.Last.Position.CompareToTruncate(truncate.Position); ok && order > 0 && p.Last.Time >= truncate.SourceTime {
-			restarted := truncate.Run == "" || p.Last.Run != truncate.Run && !c.ranBefore(truncate.Run, p.Last.Run)
+			// Within one partition, the later record's run is the later one, whatever order the merge has met them in.
+			restarted := truncate.Run == "" || p.Last.Run != truncate.Run && (own || !c.ranBefore(truncate.Run, p.Last.Run))
 			if !restarted || p.Newest > truncate.Emitted && !own {
 				return late
 			}

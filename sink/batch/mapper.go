@@ -216,6 +216,9 @@ func (p mapper) checkFilled(fields []*field) error {
 		return nil
 	}
 	for _, c := range t.found.Columns {
+		if p.mapping.older && t.schema.filling(c.Name).current() { // the source has added it since; see planOlder
+			continue
+		}
 		if !c.Nullable && !c.Filled && findField(fields, c.Name) == nil && !IsModeColumn(t.topic.Topic, c.Name) && !p.leavesKey(c.Name) {
 			return fmt.Errorf("column %s of %s is NOT NULL, and nothing in the topic fills it. Give it a default, "+
 				"drop the constraint, or fill it with column.rename or column.add", c.Name, t.name)

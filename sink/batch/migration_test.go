@@ -13,6 +13,7 @@ import (
 	"github.com/lakesink/lakesink/internal/testing/debezium"
 	"github.com/lakesink/lakesink/schema"
 	"github.com/lakesink/lakesink/sink/batch"
+	"github.com/lakesink/lakesink/sink/storetest"
 )
 
 func describe(u batch.Upgrade) string {
@@ -95,6 +96,24 @@ func TestATableIsNotCopiedIfTheCopyWouldLoseSomething(t *testing.T) {
 			t.Errorf("with %s: %q, %v", name, describe(u), err)
 		}
 	}
+}
+
+func TestAChangeFromBeforeARequiredColumnCanBeReadAgain(t *testing.T) {
+	s := storetest.NewTopic(t, storetest.NewMemory(), "")
+	s.Insert(1, "a", nil)
+	earlier := s.Events()
+	s.Insert(2, "b", nil)
+	s.Sync()
+	s.Columns, s.Key = append(s.Columns, debezium.Column{Name: "tenant", Type: "int32", Default: 1}), []string{"id", "tenant"}
+	s.Insert(3, "c", nil, 1)
+	s.Sync()
+	s.TakeOver("", false)
+	if tenant, _ := s.Describe().Column("tenant"); tenant.Nullable {
+		t.Fatal("the key's new column may be NULL")
+	}
+	sealed, _ := s.Build(earlier, true)
+	s.Must(s.Attempt(s.Writer.Write(sealed)))
+	s.Expect("id, tenant", "1 1", "2 1", "3 1")
 }
 
 func TestInAUsersTableARenameIsACopy(t *testing.T) {
