@@ -37,7 +37,7 @@ func (o *oracle) change(change func()) {
 func (o *oracle) afterCommit(string) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.err == nil && !o.goesBack && !o.tampered {
+	if o.err == nil && !o.goesBack && (!o.tampered || len(o.marks()) > 0) { // an owner may mark the table and then crash
 		o.err = o.check(false)
 	}
 }
