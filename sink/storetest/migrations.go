@@ -115,6 +115,26 @@ var migrations = []migration{{
 	},
 	columns: "id INT, name STRING, doc STRING", rows: []string{"1 7 x", "2 10 z"},
 }, {
+	name: "a key's column that is dropped, which leaves equal rows",
+	tell: func(s *Topic, sync func()) {
+		for id := range 5 {
+			s.Insert(id, "a", "x")
+		}
+		s.Insert(5, "b", "y")
+		s.Insert(6, "b", "y")
+		sync()
+		s.Key, s.Columns = nil, debezium.Columns("name string?, doc string?")
+		s.Insert("a", "x")
+		sync()
+		for range 2 {
+			s.Delete("a", "x")
+			s.Delete("b", "y")
+		}
+		sync()
+		s.Delete("a", "x")
+	},
+	columns: "name STRING, doc STRING", rows: []string{"a x", "a x", "a x"},
+}, {
 	name: "no key, and a truncate",
 	tell: func(s *Topic, sync func()) {
 		s.Key = nil

@@ -1,6 +1,8 @@
 {{/*
 A table without a key, in any mode but append. The staged rows add copies, or end stored ones (act 1), which are taken oldest first.
 Rows that have the stamp show that this has been done. A mirror keeps no ended row, so there the next copy gets it (act 3).
+Rows from when the table had a key have no place, so a MERGE cannot tell equal ones apart. The first ends them all, and those that
+should stay are added again, with places that no record has.
 */}}
 {{define "merge copies" -}}
 MERGE INTO {{.Table}} AS t
@@ -11,7 +13,8 @@ USING (
   WHERE b.act <> 1{{with .Piece}} AND {{.}}{{end}}
 {{- if ne .Rows .Upserts}}
   UNION ALL
-  SELECT CASE WHEN o.nth <= o.n THEN 1 ELSE 3 END{{range .Columns}}, o.c{{.N}}{{end}}, o.topic, o.part, o.pos
+  SELECT CASE WHEN o.nth <= o.n THEN 1 WHEN o.pos IS NULL THEN 0 ELSE 3 END{{range .Columns}}, o.c{{.N}}{{end}}, o.topic, o.part,
+    CASE WHEN o.nth <= o.n THEN o.pos ELSE coalesce(o.pos, -o.nth) END
     {{- if ne .Mode "mirror"}}, r.began{{end}}{{if eq .Mode "history"}}, NULL{{end}}
   FROM {{template "stored copies" .}} AS o
   {{- if ne .Mode "mirror"}}
@@ -20,9 +23,9 @@ USING (
       row_number() OVER (PARTITION BY {{range .Keys}}{{comma .K}}b.c{{.N}}{{end}} ORDER BY b.began) AS nth
     FROM {{.Staged}} AS b
     WHERE b.act = 1
-  ) AS r ON r.nth = o.nth{{range .Keys}} AND r.c{{.N}} {{.Equals}} o.c{{.N}}{{end}}
+  ) AS r ON r.nth = CASE WHEN o.pos IS NULL THEN 1 ELSE o.nth END{{range .Keys}} AND r.c{{.N}} {{.Equals}} o.c{{.N}}{{end}}
   {{- end}}
-  WHERE o.live AND o.done = 0 AND o.nth <= o.n + 1
+  WHERE o.live AND o.done = 0 AND CASE WHEN o.pos IS NULL THEN o.nth = 1 OR o.nth > o.n ELSE o.nth <= o.n + 1 END
 {{- end}}
 ) AS s
 ON {{template "same key" .}} AND t.{{.TopicIDColumn}} <=> s.topic AND t.{{.Partition}} <=> s.part AND t.{{.Offset}} <=> s.pos
@@ -46,7 +49,7 @@ WHEN NOT MATCHED AND s.act IN (0, 2) THEN INSERT ({{template "row names" .}}{{if
 (
     SELECT {{range .Columns}}t.{{.Name}} AS c{{.N}}, {{end}}t.{{.TopicIDColumn}} AS topic, t.{{.Partition}} AS part, t.{{.Offset}} AS pos,
       s.n, {{or .Live "true"}} AS live,
-      row_number() OVER (PARTITION BY {{template "all values" .}}{{with .Live}}, {{.}}{{end}} ORDER BY t.{{.Offset}}, t.{{.Partition}}) AS nth,
+      row_number() OVER (PARTITION BY {{template "all values" .}}{{with .Live}}, {{.}}{{end}} ORDER BY t.{{.Offset}} NULLS FIRST, t.{{.Partition}}) AS nth,
       max(CASE WHEN t.{{.StampColumn}} = {{.Stamp}} THEN 1 ELSE 0 END) OVER (PARTITION BY {{template "all values" .}}) AS done
     FROM {{.Table}} AS t
     JOIN (
