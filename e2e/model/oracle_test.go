@@ -37,9 +37,19 @@ func (o *oracle) change(change func()) {
 func (o *oracle) afterCommit(string) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.err == nil && !o.goesBack && (!o.tampered || len(o.marks()) > 0) { // an owner may mark the table and then crash
+	switch {
+	case o.err != nil || o.goesBack:
+	case !o.tampered:
 		o.err = o.check(false)
+	case len(o.marks()) > 0 && o.checkRows(false) != nil: // an owner may mark the table and then crash
+		o.forgive()
 	}
+}
+
+// forgive drops what is known of a table that is wrong, and marked for it.
+func (o *oracle) forgive() {
+	clear(o.reached)
+	o.rewound = true
 }
 
 // noticed says that an owner has written a batch, and so has had its chance to see what another writer did.
@@ -105,8 +115,7 @@ func (o *oracle) check(final bool) error {
 		err = o.checkExtra()
 	}
 	if err != nil && len(o.marks()) > 0 {
-		clear(o.reached)
-		o.rewound = true
+		o.forgive()
 		return nil
 	}
 	return err

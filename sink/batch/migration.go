@@ -186,6 +186,19 @@ func (g *migration) planOlder() {
 			g.mark(mark.Column, into, "column %s first came in a change that was late", into)
 		}
 	}
+	g.rememberAsDropped()
+}
+
+// rememberAsDropped notes the columns that only an older event has, or their values would pass for those of a later one of that name.
+func (g *migration) rememberAsDropped() {
+	next := *g.was
+	next.Columns = slices.Clip(next.Columns)
+	for _, name := range g.added {
+		if into := g.topic.Columns.Rule(name).Name; into != "" && g.was.named(name) == nil && g.was.filling(into) == nil {
+			next.Columns = append(next.Columns, sourceColumn{Name: name, Into: into, Dropped: true})
+			next.Revision, g.next = g.was.Revision+1, &next
+		}
+	}
 }
 
 // remember sets next to the event's columns and key.

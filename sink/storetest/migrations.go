@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/lakesink/lakesink/internal/mark"
 	"github.com/lakesink/lakesink/internal/policy"
@@ -134,6 +135,23 @@ var migrations = []migration{{
 		s.Delete("a", "x")
 	},
 	columns: "name STRING, doc STRING", rows: []string{"a x", "a x", "a x"},
+}, {
+	name: "a column that only a late change had, and that is added again",
+	tell: func(s *Topic, sync func()) {
+		plain, noted := s.Columns, debezium.Columns("id int32, name string?, doc string?, note string?")
+		s.Now = time.UnixMilli(10)
+		s.Insert(1, "a", "x")
+		sync()
+		s.Now, s.Columns = time.UnixMilli(1), noted
+		s.Insert(2, "b", "y", "stale")
+		sync()
+		s.Now, s.Columns = time.UnixMilli(20), plain
+		s.Insert(3, "c", "z")
+		sync()
+		s.Columns = noted
+		s.Insert(4, "d", "w", "new")
+	},
+	columns: "id INT, note STRING", rows: []string{"1 NULL", "2 NULL", "3 NULL", "4 new"},
 }, {
 	name: "no key, and a truncate",
 	tell: func(s *Topic, sync func()) {
