@@ -157,18 +157,26 @@ func (b *broker) extent(ctx context.Context, topic string, partitions int,
 func (b *broker) topicConfigs(ctx context.Context, topics ...string) (map[string]topicConfig, error) {
 	ctx, cancel := context.WithTimeout(ctx, kafka.RequestTimeout)
 	defer cancel()
-	described, err := b.Admin.DescribeTopicConfigs(ctx, topics...)
+	req := kmsg.NewPtrDescribeConfigsRequest()
+	for _, topic := range topics {
+		req.Resources = append(req.Resources, kmsg.DescribeConfigsRequestResource{
+			ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: topic, ConfigNames: topicConfigNames,
+		})
+	}
+	resp, err := req.RequestWith(ctx, b.Client)
+	if err != nil {
+		return nil, kafka.Classify(err)
+	}
 	configs := map[string]topicConfig{}
-	for _, topic := range described {
-		configs[topic.Name] = topicConfig{}
+	for _, topic := range resp.Resources {
+		configs[topic.ResourceName] = topicConfig{}
 		for _, c := range topic.Configs {
-			configs[topic.Name][c.Key] = c.MaybeValue()
+			if c.Value != nil {
+				configs[topic.ResourceName][c.Name] = *c.Value
+			}
 		}
 	}
-	if _, refused := errors.AsType[*kadm.AuthError](err); refused {
-		return configs, nil
-	}
-	return configs, kafka.Classify(err)
+	return configs, nil
 }
 
 // offsetsAfter returns each partition's first offset at or after a time, or else its end.

@@ -232,6 +232,7 @@ func (p *Processor) Status() Status {
 	}
 	topics, tasks := p.topics.load(), p.group.tasks()
 	moments := p.conductors.moments()
+	s.Topics = slices.Grow(s.Topics, len(topics.names))
 	for _, topic := range topics.names {
 		t := tasks[topic]
 		if t == nil {

@@ -21,6 +21,8 @@ const slowestPace = 2 * time.Second
 type topicList struct {
 	broker *broker
 	latest atomic.Pointer[topicSet]
+	// asked is set after each listing. For a few seconds from then, the client knows all partitions' leaders without asking again.
+	asked atomic.Bool
 }
 
 // topicSet is one listing. It never changes.
@@ -45,6 +47,7 @@ func (l *topicList) refresh(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	l.asked.Store(true)
 	known := cmp.Or(l.load(), &topicSet{})
 	if known.infos != nil && known.cluster == cluster && maps.Equal(known.infos, infos) {
 		return nil
@@ -129,6 +132,9 @@ func (s *topicSet) keptByDebezium(topic string) bool {
 
 // topicConfig is a topic's own settings in Kafka. A duration that is too long to parse is for good.
 type topicConfig map[string]string
+
+// topicConfigNames are those that are asked for.
+var topicConfigNames = []string{"cleanup.policy", "retention.ms", "delete.retention.ms"}
 
 // retention returns for how long the topic keeps a record, or 0 if that is for good or not known.
 func (c topicConfig) retention() time.Duration {

@@ -69,8 +69,8 @@ func (p *Processor) retryUnmatched() {
 func (p *Processor) watchEnds(ctx context.Context) {
 	var listedAll time.Time
 	for backoff.Sleep(ctx, stream.HoldBack) {
-		all, tasks := time.Since(listedAll) > max(lagInterval, 5*p.topics.load().pace), p.group.tasks()
-		asking := map[string]bool{} // whether the stream is waiting
+		all := p.topics.asked.Swap(false) || time.Since(listedAll) > max(lagInterval, 6*p.topics.load().pace)
+		tasks, asking := p.group.tasks(), map[string]bool{} // whether the stream is waiting
 		for topic, t := range tasks {
 			if waits := t.wantsEnds.Load(); waits || all {
 				asking[topic] = t.wantsEnds.Swap(false)

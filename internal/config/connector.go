@@ -78,7 +78,7 @@ func (c *Connector) Topic(name string) (*policy.Topic, error) {
 	if err := r.err(); err != nil {
 		return nil, err
 	}
-	return &d.topic, nil
+	return new(d.topic), nil // a copy, which does not keep the draft alive
 }
 
 // Heals reports whether any of the connector's topics has a way to heal.

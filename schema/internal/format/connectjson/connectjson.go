@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
 
 	"github.com/lakesink/lakesink/schema/internal/connect"
 	"github.com/lakesink/lakesink/schema/internal/format"
@@ -46,6 +47,11 @@ func Parse(text []byte) (*connect.Node, error) {
 	return s.node(0)
 }
 
+// repeats reports whether s is an event's new row, and has the fields of its old one.
+func (s *connectSchema) repeats(before *connectSchema) bool {
+	return s.Field == "after" && before.Field == "before" && s.Type == before.Type && reflect.DeepEqual(s.Fields, before.Fields)
+}
+
 func (s *connectSchema) node(depth int) (*connect.Node, error) {
 	if s == nil {
 		return nil, errors.New("an array or a map does not say what it holds")
@@ -73,6 +79,10 @@ func (s *connectSchema) node(depth int) (*connect.Node, error) {
 			fields[i], err = f.node(depth + 1)
 			if err != nil {
 				return nil, fmt.Errorf("field %q: %w", f.Field, err)
+			}
+			// An event's two rows are most of its schema, and a worker holds that of every table.
+			if i > 0 && f.repeats(&s.Fields[i-1]) {
+				fields[i].Fields, fields[i].Index = fields[i-1].Fields, fields[i-1].Index
 			}
 		}
 		err = n.SetFields(fields)
