@@ -22,13 +22,25 @@ type registeredSchema struct {
 // idHeader returns the last header that gives a schema id, and the space of an id that is a bare number.
 func (s *side) idHeader(headers []Header) (value []byte, space registry.Space, ok bool) {
 	for i := range headers {
-		switch h, key := &headers[i], s.isKey(); {
-		case key && h.Key == "__key_schema_id", !key && h.Key == "__value_schema_id":
-			value, space, ok = h.Value, 0, true
-		case key && h.Key == "apicurio.key.contentId", !key && h.Key == "apicurio.value.contentId":
-			value, space, ok = h.Value, registry.ContentID, true
-		case key && h.Key == "apicurio.key.globalId", !key && h.Key == "apicurio.value.globalId":
-			value, space, ok = h.Value, registry.GlobalID, true
+		var ofKey bool
+		var in registry.Space
+		switch headers[i].Key {
+		case "__key_schema_id":
+			ofKey = true
+		case "__value_schema_id":
+		case "apicurio.key.contentId":
+			ofKey, in = true, registry.ContentID
+		case "apicurio.value.contentId":
+			in = registry.ContentID
+		case "apicurio.key.globalId":
+			ofKey, in = true, registry.GlobalID
+		case "apicurio.value.globalId":
+			in = registry.GlobalID
+		default:
+			continue
+		}
+		if ofKey == s.isKey() {
+			value, space, ok = headers[i].Value, in, true
 		}
 	}
 	return value, space, ok

@@ -3,7 +3,6 @@ package change
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 )
@@ -40,18 +39,21 @@ func (p *Position) set(i int, n uint64) {
 	p.known |= 1 << i
 }
 
-func (p Position) has(i int) bool { return p.known&(1<<i) != 0 }
+func (p *Position) has(i int) bool { return p.known&(1<<i) != 0 }
 
-func (p Position) sameLog(q Position) bool {
+func (p *Position) sameLog(q *Position) bool {
 	return p.log != 0 && p.log == q.log && p.origin == q.origin
 }
 
 // compareParts compares parts from up to, but not including, to. Both positions must have them all.
-func (p Position) compareParts(q Position, from, to int) (int, bool) {
+func (p *Position) compareParts(q *Position, from, to int) (int, bool) {
 	if need := uint8(1<<to - 1<<from); p.known&q.known&need != need {
 		return 0, false
 	}
-	return slices.Compare(p.parts[from:to], q.parts[from:to]), true
+	for from < to-1 && p.parts[from] == q.parts[from] {
+		from++
+	}
+	return cmp.Compare(p.parts[from], q.parts[from]), true
 }
 
 // Compare returns -1 or 1 if p was certainly streamed before or after q. It returns false if the positions do not
@@ -61,12 +63,14 @@ func (p Position) compareParts(q Position, from, to int) (int, bool) {
 // many changes: a COPY in PostgreSQL, an event or a compressed transaction in MySQL, and a commit in the other logs.
 // So positions that compare as 0 need not be ==.
 func (p Position) Compare(q Position) (int, bool) {
-	if !p.sameLog(q) {
+	if !p.sameLog(&q) {
 		return 0, false
 	}
-	if p == q {
-		return 0, true
-	}
+	order, ok := p.compareInLog(&q)
+	return order, ok || p == q
+}
+
+func (p *Position) compareInLog(q *Position) (int, bool) {
 	switch p.log {
 	case postgresLog:
 		return p.compareParts(q, 0, 2)
@@ -104,7 +108,7 @@ const gtidNumberBits = 44
 // compareInBinlog leaves out row, which starts again for each event of a compressed transaction. server_id names the
 // server that made a change, so it stays the same when Debezium moves to another replica, whose files are its own.
 // Only the GTIDs can show that, by disagreeing.
-func (p Position) compareInBinlog(q Position) (int, bool) {
+func (p *Position) compareInBinlog(q *Position) (int, bool) {
 	order, ok := p.compareParts(q, 0, 2)
 	byGTID, haveGTIDs := p.compareParts(q, 4, 5)
 	switch {
@@ -122,18 +126,18 @@ func (p Position) compareInBinlog(q Position) (int, bool) {
 // CompareToTruncate is Compare for when q is a truncate of p's table. A truncate locks its table, so no change
 // overlaps it, and that lets snapshot rows be placed too.
 func (p Position) CompareToTruncate(q Position) (int, bool) {
-	if !p.sameLog(q) {
+	if !p.sameLog(&q) {
 		return 0, false
 	}
 	switch p.log {
 	case postgresLog:
-		return p.compareParts(q, 2, 3)
+		return p.compareParts(&q, 2, 3)
 	case mysqlLog:
 		// Snapshot rows have server_id 0, and a truncate's row is left over from the event before it.
 		if p.parts[3] != q.parts[3] && p.parts[3] != 0 {
 			return 0, false
 		}
-		return p.compareInBinlog(q)
+		return p.compareInBinlog(&q)
 	case oracleLog:
 		// Snapshot rows have no commit_scn.
 		order := cmp.Compare(cmp.Or(p.parts[0], p.parts[1]), cmp.Or(q.parts[0], q.parts[1]))

@@ -10,6 +10,7 @@ import (
 	"github.com/lakesink/lakesink/schema/internal/decimal"
 	"github.com/lakesink/lakesink/schema/internal/delta"
 	"github.com/lakesink/lakesink/schema/internal/packed"
+	"github.com/lakesink/lakesink/schema/internal/scan"
 )
 
 // A Wire is one of Kafka Connect's physical types. It fixes how a cell holds a value, except that every decimal is
@@ -51,9 +52,9 @@ func (w Wire) FloatBits() int {
 // A Node describes a value, whichever schema language declared it. Nodes form a tree, and do not change once
 // their envelope has been planned.
 type Node struct {
-	Name      string // as a field of its struct
-	Label     string // the JSON that leads up to it: a comma unless it is first, its name and a colon
-	Semantic  string // Connect's name for the type
+	Name      string     // as a field of its struct
+	Label     scan.Label // the JSON that leads up to it: a comma unless it is first, its name and a colon
+	Semantic  string     // Connect's name for the type
 	Wire      Wire
 	Optional  bool
 	AnyNumber bool // of a WireAny: it is JSON Schema's number, which can have any digits
@@ -71,8 +72,8 @@ type Node struct {
 	Index     map[string]int // of fields, by name
 	Key, Elem *Node
 
-	IsColumn     bool     // it is a column of the table or of the key
-	Placeholders [][]byte // the values that are Debezium's placeholder
+	IsColumn     bool   // it is a column of the table or of the key
+	Placeholders Values // those that are Debezium's placeholder
 }
 
 func (n *Node) SetFields(fields []*Node) error {
@@ -85,10 +86,8 @@ func (n *Node) SetFields(fields []*Node) error {
 			return fmt.Errorf("field %q appears twice", f.Name)
 		}
 		n.Index[f.Name] = i
-		f.Label = string(packed.AppendQuoted(nil, []byte(f.Name))) + ":"
-		if i > 0 {
-			f.Label = "," + f.Label
-		}
+		comma := []byte(",")[:min(i, 1)]
+		f.Label.Set(append(packed.AppendQuoted(comma, []byte(f.Name)), ':'))
 	}
 	return nil
 }
@@ -117,10 +116,18 @@ func (n *Node) WrapError(err error) error {
 
 // AppendString adds a cell of n that holds text.
 func (n *Node) AppendString(r packed.Row, text []byte) packed.Row {
-	if isOneOf(text, n.Placeholders) {
+	if n.Placeholders.Has(text) {
 		return r.AppendState(packed.Unchanged)
 	}
 	return r.Append(text)
+}
+
+// CloseString is CloseCell for a cell that is only bytes.
+func (n *Node) CloseString(r packed.Row, start int) packed.Row {
+	if n.Placeholders.Has(r[start:]) {
+		return r[:start-1].AppendState(packed.Unchanged)
+	}
+	return r.Close(start)
 }
 
 // CloseCell closes a cell of n, whose value has been appended to r from start on.
@@ -136,10 +143,8 @@ func (n *Node) CloseCell(r packed.Row, start int) (packed.Row, error) {
 		}
 		text, err := decimal.AppendUnscaled(r[:start], unscaled, packed.IntOf(scale))
 		return packed.Row(text).Close(start), err
-	case isOneOf(value, n.Placeholders):
-		return r[:start-1].AppendState(packed.Unchanged), nil
 	default:
-		return r.Close(start), nil
+		return n.CloseString(r, start), nil
 	}
 }
 
@@ -153,15 +158,6 @@ func (n *Node) Part(value packed.Row, name string) []byte {
 		}
 	}
 	return nil
-}
-
-func isOneOf(value []byte, values [][]byte) bool {
-	for _, v := range values {
-		if string(v) == string(value) {
-			return true
-		}
-	}
-	return false
 }
 
 var (

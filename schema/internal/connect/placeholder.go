@@ -55,8 +55,30 @@ func (p Placeholder) uuid() []byte {
 	return fmt.Appendf(nil, "%x-%x-%x-%x-%x", sum[:4], sum[4:6], sum[6:8], sum[8:10], sum[10:])
 }
 
+// Values is a few values, the shortest first. Most that are held against them are shorter than all.
+type Values [][]byte
+
+func valuesOf(values [][]byte) Values {
+	slices.SortFunc(values, func(a, b []byte) int { return len(a) - len(b) })
+	return values
+}
+
+func (vs Values) Has(value []byte) bool {
+	for _, v := range vs {
+		if len(v) > len(value) {
+			break
+		}
+		if string(v) == string(value) {
+			return true
+		}
+	}
+	return false
+}
+
 // CellsFor returns the values of a column that stand for p.
-func (p Placeholder) CellsFor(n *Node) [][]byte {
+func (p Placeholder) CellsFor(n *Node) Values { return valuesOf(p.formsFor(n)) }
+
+func (p Placeholder) formsFor(n *Node) [][]byte {
 	var row packed.Row
 	switch {
 	case n.Meaning == MeansJSON:

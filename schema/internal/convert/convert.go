@@ -73,6 +73,8 @@ func toString(n *connect.Node, to delta.Type) Func {
 		}
 	case n.Meaning == connect.MeansAnything:
 		convert = checkedText
+	case n.Wire == connect.WireAny && n.Meaning == connect.MeansItself:
+		convert = func(dst, value []byte) ([]byte, error) { return appendLiteralText(dst, packed.LiteralOf(value)), nil }
 	case n.Wire == connect.WireString && n.Meaning <= connect.MeansJSON:
 		convert = unchanged
 	}

@@ -250,4 +250,4 @@ func conformAny(dst []byte, r *scan.Scanner) ([]byte, error) {
 	}
 }
 
-func takeNull(r *scan.Scanner) bool { return r.Peek() == 'n' && r.TakeText("null") }
+func takeNull(r *scan.Scanner) bool { return r.Peek() == 'n' && r.TakeNull() }

@@ -121,6 +121,9 @@ func parseNumber(text []byte) (decimal.Number, error) {
 }
 
 func appendDecimal(dst, text []byte, to *delta.Type) ([]byte, error) {
+	if out, ok := decimal.AppendSmallFixed(dst, text, to.Precision, to.Scale); ok {
+		return out, nil
+	}
 	n, err := parseNumber(text)
 	if err != nil {
 		return dst, err

@@ -146,11 +146,11 @@ func mayStandIn(stored []byte, k delta.Kind) bool {
 	if !isMoment(k) {
 		return bytes.Contains(stored, []byte("9999-12-31")) || bytes.Contains(stored, []byte("0001-01-01"))
 	}
-	ticks, perDay := packed.IntOf(stored), int64(1)
+	day := packed.IntOf(stored)
 	if k != delta.Date {
-		perDay = int64(24 * time.Hour / time.Microsecond)
+		day /= int64(24 * time.Hour / time.Microsecond)
 	}
-	return ticks/perDay <= firstMoment.Unix()/secondsPerDay || ticks/perDay >= lastMoment.Unix()/secondsPerDay
+	return day <= firstDay || day >= lastDay
 }
 
 // inexactMoments counts the dates and timestamps in a value that a column of kind k holds as another.

@@ -107,7 +107,7 @@ func appendNested(dst []byte, n *connect.Node, cells packed.Row) (_ []byte, err 
 		item := n.Elem
 		if n.Wire == connect.WireStruct {
 			item = n.Fields[i]
-			dst = append(dst, item.Label...)
+			dst = append(dst, item.Label.Text...)
 		} else if i > 0 {
 			dst = append(dst, ',')
 		}

@@ -18,6 +18,8 @@ const secondsPerDay = 24 * 60 * 60
 var (
 	firstMoment = time.Date(1, time.January, 1, 0, 0, 0, 0, time.UTC)
 	lastMoment  = time.Date(9999, time.December, 31, 23, 59, 59, 999999000, time.UTC)
+
+	firstDay, lastDay = firstMoment.Unix() / secondsPerDay, lastMoment.Unix() / secondsPerDay
 )
 
 // The infinities, as moments that no source can send.
@@ -293,7 +295,7 @@ func fromMoment(n *connect.Node, to delta.Type) Func {
 	switch {
 	case !n.Wire.IsInteger():
 	case n.Meaning == connect.MeansDate && to.Kind == delta.Date:
-		ordinary = lastMoment.Unix() / secondsPerDay
+		ordinary = lastDay
 	case n.Meaning != connect.MeansDate && to.Kind != delta.Date && n.Unit == time.Microsecond:
 		ordinary = lastMoment.UnixMicro()
 	}

@@ -148,22 +148,14 @@ func AppendUnscaled(dst, unscaled []byte, scale int64) ([]byte, error) {
 	case len(unscaled) > maxDigits*5/12 || scale > maxDigits || scale < -maxDigits: // a byte holds 2.4 digits
 		return dst, errTooLong
 	}
-	var digits []byte
-	negative := unscaled[0] >= 0x80
-	if len(unscaled) <= 8 {
-		v := int64(int8(unscaled[0]))
-		for _, b := range unscaled[1:] {
-			v = v<<8 | int64(b)
-		}
-		digits = bytes.TrimLeft(strconv.AppendInt(make([]byte, 0, 20), v, 10), "-")
-	} else {
-		v := new(big.Int).SetBytes(unscaled)
-		if negative {
-			v.Sub(new(big.Int).Lsh(big.NewInt(1), uint(8*len(unscaled))), v)
-		}
-		digits = v.Append(nil, 10)
+	if len(unscaled) <= 8 && 0 <= scale && scale <= smallDigits {
+		return appendSmall(dst, unscaled, int(scale)), nil
 	}
-	n := newNumber(negative, digits, nil, -int(scale))
+	v, negative := new(big.Int).SetBytes(unscaled), unscaled[0] >= 0x80
+	if negative {
+		v.Sub(new(big.Int).Lsh(big.NewInt(1), uint(8*len(unscaled))), v)
+	}
+	n := newNumber(negative, v.Append(nil, 10), nil, -int(scale))
 	return n.Append(dst), nil
 }
 

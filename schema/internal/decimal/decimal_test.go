@@ -28,13 +28,19 @@ func exact(t *testing.T, text string) *big.Rat {
 func FuzzParseAgainstBig(f *testing.F) {
 	for _, seed := range []string{
 		"0", "-0.00", "+1.50", ".5", "5.", "1200", "0.00120", "12.5e-3", "1E+19", "9223372036854775808", "-9223372036854775808",
-		strings.Repeat("9", 36) + ".99", "-18446744073709551616", "1e", "--1", "1_0", "",
+		strings.Repeat("9", 36) + ".99", "-18446744073709551616", "1e", "--1", "1_0", "", "-", ".", "1.2.3", "-9999999999999999.99", "10000000000000000",
 	} {
 		f.Add(seed, uint8(37), uint8(2))
 	}
 	f.Fuzz(func(t *testing.T, text string, p, s uint8) {
+		precision := int64(p%38) + 1
+		scale := int64(s) % (precision + 1)
+		small, isSmall := AppendSmallFixed(nil, []byte(text), int(precision), int(scale))
 		n, err := Parse([]byte(text))
 		if err != nil {
+			if isSmall {
+				t.Fatal("AppendSmallFixed takes it")
+			}
 			return
 		}
 		want, plain := exact(t, text), string(n.Append(nil))
@@ -48,12 +54,13 @@ func FuzzParseAgainstBig(f *testing.F) {
 			t.Fatalf("Int returned %d, %v", i, err)
 		}
 
-		precision := int64(p%38) + 1
-		scale := int64(s) % (precision + 1)
 		want.Mul(want, new(big.Rat).SetInt(power(scale)))
 		fixed, err := n.AppendFixed(nil, int(precision), int(scale))
 		if fits := want.IsInt() && want.Num().CmpAbs(power(precision)) < 0; fits != (err == nil) || fits && signed(fixed).Cmp(want.Num()) != 0 {
 			t.Fatalf("as DECIMAL(%d,%d) it is %x, %v", precision, scale, fixed, err)
+		}
+		if isSmall && string(small) != string(fixed) {
+			t.Fatalf("as DECIMAL(%d,%d) AppendSmallFixed makes %x of it, not %x", precision, scale, small, fixed)
 		}
 	})
 }
@@ -61,6 +68,9 @@ func FuzzParseAgainstBig(f *testing.F) {
 func FuzzUnscaledAgainstBig(f *testing.F) {
 	f.Add([]byte{0x80}, int8(10))
 	f.Add([]byte{0x80, 0, 0, 0, 0, 0, 0, 0}, int8(0))
+	f.Add([]byte{0x80, 0, 0, 0, 0, 0, 0, 0}, int8(18))
+	f.Add([]byte{0}, int8(2))
+	f.Add([]byte{100}, int8(1))
 	f.Add([]byte{0xff, 0, 0, 0, 0, 0, 0, 0, 0}, int8(-3))
 	f.Fuzz(func(t *testing.T, unscaled []byte, scale int8) {
 		text, err := AppendUnscaled(nil, unscaled, int64(scale))

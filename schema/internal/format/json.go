@@ -22,17 +22,14 @@ type JSONReader struct {
 
 // Cell reads a value of n and appends it to dst.
 func (r *JSONReader) Cell(dst packed.Row, n *connect.Node) (packed.Row, error) {
-	switch next := r.Peek(); {
-	case next == '"' && n.Wire == connect.WireString:
-		text := r.Text()
-		return n.AppendString(dst, text), r.Err()
-	case next == 'n':
-		r.Expect("null")
-		return dst.AppendState(packed.Null), r.Err()
-	case n.Wire.IsInteger():
+	if n.Wire.IsInteger() {
 		if v, ok := r.Int(); ok {
 			return dst.AppendInt(v), nil
 		}
+	}
+	if r.Peek() == 'n' {
+		r.Expect("null")
+		return dst.AppendState(packed.Null), r.Err()
 	}
 	dst, start := dst.Open()
 	dst, err := r.value(dst, n)
@@ -48,6 +45,8 @@ func (r *JSONReader) Cell(dst packed.Row, n *connect.Node) (packed.Row, error) {
 // value reads the types whose length is known only afterwards.
 func (r *JSONReader) value(dst packed.Row, n *connect.Node) (packed.Row, error) {
 	switch next := r.Peek(); {
+	case n.Wire == connect.WireString && next == '"':
+		return r.AppendText(dst), nil
 	case n.Wire == connect.WireStruct && next == '{':
 		return r.fields(dst, n)
 	case n.Wire == connect.WireBoolean && next == 't':
@@ -105,20 +104,27 @@ func (r *JSONReader) bytes(dst packed.Row, n *connect.Node) (packed.Row, error) 
 // is first tried with one comparison.
 func (r *JSONReader) fields(dst packed.Row, n *connect.Node) (_ packed.Row, err error) {
 	r.Take('{')
-	done := 0
-	for _, f := range n.Fields {
-		if !r.TakeText(f.Label) {
-			break
+	for i, f := range n.Fields {
+		if !r.TakeLabel(&f.Label) {
+			return r.fieldsInAnyOrder(dst, n, i)
 		}
-		if dst, err = r.Cell(dst, f); err != nil {
+		// Cell would do for these too, but they are most of every record.
+		if f.Wire == connect.WireString && r.At('"') {
+			open, start := dst.Open()
+			dst = f.CloseString(r.AppendText(open), start)
+		} else if r.TakeNull() {
+			dst = dst.AppendState(packed.Null)
+		} else if dst, err = r.Cell(dst, f); err != nil {
 			return dst, f.WrapError(err)
 		}
-		done++
+		if r.Err() != nil {
+			return dst, f.WrapError(r.Err())
+		}
 	}
-	if done == len(n.Fields) && r.Take('}') {
+	if r.Take('}') {
 		return dst, nil
 	}
-	return r.fieldsInAnyOrder(dst, n, done)
+	return r.fieldsInAnyOrder(dst, n, len(n.Fields))
 }
 
 // fieldsInAnyOrder finds where each remaining field starts, and then reads them in the schema's order.

@@ -25,19 +25,25 @@ type Members []Member
 func (r *JSONReader) Members(dst Members) (Members, error) { return r.members(dst, nil) }
 
 func (r *JSONReader) members(dst Members, last *labels) (Members, error) {
+	var known labels
+	if last != nil {
+		known = *last
+	}
 	r.Take('{')
 	for i := 0; ; i++ {
-		name, more := last.next(r, i)
+		dst = append(dst, Member{})
+		m := &dst[len(dst)-1] // filled in place, as copying a Member is slow
+		more := true
+		if m.Name = known.take(r, i); m.Name == nil {
+			m.Name, more = last.learn(r, i)
+		}
 		if !more {
-			return dst, r.Err()
+			return dst[:len(dst)-1], r.Err()
 		}
 		if i == packed.MaxColumns {
 			return dst, packed.ErrTooManyColumns
 		}
-		dst = append(dst, Member{})
-		m := &dst[len(dst)-1] // filled in place, as copying a Member is slow
-		m.Name, m.Literal = name, packed.ReadLiteral(&r.Scanner)
-		if r.Err() != nil {
+		if m.Literal = packed.ReadLiteral(&r.Scanner); r.Err() != nil {
 			return dst, fmt.Errorf("column %.100q: %w", m.Name, r.Err())
 		}
 	}
@@ -116,7 +122,10 @@ func (s *SchemalessReader) Read(r *JSONReader) (Object, error) {
 	}
 	r.Take('{')
 	for i := 0; ; i++ {
-		name, more := s.topLabels.next(r, i)
+		name, more := s.topLabels.take(r, i), true
+		if name == nil {
+			name, more = s.topLabels.learn(r, i)
+		}
 		if !more {
 			return Object{Data: r.Since(begin), Members: s.top}, r.End()
 		}

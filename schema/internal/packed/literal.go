@@ -3,6 +3,7 @@ package packed
 import (
 	"bytes"
 	"math"
+	"strconv"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -81,15 +82,13 @@ var SpecialFloats = map[string]float64{
 }
 
 // ParseDigits is strconv.ParseUint without an error, which would cost an allocation for each missing field.
-func ParseDigits(text []byte) (n uint64, ok bool) {
-	for i, c := range text {
-		digit := uint64(c - '0')
-		if digit > 9 || i >= 19 && (n > math.MaxUint64/10 || n*10+digit < digit) {
-			return 0, false
-		}
-		n = n*10 + digit
+func ParseDigits(text []byte) (uint64, bool) {
+	n, end := scan.Digits(text, 0)
+	if end > 19 {
+		n, err := strconv.ParseUint(string(text), 10, 64)
+		return n, err == nil
 	}
-	return n, len(text) > 0
+	return n, end > 0 && end == len(text)
 }
 
 // AppendQuoted appends a JSON string. The text has been checked to be UTF-8, so quoting cannot fail.

@@ -38,26 +38,52 @@ type Cell struct {
 
 // Cells appends the row's cells to dst.
 func (r Row) Cells(dst []Cell) []Cell {
-	for len(r) > 0 {
-		var c Cell
-		c, r = r.Next()
-		dst = append(dst, c)
+	for at := 0; at < len(r); {
+		tag := int(r[at])
+		if at++; tag >= 0x80 {
+			tag, at = r.longTag(at - 1)
+		}
+		if tag < int(Present) {
+			dst = append(dst, Cell{State: State(tag)})
+			continue
+		}
+		end := at + tag - int(Present)
+		dst, at = append(dst, Cell{Present, r[at:end:end]}), end
 	}
 	return dst
 }
 
+func (r Row) longTag(at int) (tag, end int) {
+	n, size := binary.Uvarint(r[at:])
+	return int(n), at + size
+}
+
 // Next splits off the first cell.
 func (r Row) Next() (Cell, Row) {
-	tag, n := uint64(r[0]), 1
+	tag, at := int(r[0]), 1
 	if tag >= 0x80 {
-		tag, n = binary.Uvarint(r)
+		tag, at = r.longTag(0)
 	}
-	r = r[n:]
-	if tag < uint64(Present) {
-		return Cell{State: State(tag)}, r
+	if tag < int(Present) {
+		return Cell{State: State(tag)}, r[at:]
 	}
-	size := tag - uint64(Present)
-	return Cell{Present, r[:size:size]}, r[size:]
+	end := at + tag - int(Present)
+	return Cell{Present, r[at:end:end]}, r[end:]
+}
+
+// AppendCells is the reverse of Cells.
+func (r Row) AppendCells(cells []Cell) Row {
+	for i := range cells {
+		switch c := &cells[i]; {
+		case c.State != Present:
+			r = append(r, byte(c.State))
+		case len(c.Value) == 8: // most numbers and times, which this spares a call
+			r = r.AppendInt(IntOf(c.Value))
+		default:
+			r = r.Append(c.Value)
+		}
+	}
+	return r
 }
 
 func (r Row) AppendCell(c Cell) Row {
@@ -73,15 +99,20 @@ func (r Row) AppendInt(n int64) Row { return AppendInt(append(r, byte(Present)+8
 func (r Row) Open() (_ Row, start int) { return append(r, 0), len(r) + 1 }
 
 func (r Row) Close(start int) Row {
-	tag := uint64(Present) + uint64(len(r)-start)
-	if tag < 0x80 {
-		r[start-1] = byte(tag)
-		return r
+	tag := int(Present) + len(r) - start
+	if r[start-1] = byte(tag); tag >= 0x80 {
+		r = r.widenTag(start)
 	}
-	var head [binary.MaxVarintLen64]byte
-	n := binary.PutUvarint(head[:], tag)
-	r[start-1] = head[0]
-	return slices.Insert(r, start, head[1:n]...)
+	return r
+}
+
+// widenTag moves a cell's bytes, to make room for a tag of more than one.
+func (r Row) widenTag(start int) Row {
+	tag, end := uint64(Present)+uint64(len(r)-start), len(r)
+	r = binary.AppendUvarint(r, tag>>7)
+	copy(r[start+len(r)-end:], r[start:end])
+	binary.PutUvarint(r[start-1:], tag)
+	return r
 }
 
 // Slab hands out copies that share allocations. It starts small, because most partitions are quiet.

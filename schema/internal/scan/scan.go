@@ -7,7 +7,6 @@ package scan
 
 import (
 	"bytes"
-	"encoding/binary"
 	"fmt"
 	"math"
 )
@@ -75,13 +74,16 @@ func (s *Scanner) Since(offset int) []byte { return s.data[offset:s.pos] }
 
 // Peek returns the first byte of the next token, or 0 at the end.
 func (s *Scanner) Peek() byte {
-	for ; s.pos < len(s.data); s.pos++ {
-		if c := s.data[s.pos]; c > ' ' || c != ' ' && c != '\n' && c != '\t' && c != '\r' {
+	for data := s.data; uint(s.pos) < uint(len(data)); s.pos++ {
+		if c := data[s.pos]; c > ' ' || c != ' ' && c != '\n' && c != '\t' && c != '\r' {
 			return c
 		}
 	}
 	return 0
 }
+
+// At reports whether the next byte is c. Unlike Peek, it steps over no spaces.
+func (s *Scanner) At(c byte) bool { return uint(s.pos) < uint(len(s.data)) && s.data[s.pos] == c }
 
 // Take steps over the next token if it is the delimiter c.
 func (s *Scanner) Take(c byte) bool {
@@ -94,7 +96,7 @@ func (s *Scanner) Take(c byte) bool {
 
 // takeByte is Take inside a token, where there can be no spaces.
 func (s *Scanner) takeByte(c byte) bool {
-	if s.pos >= len(s.data) || s.data[s.pos] != c {
+	if !s.At(c) {
 		return false
 	}
 	s.pos++
@@ -108,6 +110,15 @@ func (s *Scanner) TakeText(text string) bool {
 		return false
 	}
 	s.pos += len(text)
+	return true
+}
+
+// TakeNull steps over null if that comes next, with no space before it.
+func (s *Scanner) TakeNull() bool {
+	if s.pos+4 > len(s.data) || string(s.data[s.pos:s.pos+4]) != "null" {
+		return false
+	}
+	s.pos += 4
 	return true
 }
 
@@ -152,25 +163,18 @@ func (s *Scanner) Rest() []byte { return s.data[s.pos:] }
 // Int reads the next token if it is a 64-bit integer without fraction or exponent.
 func (s *Scanner) Int() (int64, bool) {
 	negative := s.Peek() == '-'
-	data, start := s.data, s.pos
+	start := s.pos
 	if negative {
 		start++
 	}
-	n, i := uint64(0), start
-	for ; i+8 <= len(data) && allDigits(binary.LittleEndian.Uint64(data[i:])); i += 8 {
-		n = n*1e8 + eightDigits(binary.LittleEndian.Uint64(data[i:]))
-	}
-	for ; i < len(data) && data[i]-'0' <= 9; i++ {
-		n = n*10 + uint64(data[i]-'0')
-	}
-	count := i - start
-	if count == 0 || count > 19 || count > 1 && data[start] == '0' ||
-		i < len(data) && (data[i] == '.' || data[i]|0x20 == 'e') ||
-		n > math.MaxInt64 && (!negative || n > 1<<63) {
+	n, end := Digits(s.data, start)
+	switch token, count := s.data[start:], end-start; {
+	case count == 0 || token[0] == '0' && count > 1,
+		count < len(token) && (token[count] == '.' || token[count]|0x20 == 'e'),
+		count > 18 && (count > 19 || n > math.MaxInt64 && (!negative || n > 1<<63)):
 		return 0, false
 	}
-	s.pos = i
-	if negative {
+	if s.pos = end; negative {
 		n = -n
 	}
 	return int64(n), true
@@ -179,6 +183,13 @@ func (s *Scanner) Int() (int64, bool) {
 // Number reads a number and returns its text.
 func (s *Scanner) Number() []byte {
 	start := s.Offset()
+	// Most are whole and positive.
+	if rest := s.data[start:]; len(rest) > 0 && rest[0]-'1' < 9 {
+		if end := countDigits(rest); end < len(rest) && rest[end] != '.' && rest[end]|0x20 != 'e' {
+			s.pos += end
+			return rest[:end]
+		}
+	}
 	s.takeByte('-')
 	if !s.takeByte('0') {
 		digits(s)
@@ -196,31 +207,10 @@ func (s *Scanner) Number() []byte {
 }
 
 func digits(s *Scanner) {
-	data, i := s.data, s.pos
-	for i+8 <= len(data) && allDigits(binary.LittleEndian.Uint64(data[i:])) {
-		i += 8
-	}
-	for i < len(data) && data[i]-'0' <= 9 {
-		i++
-	}
-	if i == s.pos {
+	count := countDigits(s.Rest())
+	if s.pos += count; count == 0 {
 		s.expected("a digit")
-		return
 	}
-	s.pos = i
-}
-
-// allDigits reports whether eight bytes are all digits: each is 0x3_, and still is after adding 6.
-func allDigits(word uint64) bool {
-	const highs = 0xf0f0f0f0f0f0f0f0
-	return word&highs|(word+0x0606060606060606)&highs>>4 == 0x3333333333333333
-}
-
-// eightDigits joins neighbouring digits into pairs, then fours, then one number.
-func eightDigits(word uint64) uint64 {
-	word = word & 0x0f0f0f0f0f0f0f0f * (10<<8 + 1) >> 8
-	word = word & 0x00ff00ff00ff00ff * (100<<16 + 1) >> 16
-	return word & 0x0000ffff0000ffff * (10000<<32 + 1) >> 32
 }
 
 // StartsNumber reports whether a token that starts with c is a number.

@@ -47,5 +47,29 @@ func FuzzAgainstEncodingJSON(f *testing.F) {
 		if value[0] == '"' && (json.Unmarshal(data, &text) != nil || string(s.Text()) != text) {
 			t.Fatalf("Text does not return %q", text)
 		}
+		if s.Reset(data); value[0] == '"' && string(s.AppendText([]byte("\xe6"))) != "\xe6"+text {
+			t.Fatalf("AppendText does not append %q", text)
+		}
 	})
+}
+
+func TestALabelIsTakenOnlyWhole(t *testing.T) {
+	const text = `,"a name of more than two words":`
+	var l Label
+	for size := len(text); size > 0; size-- {
+		l.Set([]byte(text[:size]))
+		for _, after := range []string{"", strings.Repeat("1", 20)} {
+			for wrong := range size + 1 {
+				data, want := []byte(text[:size]+after), size
+				if wrong < size {
+					data[wrong], want = '#', 0
+				}
+				var s Scanner
+				s.Reset(data)
+				if taken := s.TakeLabel(&l); taken != (want > 0) || len(data)-len(s.Rest()) != want {
+					t.Fatalf("%q in %q: taken is %t, and %q is left", l.Text, data, taken, s.Rest())
+				}
+			}
+		}
+	}
 }
