@@ -21,6 +21,7 @@ type field struct {
 	added    func(e *Event, dst []byte) []byte // appends text; none is NULL
 	derived  *formula
 	isKey    bool
+	plain    bool // it is a column of the row alone, outside the table's key
 	names    bool // it says which row an event is of, in append mode
 	exact    bool // no value may be rounded, even into a float
 	round    bool // column.round

@@ -124,6 +124,9 @@ func (t *target) mappingFor(e *Event, byRecord bool) (*mapping, error) {
 	if m.layout != t.layout || t.mappings == nil || len(t.mappings) >= maxMappings {
 		t.layout, t.mappings = m.layout, map[mappingKey]*mapping{}
 	}
+	for _, f := range m.fields {
+		f.plain = f.row.at >= 0 && f.key.at < 0 && f.added == nil && f.derived == nil && f.redacted == nil && !m.layout.IsKey(f.column)
+	}
 	t.mappings[key] = m
 	return m, nil
 }

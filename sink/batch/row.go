@@ -59,11 +59,7 @@ func (r *Row) encode(dst []byte) []byte {
 	dst = le.AppendUint64(dst, uint64(r.Time))
 	dst = le.AppendUint64(dst, uint64(r.Until))
 	dst = le.AppendUint32(dst, uint32(len(r.Origin)))
-	dst = append(dst, r.Origin...)
-	for _, c := range r.Cells {
-		dst = appendCell(dst, c)
-	}
-	return dst
+	return schema.Row(append(dst, r.Origin...)).AppendCells(r.Cells)
 }
 
 // decode points r into record. Columns that were added after it was written are absent.

@@ -24,8 +24,9 @@ func (s *shaper) reset() { s.values, s.cells = s.values[:0], s.cells[:0] }
 // blank returns n absent cells.
 func (s *shaper) blank(n int) []schema.Cell {
 	from := len(s.cells)
-	for range n {
-		s.cells = append(s.cells, schema.Cell{State: schema.Absent})
+	s.cells = slices.Grow(s.cells, n)[:from+n]
+	for i := range s.cells[from:] {
+		s.cells[from+i] = schema.Cell{State: schema.Absent}
 	}
 	return s.cells[from:len(s.cells):len(s.cells)]
 }
@@ -37,46 +38,18 @@ func (s *shaper) shape(m *mapping, e *Event, whole bool) ([]schema.Cell, error) 
 	s.outdated = s.outdated[:0]
 	cells := s.blank(len(m.layout.Columns))
 	for _, f := range m.fields {
-		isKey := m.layout.IsKey(f.column)
-		if !whole && !isKey && !f.names && f.added == nil {
-			continue
-		}
-		r, cell := &f.row, schema.Cell{State: schema.Absent}
-		if f.row.at >= 0 && len(s.row) > 0 {
-			if cell = s.row[f.row.at]; cell.State == schema.Absent && e.Shape.Whole {
-				cell.State = schema.Null
+		// Most cells are values of the row, which need only their column's type.
+		if at := f.row.at; f.plain && whole && at < len(s.row) && s.row[at].State == schema.Present {
+			if values, err := f.row.convert(s.values, s.row[at].Value); err == nil {
+				cells[f.column], s.values = schema.Cell{State: schema.Present, Value: values[len(s.values):]}, values
+				continue
 			}
 		}
-		var err error
-		switch {
-		case f.derived != nil:
-			if cell, err = s.derive(f, e); err != nil {
+		if whole || f.names || f.added != nil || m.layout.IsKey(f.column) {
+			var err error
+			if cells[f.column], err = s.cellOf(m, f, e); err != nil {
 				return nil, err
 			}
-		case f.added != nil:
-			s.text = f.added(e, s.text[:0])
-			cell = schema.Cell{State: schema.Present, Value: s.text}
-			if len(s.text) == 0 {
-				cell = schema.Cell{State: schema.Null}
-			}
-		case f.key.at >= 0 && len(s.key) > 0 && (!m.bare || cell.State != schema.Present):
-			// The key is the truth: the source masks and fills in columns of the row only.
-			r, cell = &f.key, s.key[f.key.at]
-		}
-		if f.redacted != nil && !f.redacted.Mask {
-			cell = schema.Cell{}
-		}
-		c := &m.layout.Columns[f.column]
-		if cells[f.column], err = s.convert(r, cell, c, isKey); err != nil {
-			return nil, &unfitError{err, f, r, cell.Value}
-		}
-		if m.positional && isKey && f.key.at >= 0 && r == &f.row {
-			if err := s.checkPlace(f, c, cells[f.column]); err != nil {
-				return nil, err
-			}
-		}
-		if cell.State == schema.Null && c.Required && e.Op != schema.Truncate {
-			return nil, badRecord("column %s is NULL, but the table's column is NOT NULL; drop that constraint", c.Name)
 		}
 	}
 	for _, f := range m.fixed {
@@ -91,6 +64,45 @@ func (s *shaper) shape(m *mapping, e *Event, whole bool) ([]schema.Cell, error) 
 		}
 	}
 	return cells, nil
+}
+
+// cellOf returns one field of the event that is being shaped.
+func (s *shaper) cellOf(m *mapping, f *field, e *Event) (_ schema.Cell, err error) {
+	r, cell := &f.row, schema.Cell{State: schema.Absent}
+	if f.row.at >= 0 && len(s.row) > 0 {
+		if cell = s.row[f.row.at]; cell.State == schema.Absent && e.Shape.Whole {
+			cell.State = schema.Null
+		}
+	}
+	switch {
+	case f.derived != nil:
+		if cell, err = s.derive(f, e); err != nil {
+			return cell, err
+		}
+	case f.added != nil:
+		s.text = f.added(e, s.text[:0])
+		cell = schema.Cell{State: schema.Present, Value: s.text}
+		if len(s.text) == 0 {
+			cell = schema.Cell{State: schema.Null}
+		}
+	case f.key.at >= 0 && len(s.key) > 0 && (!m.bare || cell.State != schema.Present):
+		// The key is the truth: the source masks and fills in columns of the row only.
+		r, cell = &f.key, s.key[f.key.at]
+	}
+	if f.redacted != nil && !f.redacted.Mask {
+		cell = schema.Cell{}
+	}
+	c, isKey := &m.layout.Columns[f.column], m.layout.IsKey(f.column)
+	stored, err := s.convert(r, cell, c, isKey)
+	switch {
+	case err != nil:
+		return stored, &unfitError{err, f, r, cell.Value}
+	case cell.State == schema.Null && c.Required && e.Op != schema.Truncate:
+		return stored, badRecord("column %s is NULL, but the table's column is NOT NULL; drop that constraint", c.Name)
+	case m.positional && isKey && f.key.at >= 0 && r == &f.row:
+		return stored, s.checkPlace(f, c, stored)
+	}
+	return stored, nil
 }
 
 // checkPlace holds a key whose columns have no names against its row. A delete has only the key to go by.
