@@ -127,12 +127,14 @@ func (s *lake) names(prefix string) (names []string, _ error) {
 
 func (s *lake) remove(below int) error {
 	ctx := context.Background()
-	if below == 0 {
+	for below == 0 { // again and again, as upkeep may be writing
 		names, err := s.names("")
 		for _, name := range names {
 			err = cmp.Or(err, s.dir.Delete(ctx, name))
 		}
-		return err
+		if len(names) == 0 || err != nil {
+			return err
+		}
 	}
 	for {
 		latest, err := s.table.Latest(ctx)

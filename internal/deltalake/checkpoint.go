@@ -92,10 +92,7 @@ func (t *Table) Checkpoint(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if _, err := t.log.Create(ctx, fmt.Sprintf("%020d.checkpoint.parquet", s.Version), data); err != nil && !errors.Is(err, objects.ErrExists) {
-		return err
-	}
-	if err := t.log.Put(ctx, lastCheckpointName, objects.Bytes(toJSON(lastCheckpoint{s.Version, len(actions)}))); err != nil {
+	if placed, err := t.placeCheckpoint(ctx, s, data, len(actions)); !placed {
 		return err
 	}
 
@@ -109,6 +106,27 @@ func (t *Table) Checkpoint(ctx context.Context) error {
 		t.latest = &latest
 	}
 	return nil
+}
+
+// placeCheckpoint takes the checkpoint away again if the table has been dropped meanwhile. Left there, it would stand for a table
+// whose files are gone, also in the place of one that is made anew.
+func (t *Table) placeCheckpoint(ctx context.Context, s *Snapshot, data []byte, actions int) (placed bool, _ error) {
+	name := fmt.Sprintf("%020d.checkpoint.parquet", s.Version)
+	_, err := t.log.Create(ctx, name, data)
+	ours := err == nil
+	if ours || errors.Is(err, objects.ErrExists) {
+		err = t.log.Put(ctx, lastCheckpointName, objects.Bytes(toJSON(lastCheckpoint{s.Version, actions})))
+	}
+	if err != nil {
+		return false, err
+	}
+	if placed, err = t.stands(ctx, s); placed || err != nil {
+		return placed, err
+	}
+	if ours {
+		err = t.log.Delete(ctx, name)
+	}
+	return false, cmp.Or(err, t.log.Delete(ctx, lastCheckpointName))
 }
 
 // keptTombstones returns those that a checkpoint has.

@@ -81,10 +81,9 @@ func (t *Table) Latest(ctx context.Context) (s *Snapshot, err error) {
 	defer t.mu.Unlock()
 	if s = t.latest; s != nil && s.Exists() {
 		// If the table has been dropped, or this version has expired, then to find no later one says nothing.
-		switch found, err := t.log.Stat(ctx, commitName(s.Version)); {
-		case err != nil && !errors.Is(err, objects.ErrNotFound):
+		if stands, err := t.stands(ctx, s); err != nil {
 			return nil, err
-		case err != nil || found.Tag != s.tag:
+		} else if !stands {
 			s = nil
 		}
 	}
@@ -100,6 +99,15 @@ func (t *Table) Latest(ctx context.Context) (s *Snapshot, err error) {
 	}
 	t.latest = s
 	return s, nil
+}
+
+// stands reports whether the log still has the commit that made a snapshot.
+func (t *Table) stands(ctx context.Context, s *Snapshot) (bool, error) {
+	found, err := t.log.Stat(ctx, commitName(s.Version))
+	if errors.Is(err, objects.ErrNotFound) {
+		return false, nil
+	}
+	return err == nil && found.Tag == s.tag, err
 }
 
 func (t *Table) remember(s *Snapshot) {
