@@ -51,6 +51,8 @@ type Builder struct {
 
 	batch *batch.Batch
 	job   *Job // being built
+
+	keys []schema.Row // for announceKeys
 }
 
 // Job is a batch, and the checkpoints that it leads from and to.
@@ -181,7 +183,10 @@ func (b *Builder) Fill(now time.Time) (Outcome, error) {
 	if b.gap != nil {
 		return NeedsCompaction, nil
 	}
-	for range fillStep {
+	for step := range fillStep {
+		if step%lookAhead == 0 {
+			b.announceKeys()
+		}
 		u, ok := b.next(now)
 		var tallied int64
 		if b.Pacer != nil {
@@ -227,6 +232,12 @@ func (b *Builder) Fill(now time.Time) (Outcome, error) {
 		}
 	}
 	return Busy, nil
+}
+
+func (b *Builder) announceKeys() {
+	b.keys = b.upcomingKeys(b.keys[:0])
+	b.batch.Expect(b.keys)
+	clear(b.keys) // or they would keep their events' memory
 }
 
 // continues reports whether an event leaves the job in the transaction that it ends in.

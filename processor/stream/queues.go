@@ -4,9 +4,15 @@ import (
 	"math"
 	"slices"
 	"time"
+
+	"github.com/lakesink/lakesink/schema"
 )
 
-const noLimit = math.MaxInt64
+const (
+	noLimit = math.MaxInt64
+	// lookAhead is how many events of a partition the batch is told of before it gets them.
+	lookAhead = 64
+)
 
 // queue is one partition's decoded events that have not been taken yet.
 type queue struct {
@@ -16,6 +22,7 @@ type queue struct {
 	end     int64 // the last stable offset, when last asked
 	settled int64 // the same, at least HoldBack earlier
 	newest  int64 // the time of the last record that has arrived, in microseconds since 1970
+	seen    int   // events at its head whose keys upcomingKeys has given
 	freed   int   // bytes that have been taken since the caller last asked
 
 	partials partials
@@ -96,9 +103,19 @@ func (s *Queues) take(u unit) {
 			s.cursor.advance(q.events[0])
 			q.freed += q.events[0].Size
 			q.forgetPartial(q.events[0])
-			q.events[0], q.events = nil, q.events[1:]
+			q.events[0], q.events, q.seen = nil, q.events[1:], max(q.seen-1, 0)
 		}
 	}
+}
+
+// upcomingKeys appends the keys that it has not yet given, of the next few events in each queue.
+func (s *Queues) upcomingKeys(keys []schema.Row) []schema.Row {
+	for i := range s.queues {
+		for q := &s.queues[i]; q.seen < min(len(q.events), lookAhead); q.seen++ {
+			keys = append(keys, q.events[q.seen].Key)
+		}
+	}
+	return keys
 }
 
 // Observe takes the partitions' last stable offsets. Calls must be HoldBack apart.

@@ -107,6 +107,14 @@ func (b *Batch) Add(e *Event) (Outcome, error) {
 	return Taken, nil
 }
 
+// Expect names the keys of records that are soon to be added. That only saves time, and only where the table holds a key as
+// its record does, as it does integers and text.
+func (b *Batch) Expect(keys []schema.Row) {
+	if len(b.parts) == 1 {
+		b.parts[0].fold.latest.warm(keys)
+	}
+}
+
 // Move offers both halves of a key change. The batch takes both or neither.
 func (b *Batch) Move(from, to *Event) (Outcome, error) {
 	if !b.topic.Applies(to.Op) {

@@ -3,6 +3,8 @@ package batch
 import (
 	"hash/maphash"
 	"unsafe"
+
+	"github.com/lakesink/lakesink/schema"
 )
 
 // keyID stands for a key. At 128 bits, under seeds that differ in every process, no two keys share one.
@@ -22,6 +24,8 @@ type keyIndex struct {
 	cells []indexCell    // open addressing; a power of two long
 	pages [][]indexEntry // in the order of their keys' arrival
 	count uint32
+
+	places []uint32 // for warm
 }
 
 type indexCell struct {
@@ -34,7 +38,11 @@ type indexEntry struct {
 	at slot // zero once it is removed
 }
 
-const indexPage = 1024
+const (
+	indexPage = 1024
+	// coldCells is about the size from which an index does not stay in a core's cache.
+	coldCells = 1 << 15
+)
 
 // find returns the key's cell, and its entry or nil. There must be a free cell.
 func (x *keyIndex) find(id keyID) (*indexCell, *indexEntry) {
@@ -47,6 +55,20 @@ func (x *keyIndex) find(id keyID) (*indexCell, *indexEntry) {
 		if n := c.entry - 1; c.hash == hash && x.pages[n/indexPage][n%indexPage].id == id {
 			return c, &x.pages[n/indexPage][n%indexPage]
 		}
+	}
+}
+
+// warm reads the cells at which the searches for some keys will begin, so that the waits for memory overlap.
+func (x *keyIndex) warm(keys []schema.Row) {
+	if len(x.cells) < coldCells {
+		return
+	}
+	x.places = x.places[:0]
+	for _, key := range keys {
+		x.places = append(x.places, uint32(maphash.Bytes(keySeeds[1], key))&uint32(len(x.cells)-1))
+	}
+	for i, place := range x.places {
+		x.places[i] = x.cells[place].entry // or the compiler would leave the read out
 	}
 }
 
