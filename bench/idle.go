@@ -14,7 +14,7 @@ import (
 const (
 	idleTopics   = 2000
 	idleSettling = 20 * time.Second
-	idleCounted  = time.Minute
+	idleCounted  = 2 * time.Minute // Go collects garbage at least that often
 )
 
 // stat reads the process's figures so far. It needs Linux.

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
@@ -128,6 +129,9 @@ func (t *topic) produce(ctx context.Context, changes iter.Seq[change]) error {
 // committed returns a connector's offsets, with their metadata.
 func (b *bench) committed(ctx context.Context, connector string) (kadm.Offsets, error) {
 	offsets, err := b.admin.FetchOffsets(ctx, "connect-"+connector)
+	if errors.Is(err, kerr.CoordinatorNotAvailable) { // a new broker has yet to make its topic of offsets
+		return nil, nil
+	}
 	return offsets.Offsets(), errors.Join(err, offsets.Error())
 }
 
