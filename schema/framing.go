@@ -156,7 +156,9 @@ func (r *sideReader) embeddedType(text []byte) (*recordType, error) {
 		if err != nil {
 			return nil, err
 		}
-		schema = r.embedded.Intern(string(text), &embeddedSchema{`{"schema":` + string(text) + `,"payload":`, t}, len(text))
+		const opening = `{"schema":`
+		prefix := opening + string(text) + `,"payload":`
+		schema = r.embedded.Intern(prefix[len(opening):][:len(text)], &embeddedSchema{prefix, t}, len(text))
 	}
 	if !slices.Contains(r.recent, schema) {
 		const keep = 8 // a routed topic alternates between the schemas of its tables

@@ -41,6 +41,7 @@ type Connector struct {
 
 	file           string
 	listed         []string
+	isListed       map[string]bool
 	pattern        *regexp.Regexp
 	reserved       []string // the workers' own topics
 	hidingPatterns []hidingPattern
@@ -67,7 +68,7 @@ func (c *Connector) Listed() []string { return slices.Clone(c.listed) }
 // those of Debezium's signals.
 func (c *Connector) Matches(topic string) bool {
 	return topic != c.DeadLetterTopic && !slices.Contains(c.reserved, topic) && !slices.Contains(c.signalTopics, topic) &&
-		(slices.Contains(c.listed, topic) || c.pattern != nil && c.pattern.MatchString(topic))
+		(c.isListed[topic] || c.pattern != nil && c.pattern.MatchString(topic))
 }
 
 // Topic returns a topic's settings, which are the caller's to keep. It fails if the topic's name makes no table
@@ -97,7 +98,8 @@ func (c *Connector) list(topic string) error {
 	if err := checkTopicName(topic); err != nil {
 		return fmt.Errorf("%w; a pattern goes in topics.regex", err)
 	}
-	if !slices.Contains(c.listed, topic) {
+	if !c.isListed[topic] {
+		put(&c.isListed, topic, true)
 		c.listed = append(c.listed, topic)
 	}
 	return nil
