@@ -125,9 +125,10 @@ func TestSQLQuerySignsInWaitsAndTriesAgain(t *testing.T) {
 	}
 
 	var requests atomic.Int32
+	var expires atomic.Bool // once in each call: a token that is refused when it is new is refused for good
 	ws.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		switch n := requests.Add(1); {
-		case strings.HasSuffix(r.URL.Path, "/chunks/1") && n%2 == 0:
+		case strings.HasSuffix(r.URL.Path, "/chunks/1") && expires.Swap(false):
 			ws.ExpireTokens()
 		case n%7 == 0:
 			w.WriteHeader(http.StatusServiceUnavailable)
@@ -137,8 +138,9 @@ func TestSQLQuerySignsInWaitsAndTriesAgain(t *testing.T) {
 	})
 	for name, script := range map[string]string{"databricks": both, "oauth": both, "entra": entra} {
 		ws.StopWarehouse(500 * time.Millisecond)
-		if got := f.call(script, secrets, [2]string{name, "SELECT * FROM range(5) AS r(id)"})[0]; len(got.Rows) != 5 {
-			t.Errorf("%s: %+v", name, got)
+		expires.Store(true)
+		if got := f.call(script, secrets, [2]string{name, "SELECT * FROM range(5) AS r(id)"})[0]; len(got.Rows) != 5 || expires.Load() {
+			t.Errorf("%s: %+v; the token has yet to expire: %t", name, got, expires.Load())
 		}
 	}
 
